@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sluicedb/sluice/protocol"
 )
@@ -50,6 +51,19 @@ var lowerCase = func() (table [256]byte) {
 	}
 	return table
 }()
+
+// cutOption takes a keyword and its value out of the call's arguments, among
+// the pairs that start at first.
+func (c *Context) cutOption(keyword string, first int) (value []byte, found bool) {
+	for i := first; i+1 < len(c.args); i += 2 {
+		if is(c.args[i], keyword) {
+			// The arguments are copied, because a cluster may run the call again.
+			value, c.args = c.args[i+1], slices.Concat(c.args[:i], c.args[i+2:])
+			return value, true
+		}
+	}
+	return nil, false
+}
 
 func parseInt(arg []byte) (int64, error) {
 	value, ok := protocol.ParseInt(arg)

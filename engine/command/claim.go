@@ -201,7 +201,7 @@ func (c *Context) check(claim *claim) (allowed bool, wait int64) {
 	if claim.repeated {
 		return true, claim.receipt.Wait(c.Now)
 	}
-	return c.limiter.Check(claim.cost)
+	return c.checkCost(claim.cost)
 }
 
 func (claim *claim) changesNothing() bool { return claim.repeated || claim.cost == 0 }

@@ -21,7 +21,7 @@ var limitCommands = []*Spec{
 		Summary: "Takes from all of several limits or from none. Replies allowed, wait_ms and each decision.",
 	},
 	{
-		Name: "rl.lease", Syntax: "key rule n [ID id]", Arity: -4, Keys: oneKey, Flags: Writes, run: lease,
+		Name: "rl.lease", Syntax: "key rule n [ID id] [FOR ms]", Arity: -4, Keys: oneKey, Flags: Writes, run: lease,
 		Summary: "Takes as many tokens as are there, up to n. Replies granted, limit, remaining, wait_ms, reset_ms.",
 	},
 	{
@@ -68,30 +68,7 @@ func peek(c *Context) error {
 	if err := c.openClaim(claim); err != nil {
 		return err
 	}
-	c.replyDecision(c.limiter.Capacity(), c.limiter.Peek(claim.cost))
-	return nil
-}
-
-func lease(c *Context) error {
-	claim, err := c.openAmountClaim("n", 0, false)
-	if err != nil {
-		return err
-	}
-	granted := min(claim.cost, c.limiter.Remaining())
-	if claim.repeated {
-		granted = claim.receipt.Granted
-	}
-	var decision limiter.Decision
-	if claim.cost = granted; granted == 0 {
-		if decision = c.limiter.Peek(1); decision.Allowed {
-			decision.Wait = 0
-		}
-		c.key.NoteDecision(decision.Allowed)
-	} else if decision, err = c.take(claim); err != nil {
-		return err
-	}
-	c.Decisions.count(decision.Allowed)
-	c.replyGrant(granted, c.limiter.Capacity(), decision)
+	c.replyDecision(c.limiter.Capacity(), c.peek(claim.cost))
 	return nil
 }
 
@@ -104,7 +81,7 @@ func adjust(c *Context) error {
 		return err
 	}
 	c.charge(claim, 0)
-	c.replyDecision(c.limiter.Capacity(), c.limiter.Peek(1))
+	c.replyDecision(c.limiter.Capacity(), c.peek(1))
 	return nil
 }
 
@@ -146,7 +123,7 @@ func giveBack(c *Context) error {
 		c.findReceipt(claim)
 	}
 	var given int64
-	if claim.repeated && claim.receipt.Returnable > 0 && tokens > 0 {
+	if claim.repeated && claim.receipt.Returnable > 0 && (c.closeLease(claim.receipt) || tokens > 0) {
 		given = c.limiter.Return(claim.receipt, tokens)
 		claim.receipt.Returnable = 0
 		c.key.StoreReceipt(claim.id, claim.receipt)

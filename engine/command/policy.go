@@ -2,7 +2,10 @@ package command
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 
+	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
@@ -10,7 +13,7 @@ var subjectKey = KeyRange{First: 2, Last: 2, Step: 1}
 
 var policyCommands = []*Spec{
 	{
-		Name: "rl.check", Syntax: "subject policy [COST n] [ID id]", Arity: -3, Keys: oneKey, Flags: Writes | OnSubject, run: check,
+		Name: "rl.check", Syntax: "subject policy [COST n] [ID id] [EACH]", Arity: -3, Keys: oneKey, Flags: Writes | OnSubject, run: check,
 		Summary: "Takes from all limits of a policy or from none. Replies the decision of the limit that binds.",
 	},
 	{Name: "rl.policy", Arity: -2, Summary: "Looks at a subject's state under a policy, or changes it.", subcommands: []*Spec{
@@ -19,7 +22,7 @@ var policyCommands = []*Spec{
 			Summary: "Shows what RL.CHECK would decide, and takes nothing.",
 		},
 		{
-			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id]", Arity: -5, Keys: subjectKey, Flags: Writes, run: adjustPolicy,
+			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name]", Arity: -5, Keys: subjectKey, Flags: Writes, run: adjustPolicy,
 			Summary: "Charges or refunds all of a subject's limits.",
 		},
 		{
@@ -31,12 +34,21 @@ var policyCommands = []*Spec{
 			Summary: "Forgets a subject's usage and blocks, in this region only.",
 		},
 		{Name: "rl.policy|list", Arity: 2, run: listPolicies, Summary: "Returns each policy's name and rules."},
+		{
+			Name: "rl.policy|describe", Syntax: "policy [FROM n]", Arity: -3, run: describePolicy,
+			Summary: "Returns a policy's settings and limits, and up to 1,000 of its overrides.",
+		},
+		{Name: "rl.policy|digest", Arity: 2, run: digestPolicies, Summary: "Returns a text that changes when the policies do."},
 	}},
 }
 
 func check(c *Context) error {
-	options := c.newClaim(nil, nil)
-	if err := options.parseOptions(c.args[3:], costOption|idOption); err != nil {
+	options, pairs := c.newClaim(nil, nil), c.args[3:]
+	each := len(pairs)%2 == 1 && is(pairs[len(pairs)-1], "each")
+	if each {
+		pairs = pairs[:len(pairs)-1]
+	}
+	if err := options.parseOptions(pairs, costOption|idOption); err != nil {
 		return err
 	}
 	s, err := c.openSubject(1, options, true)
@@ -60,8 +72,23 @@ func check(c *Context) error {
 		counts.Denied.Add(1)
 	}
 	c.Decisions.count(allowed || s.policy.Shadow)
-	c.replyBinding(s)
+	if each {
+		c.replyEach(s)
+	} else {
+		c.replyBinding(s)
+	}
 	return nil
+}
+
+// replyEach replies with the decision that binds, and then each limit's by its name.
+func (c *Context) replyEach(s *subject) {
+	c.Reply.Array(2)
+	c.replyBinding(s)
+	c.Reply.Map(len(s.limits))
+	for i := range s.limits {
+		c.Reply.String(s.limits[i].ID)
+		c.replyDecision(c.claims[i].capacity, c.claims[i].decision)
+	}
 }
 
 // replyBinding replies with the longest wait, else the least remaining.
@@ -76,10 +103,11 @@ func (c *Context) replyBinding(s *subject) {
 			binding = other
 		}
 	}
+	decision := binding.decision
 	if s.policy.Shadow {
-		binding.decision.Allowed, binding.decision.Wait = true, 0
+		decision.Allowed, decision.Wait = true, 0
 	}
-	c.replyDecision(binding.capacity, binding.decision)
+	c.replyDecision(binding.capacity, decision)
 }
 
 func peekPolicy(c *Context) error {
@@ -99,6 +127,7 @@ func peekPolicy(c *Context) error {
 }
 
 func adjustPolicy(c *Context) error {
+	onlyLimit, hasLimit := c.cutOption("limit", 5)
 	options := c.newClaim(nil, nil)
 	options.id.Settlement = true
 	var err error
@@ -109,6 +138,9 @@ func adjustPolicy(c *Context) error {
 		return err
 	}
 	s, err := c.openSubject(2, options, true)
+	if err == nil && hasLimit {
+		err = c.chargeOnly(s, string(onlyLimit))
+	}
 	if err == nil && s.policy.Global {
 		c.openTally(s)
 	}
@@ -130,6 +162,20 @@ func adjustPolicy(c *Context) error {
 		c.storeTally(c.open(c.tallyKey), true)
 	}
 	c.replyBinding(s)
+	return nil
+}
+
+// chargeOnly sets the cost of the subject's other limits, and of their shares, to nothing.
+func (c *Context) chargeOnly(s *subject, name string) error {
+	chosen := slices.IndexFunc(s.limits, func(limit policy.Limit) bool { return limit.ID == name })
+	if chosen < 0 {
+		return fmt.Errorf("ERR the subject has no limit named '%s'", excerpt([]byte(name)))
+	}
+	for i := range c.claims {
+		if i%len(s.limits) != chosen {
+			c.claims[i].cost = 0
+		}
+	}
 	return nil
 }
 

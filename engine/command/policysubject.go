@@ -32,13 +32,17 @@ func (c *Context) findPolicy(name []byte) *policy.Policy {
 	return s.recent
 }
 
+func unknownPolicy(name []byte) error {
+	return fmt.Errorf("ERR unknown policy '%s'; policies come from the file that --policies names", excerpt(name))
+}
+
 // openSubject makes the claims of a call whose subject and policy are the
 // arguments from first on. options has their cost and ID.
 func (c *Context) openSubject(first int, options *claim, writes bool) (*subject, error) {
 	s := &c.subject
 	s.name, s.policy = c.args[first], c.findPolicy(c.args[first+1])
 	if s.policy == nil {
-		return s, fmt.Errorf("ERR unknown policy '%s'; policies come from the file that --policies names", excerpt(c.args[first+1]))
+		return s, unknownPolicy(c.args[first+1])
 	}
 	if len(s.name) > maxSubjectSize {
 		return s, fmt.Errorf("ERR a subject may have at most %d bytes", maxSubjectSize)

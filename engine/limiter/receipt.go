@@ -50,8 +50,11 @@ type receipts struct {
 	until int64 // when the last one expires, or 0 if there are none
 }
 
+// HasReceipts reports whether any receipt of the limiter has yet to expire.
+func (l *Limiter) HasReceipts() bool { return l.receipts.until != 0 }
+
 // Issued reports whether r came from this life of the limiter.
-func (l *Limiter) Issued(r Receipt) bool { return l.receipts.until != 0 && l.receipts.epoch == r.Epoch }
+func (l *Limiter) Issued(r Receipt) bool { return l.HasReceipts() && l.receipts.epoch == r.Epoch }
 
 // ChargeWithReceipt is Charge for a call that was told to wait that long, and
 // that may give its tokens back. With no tokens, it only issues the receipt.

@@ -111,30 +111,25 @@ func (r *reader) addOverrides(p *Policy, overrides *yaml.Node) error {
 	if r.overrides += len(overrides.Content) / 2; r.overrides > maxOverrides {
 		return at(overrides, "a file may have at most %d overrides", maxOverrides)
 	}
-	p.Overrides, p.exact = make([]Override, len(overrides.Content)/2), make(map[string]*Override)
-	var patterns []*Override
-	for i := range p.Overrides {
-		key, override := overrides.Content[2*i], &p.Overrides[i]
+	parsed, seen, patterns := make([]Override, len(overrides.Content)/2), make(map[string]bool), 0
+	for i := range parsed {
+		key, override := overrides.Content[2*i], &parsed[i]
 		override.Subject = key.Value
-		if key.Kind != yaml.ScalarNode || p.exact[key.Value] != nil {
+		if key.Kind != yaml.ScalarNode || seen[key.Value] {
 			return at(key, "the subject %q is given twice, or needs quotes", key.Value)
 		}
-		p.exact[key.Value] = override
+		seen[key.Value] = true
 		var err error
 		if override.Limits, err = p.parseLimits(resolve(overrides.Content[2*i+1])); err != nil {
 			return err
 		}
 		if wildcard.IsPattern(key.Value) {
-			if patterns = append(patterns, override); len(patterns) > maxPatterns {
+			if patterns++; patterns > maxPatterns {
 				return at(key, "a policy may have at most %d subjects with a *", maxPatterns)
 			}
 		}
 	}
-	literal := func(o *Override) int { return len(o.Subject) - strings.Count(o.Subject, "*") }
-	slices.SortStableFunc(patterns, func(a, b *Override) int { return literal(b) - literal(a) })
-	for _, override := range patterns {
-		p.patterns.Add(override.Subject, override)
-	}
+	p.SetOverrides(parsed)
 	return nil
 }
 

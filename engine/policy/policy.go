@@ -4,6 +4,7 @@ package policy
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/sluicedb/sluice/engine/rule"
@@ -94,6 +95,23 @@ func (s *Set) All() []*Policy {
 		return nil
 	}
 	return s.sorted
+}
+
+// SetOverrides gives a new policy its overrides, in the order of its file.
+func (p *Policy) SetOverrides(overrides []Override) {
+	p.Overrides, p.exact = overrides, make(map[string]*Override, len(overrides))
+	var patterns []*Override
+	for i := range overrides {
+		override := &overrides[i]
+		if p.exact[override.Subject] = override; wildcard.IsPattern(override.Subject) {
+			patterns = append(patterns, override)
+		}
+	}
+	literal := func(o *Override) int { return len(o.Subject) - strings.Count(o.Subject, "*") }
+	slices.SortStableFunc(patterns, func(a, b *Override) int { return literal(b) - literal(a) })
+	for _, override := range patterns {
+		p.patterns.Add(override.Subject, override)
+	}
 }
 
 // LimitsFor returns a subject's limits, which are none if it is unlimited. An

@@ -1,0 +1,65 @@
+package command
+
+import (
+	"math"
+
+	"github.com/sluicedb/sluice/engine/policy"
+)
+
+// overridesPerPage keeps the description of a large policy from holding up other calls.
+const overridesPerPage = 1000
+
+func digestPolicies(c *Context) error {
+	var digest string
+	if set := c.Host.Policies(); set != nil {
+		digest = set.Digest
+	}
+	c.Reply.String(digest)
+	return nil
+}
+
+// describePolicy tells a client all that it needs to apply a policy in an outage.
+func describePolicy(c *Context) error {
+	var skipped int64
+	if text, found := c.cutOption("from", 3); found {
+		var err error
+		if skipped, err = parseBounded("FROM", text, 0, math.MaxInt32); err != nil {
+			return err
+		}
+	}
+	if len(c.args) > 3 {
+		return errSyntax
+	}
+	p := c.findPolicy(c.args[2])
+	if p == nil {
+		return unknownPolicy(c.args[2])
+	}
+	onFailure := "open"
+	if p.FailClosed {
+		onFailure = "closed"
+	}
+	c.Reply.Map(4)
+	c.replyStrings("on_failure", onFailure, "shadow")
+	c.Reply.Flag(p.Shadow)
+	c.Reply.String("limits")
+	c.replyLimits(p.Limits)
+
+	page := p.Overrides[min(int(skipped), len(p.Overrides)):]
+	page = page[:min(len(page), overridesPerPage)]
+	c.Reply.String("overrides")
+	c.Reply.Array(len(page))
+	for _, override := range page {
+		c.Reply.Array(2)
+		c.Reply.String(override.Subject)
+		c.replyLimits(override.Limits)
+	}
+	return nil
+}
+
+func (c *Context) replyLimits(limits []policy.Limit) {
+	c.Reply.Map(len(limits))
+	for i := range limits {
+		c.Reply.String(limits[i].ID)
+		c.Reply.Bulk(limits[i].Text)
+	}
+}
