@@ -24,8 +24,8 @@ func (c *envoyCheckCommand) Run() error {
 	}
 	for _, listed := range folder.Current().List() {
 		limit := listed.Limit
-		fmt.Printf("%s: %s%s%s%s%s%s\n", listed.Path, cmp.Or(string(limit.Rule), "unlimited"),
-			when(listed.Shared, "; shared"), when(limit.Shadow, "; shadow"), when(limit.CountDenied, "; counts denied"),
+		fmt.Printf("%s: %s%s%s%s%s%s%s\n", listed.Path, cmp.Or(string(limit.Rule), "unlimited"),
+			when(listed.Shared, "; shared"), when(limit.Shadow, "; shadow"), when(limit.Quota, "; quota"), when(limit.CountDenied, "; counts denied"),
 			when(limit.Stated.GetName() != "", "; named "+limit.Stated.GetName()),
 			when(limit.Replaces != nil, "; replaces "+strings.Join(limit.Replaces, ", ")))
 	}

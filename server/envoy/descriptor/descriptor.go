@@ -10,14 +10,18 @@ import (
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 
 	"github.com/sluicedb/sluice/engine/wildcard"
+	"github.com/sluicedb/sluice/server/reload"
 )
 
 // A Config is the limits of all domains. It does not change once it is in use.
 type Config struct {
 	// Digest tells different files apart.
 	Digest string
-	// Ignored names the options that were given and have no effect.
-	Ignored []string
+	// Files are those that it was read from.
+	Files []reload.File
+	// Warnings say what was given and has no effect.
+	Warnings []string
+
 	domains map[string]*node
 }
 
@@ -29,25 +33,46 @@ type node struct {
 	shared bool
 
 	children map[entry]*node
-	// wildcards has those of the children, by their key.
-	wildcards     map[string]*wildcard.List[*node]
+	// wildcards has an item for each key of the children: those of its values that are patterns, or nil.
+	wildcards map[string]*wildcard.List[*node]
+	// keyWildcards has the children whose key is a pattern.
+	keyWildcards  *wildcard.List[*node]
 	wildcardCount int
 }
 
 // An entry with no value stands for any.
 type entry struct{ key, value string }
 
+func (e entry) hasKeyPattern() bool { return e.value == "" && strings.HasSuffix(e.key, "*") }
+
+func (e entry) isPattern() bool { return e.hasKeyPattern() || wildcard.IsPattern(e.value) }
+
 func (n *node) adopt(child *node) {
 	if n.children == nil {
 		n.children, n.wildcards = make(map[entry]*node), make(map[string]*wildcard.List[*node])
 	}
-	if n.children[child.entry] = child; !wildcard.IsPattern(child.value) {
-		return
+	n.children[child.entry] = child
+	values := n.wildcards[child.key]
+	switch {
+	case child.hasKeyPattern():
+		n.keyWildcards = n.addWildcard(n.keyWildcards, child.key, child)
+	case child.isPattern():
+		values = n.addWildcard(values, child.value, child)
 	}
-	if n.wildcardCount++; n.wildcards[child.key] == nil {
-		n.wildcards[child.key] = new(wildcard.List[*node])
+	n.wildcards[child.key] = values
+}
+
+func (n *node) addWildcard(list *wildcard.List[*node], pattern string, child *node) *wildcard.List[*node] {
+	if n.wildcardCount++; list == nil {
+		list = new(wildcard.List[*node])
 	}
-	n.wildcards[child.key].Add(child.value, child)
+	list.Add(pattern, child)
+	return list
+}
+
+func (n *node) mayHaveChild(key string) bool {
+	_, known := n.wildcards[key]
+	return known || n.keyWildcards != nil
 }
 
 // child prefers the exact value, then the first wildcard that matches, then the bare key.
@@ -57,6 +82,12 @@ func (n *node) child(key, value string) *node {
 	}
 	if wildcards := n.wildcards[key]; wildcards != nil {
 		if match := wildcards.Find([]byte(value)); match != nil {
+			return match
+		}
+	}
+	// envoyproxy/ratelimit compares a key's pattern with the key and the value, joined.
+	if n.keyWildcards != nil {
+		if match := n.keyWildcards.Find([]byte(key + "_" + value)); match != nil {
 			return match
 		}
 	}

@@ -17,7 +17,7 @@ func parseText(texts ...string) (*Config, error) {
 	for _, text := range texts {
 		files = append(files, reload.File{Path: "f.yaml", Content: []byte(text)})
 	}
-	return parse(files)
+	return Parse(files)
 }
 
 func domainOf(descriptors string) string { return "domain: d\ndescriptors: [" + descriptors + "]\n" }
@@ -63,15 +63,68 @@ func TestValuesStayTextAndDomainsMerge(t *testing.T) {
 	assert.Nil(t, limit)
 }
 
+func TestWhatRatelimitAcceptsIsAccepted(t *testing.T) {
+	const limit = "rate_limit: {unit: day, requests_per_unit: 1}"
+	for text, warning := range map[string]string{
+		"name: shop\n" + domainOf("{key: k, "+limit+"}"):                                                       "",
+		domainOf("{key: k, quota_mode: yes, rate_limit: {unit: day, requests_per_unit: +1}}"):                  "",
+		domainOf("{key: j, rate_limit: &r {unit: day}}, {key: k, rate_limit: {<<: *r, requests_per_unit: 1}}"): "",
+		domainOf("{key: k_*, " + limit + "}"):                                                                  "",
+		domainOf("{key: k, metadata: {team: {size: 1.5, tags: [a]}}, " + limit + "}"):                          "metadata has no effect",
+		domainOf("{key: k, rate_limit: {unit: day, requests_per_unit: 1, shadow_mode: true}}"):                 `line 2: the option "shadow_mode" has no effect in this place`,
+		"unlimited: true\n" + domainOf("{key: k, "+limit+"}"):                                                  `line 1: the option "unlimited" has no effect`,
+		domainOf("{key: j, key: k, " + limit + "}"):                                                            `line 2: the option "key" overrides`,
+		domainOf("{key: k, rate_limit: {unit: day}, rate_limit: {requests_per_unit: 1}}"):                      `"rate_limit" overrides`,
+	} {
+		config, err := parseText(text)
+		require.NoError(t, err, text)
+		found, key := match(t, config, "v")
+		require.NotNil(t, found, text)
+		assert.Equal(t, "envoy:d|k=v|1d fixed:1/1d", key+" "+string(found.Rule), text)
+		assert.False(t, found.Shadow, text)
+		if warning == "" {
+			assert.Empty(t, config.Warnings, text)
+		} else if assert.Len(t, config.Warnings, 1, text) {
+			assert.Contains(t, config.Warnings[0], warning)
+		}
+	}
+}
+
+// Envoy Gateway writes out every option, with a name at the top and a document for each domain.
+func TestAFileInTheFormOfEnvoyGateway(t *testing.T) {
+	const document = `name: ns/gateway/http
+domain: ns/gateway/http
+descriptors:
+  - key: route
+    value: route
+    rate_limit: null
+    descriptors:
+      - key: rule-0-match-0
+        value: ""
+        rate_limit: {requests_per_unit: 4294967295, unit: MONTH, unlimited: false, name: "", replaces: []}
+        descriptors: []
+        shadow_mode: false
+        quota_mode: false
+        detailed_metric: false
+        value_to_metric: false
+        share_threshold: false
+`
+	config, err := parseText(document + "---\n" + strings.ReplaceAll(document, "http", "https"))
+	require.NoError(t, err)
+	assert.Empty(t, config.Warnings)
+	listed := config.List()
+	require.Len(t, listed, 2)
+	assert.Equal(t, `ns/gateway/https "route"="route" "rule-0-match-0"`, listed[1].Path)
+	assert.Equal(t, "fixed:4294967295/30d", string(listed[1].Limit.Rule))
+}
+
 func TestRefusedFiles(t *testing.T) {
 	const cases = `
-		{key: k, metadata: {a: b}} -> line 2: the option "metadata" is unknown
-		{key: k, descriptors: [{key: j, value: v, quota_mode: true}]} -> descriptor "k": descriptor "j=v": the option "quota_mode"
+		{key: k, burst: 5} -> line 2: the option "burst" is unknown
+		{key: k, unit: {<<: {units: day}}} -> line 2: the option "units" is unknown
+		{key: k, descriptors: [{key: j, value: v, share_threshold: true}]} -> descriptor "k": descriptor "j=v": share_threshold
 		{value: v} -> no key
-		{key: k*} -> wildcard in a key
 		{key: k}, {key: k} -> given twice
-		{key: k, key: j} -> already defined
-		{key: k, share_threshold: true} -> needs a value with a *
 		{key: k, descriptors: {key: j}} -> expected a list
 		{key: k, rate_limit: 5} -> expected fields
 		{key: k, rate_limit: {unit: fortnight}} -> "FORTNIGHT" is not second
@@ -103,6 +156,7 @@ func FuzzParse(f *testing.F) {
 		}
 		_, key := match(t, config, value)
 		require.NotContains(t, key, "{", "a caller must not choose its slot")
+		config.LimitersOf(Counter{descriptor: value})
 		for _, listed := range config.List() {
 			if text := listed.Limit.Rule; text != nil {
 				_, err := rule.Parse(string(text))

@@ -23,6 +23,8 @@ type Limit struct {
 	// Replaces names the limits that do not apply to a request that has this one.
 	Replaces []string
 	Shadow   bool
+	// Quota marks a limit that denies only if all the quotas of a request are used up.
+	Quota bool
 	// CountDenied charges the hits of a denied request, too.
 	CountDenied bool
 
