@@ -25,6 +25,15 @@ func (h host) Regions() command.Regions {
 	return h.config.Regions
 }
 
+func (h host) EnvoyFiles() (files []command.Field) {
+	if h.config.EnvoyFiles != nil {
+		for _, file := range h.config.EnvoyFiles() {
+			files = append(files, command.Field{Name: file.Path, Value: string(file.Content)})
+		}
+	}
+	return files
+}
+
 func (h host) Clients() []command.Client {
 	var clients []command.Client
 	for _, c := range h.clients.all() {

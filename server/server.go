@@ -46,6 +46,8 @@ type Config struct {
 	Regions  *region.Links
 	// EnvoyLimits, if set, describes the files of the Envoy front end.
 	EnvoyLimits func() reload.Status
+	// EnvoyFiles, if set, returns those files as they are in use.
+	EnvoyFiles func() []reload.File
 	// FrontEnds run beside RESP, and return once their ctx is done. If one fails, all stop.
 	FrontEnds []func(ctx context.Context, server *Server) error
 	// ObserveBatch, if set, is told how long each batch of calls took.

@@ -70,7 +70,10 @@ func (p proxy) ask(request string) string { return p.askWith(p.t.Context(), requ
 func (p proxy) askWith(ctx context.Context, request string) string {
 	ctx, cancel := context.WithTimeout(ctx, harness.Patience)
 	defer cancel()
-	response, err := p.ShouldRateLimit(ctx, envoyRequest(request))
+	return describeResponse(p.ShouldRateLimit(ctx, envoyRequest(request)))
+}
+
+func describeResponse(response *rls.RateLimitResponse, err error) string {
 	if err != nil {
 		return status.Code(err).String()
 	}

@@ -1,10 +1,12 @@
 package test
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -21,8 +23,12 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/sluicedb/sluice/test/harness"
@@ -150,6 +156,84 @@ func TestEnvoyStatusesAndHeaders(t *testing.T) {
 	tooLong.Descriptors[0].Limit.UnitMultiplier = wrapperspb.UInt32(2)
 	_, err := p.ShouldRateLimit(t.Context(), tooLong)
 	assert.ErrorContains(t, err, "at most 366 days")
+}
+
+// rawCodec sends a request that is already encoded.
+type rawCodec struct{ encoding.CodecV2 }
+
+func (rawCodec) Marshal(wire any) (mem.BufferSlice, error) {
+	return mem.BufferSlice{mem.SliceBuffer(wire.([]byte))}, nil
+}
+
+func TestEnvoyLimitsTextThatIsNotUTF8(t *testing.T) {
+	t.Parallel()
+	p := dialGRPC(t, harness.Sluice(t, envoyFlags(t)...))
+	send := func(wire []byte) string {
+		response := new(rls.RateLimitResponse)
+		return describeResponse(response, p.conn.Invoke(t.Context(), rls.RateLimitService_ShouldRateLimit_FullMethodName, wire, response,
+			grpc.ForceCodecV2(rawCodec{encoding.GetCodecV2("proto")})))
+	}
+	// The library will not encode such text, so each ? becomes the byte afterwards.
+	encode := func(request string, stray byte) []byte {
+		wire, err := proto.Marshal(envoyRequest(request))
+		require.NoError(t, err)
+		return bytes.ReplaceAll(wire, []byte("?"), []byte{stray})
+	}
+	const request = "edge*2 user=caf? tenant=t*1 sluice_policy=closed,id=? ?=x any=?@7"
+	assert.Equal(t, "OK 1/3 9/10 3/5 0/- 5/7", send(encode(request, 0xe9)))
+	assert.Equal(t, "OK 1/3 8/10 3/5 0/- 5/7", send(encode(request, 0xff)))
+	assert.Equal(t, "OVER_LIMIT !0/3 8/10 1/5 0/- 3/7", send(encode(request, 0xe9)))
+	assert.Equal(t, "OK 0/-", send(encode("edge? user=a", 0xe9)))
+	assert.Equal(t, "Internal", send(encode(request, 0xe9)[:10]), "cut short")
+}
+
+func TestEnvoyCountsShadowDenialsApart(t *testing.T) {
+	t.Parallel()
+	node := harness.Sluice(t, envoyFlags(t, "--http=127.0.0.1:0")...)
+	dialGRPC(t, node).converse(`
+		edge*2 trial=a -> OK 0/2
+		edge trial=a -> OK 0/2
+		edge*5 trial=b -> OK 0/2
+		edge*5 sluice_policy=trial,id=a -> OK 0/1
+		edge user=banned -> OVER_LIMIT !0/0`)
+	siteOf(t, node).expectMetrics(`envoy_shadow_denied_total{domain="edge",name=""} 2
+		policy_decisions_total{outcome="shadow_denied",policy="trial"} 1
+		decisions_total{outcome="denied"} 1`)
+	assert.Contains(t, say(node.Dial(t), "RL.TOP DENIED"), "envoy:edge|trial=a|365d")
+}
+
+func TestEnvoyWaitsIncludeTheDebt(t *testing.T) {
+	t.Parallel()
+	p := dialGRPC(t, harness.Sluice(t, "--grpc=127.0.0.1:0", "--policies", fileWith(t, "policies: {tokens: {limits: [10/10d]}}")))
+	p.converse("any sluice_policy=tokens,id=a*6 -> OK 4/10")
+	response, err := p.ShouldRateLimit(t.Context(), envoyRequest("any sluice_policy=tokens,id=a*6"))
+	require.NoError(t, err)
+	// 12 tokens are used, and a day restores one.
+	assert.InDelta(t, 8*24*time.Hour, response.GetStatuses()[0].GetDurationUntilReset().AsDuration(), float64(harness.Patience))
+}
+
+func TestEnvoyOverHTTP(t *testing.T) {
+	t.Parallel()
+	node := harness.Sluice(t, "--http=127.0.0.1:0", "--envoy-config", envoyFolder(t), "--password-file", fileWith(t, secret))
+	s := siteOf(t, node)
+	order := func(value, more string) string {
+		return `{"domain":"edge","descriptors":[{"entries":[{"key":"user","value":"` + value + `"}]}]` + more + `}`
+	}
+	s.converse("/healthcheck -> 200 OK\n/json " + order("a", "") + " -> 401")
+	const login = "Authorization: Bearer " + secret
+	s.converse(`
+		/json `+order("a", `,"hits_addend":2`)+` -> 200 "limitRemaining"
+		/json `+order("a", `,"hitsAddend":1`)+` -> 200 "per_user"
+		/json `+order("\xe9", `,"hitsAddend":4`)+` -> 429 OVER_LIMIT
+		/json `+order("a", `,"cost":1`)+` -> 400 unknown field
+		/json {"domain":"edge"} -> 400 descriptors
+		/json -> 400 not a RateLimitRequest
+		/json `+order(strings.Repeat("v", 128<<10), "")+` -> 413`, login)
+
+	denied, response := s.ask("/json", order("a", ""), login), new(rls.RateLimitResponse)
+	assert.Equal(t, http.StatusTooManyRequests, denied.status)
+	assert.Equal(t, "application/json", denied.header.Get("Content-Type"))
+	assert.Equal(t, "OVER_LIMIT !0/3", describeResponse(response, protojson.Unmarshal([]byte(denied.body), response)))
 }
 
 func TestEnvoyBounds(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"github.com/sluicedb/sluice/server"
 	"github.com/sluicedb/sluice/server/envoy"
 	"github.com/sluicedb/sluice/server/envoy/descriptor"
+	"github.com/sluicedb/sluice/server/metrics"
+	"github.com/sluicedb/sluice/server/reload"
 )
 
 type grpcFlags struct {
@@ -16,21 +18,32 @@ type grpcFlags struct {
 	EnvoyHeaders bool   `help:"Have Envoy add the rate limit headers and Retry-After to its responses."`
 }
 
-func (f *grpcFlags) addFrontEnd(config *server.Config, access *accessFlags) (err error) {
+// options loads the limits, which the gRPC port and the HTTP port's /json share.
+func (f *grpcFlags) options(config *server.Config, measures *metrics.Metrics, servesHTTP bool) (options envoy.Options, err error) {
+	options = envoy.Options{Headers: f.EnvoyHeaders, Metrics: measures}
 	switch {
-	case f.GRPC == "" && (f.EnvoyConfig != "" || f.EnvoyHeaders):
-		return errors.New("--envoy-config and --envoy-headers need --grpc")
-	case f.GRPC == "":
-		return nil
-	case f.EnvoyConfig == "" && config.Policies == nil:
-		return errors.New("--grpc needs limits: give --envoy-config, --policies or both")
+	case f.GRPC == "" && !servesHTTP && (f.EnvoyConfig != "" || f.EnvoyHeaders):
+		return options, errors.New("--envoy-config and --envoy-headers need --grpc or --http")
+	case f.GRPC != "" && f.EnvoyConfig == "" && config.Policies == nil:
+		return options, errors.New("--grpc needs limits: give --envoy-config, --policies or both")
+	case f.EnvoyConfig == "":
+		return options, nil
 	}
-	options := envoy.Options{Headers: f.EnvoyHeaders}
-	if f.EnvoyConfig != "" {
-		if options.Limits, err = descriptor.Open(f.EnvoyConfig, config.Log); err != nil {
-			return fmt.Errorf("--envoy-config: %w", err)
-		}
-		config.EnvoyLimits = options.Limits.Status
+	if options.Limits, err = descriptor.Open(f.EnvoyConfig, config.Log); err != nil {
+		return options, fmt.Errorf("--envoy-config: %w", err)
+	}
+	config.EnvoyLimits = options.Limits.Status
+	config.EnvoyFiles = func() []reload.File { return options.Limits.Current().Files }
+	config.FrontEnds = append(config.FrontEnds, func(ctx context.Context, _ *server.Server) error {
+		options.Limits.Watch(ctx, config.Log)
+		return nil
+	})
+	return options, nil
+}
+
+func (f *grpcFlags) addFrontEnd(config *server.Config, access *accessFlags, options envoy.Options) error {
+	if f.GRPC == "" {
+		return nil
 	}
 	listener, err := access.listen("--grpc", f.GRPC, &config.Users)
 	if err != nil {

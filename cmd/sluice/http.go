@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/sluicedb/sluice/server"
-	"github.com/sluicedb/sluice/server/metrics"
 	"github.com/sluicedb/sluice/server/web"
 )
 
@@ -17,7 +16,7 @@ type httpFlags struct {
 }
 
 // addFrontEnd listens now, so that a bad address is found before any data is loaded.
-func (f *httpFlags) addFrontEnd(config *server.Config, access *accessFlags) error {
+func (f *httpFlags) addFrontEnd(config *server.Config, access *accessFlags, options web.Options) error {
 	for _, host := range f.HTTPHosts {
 		if host == "" || strings.ContainsAny(host, ":/* ") {
 			return fmt.Errorf("--http-hosts takes whole names with no scheme or port, such as sluice.internal, not %q", host)
@@ -33,7 +32,7 @@ func (f *httpFlags) addFrontEnd(config *server.Config, access *accessFlags) erro
 	if err != nil {
 		return err
 	}
-	options := web.Options{Hosts: f.HTTPHosts, Metrics: metrics.New()}
+	options.Hosts = f.HTTPHosts
 	config.ObserveBatch = options.Metrics.ObserveBatch
 	config.FrontEnds = append(config.FrontEnds, func(ctx context.Context, node *server.Server) error {
 		return web.Serve(ctx, listener, node, options)

@@ -15,7 +15,9 @@ import (
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/server"
+	"github.com/sluicedb/sluice/server/metrics"
 	"github.com/sluicedb/sluice/server/policyfile"
+	"github.com/sluicedb/sluice/server/web"
 )
 
 type serveCommand struct {
@@ -96,10 +98,15 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if config.Regions, err = c.Regions.links(config.Policies, log); err != nil {
 		return err
 	}
-	if err := c.Web.addFrontEnd(&config, &c.Access); err != nil {
+	measures := metrics.New()
+	envoyOptions, err := c.Envoy.options(&config, measures, c.Web.HTTP != "")
+	if err != nil {
 		return err
 	}
-	if err := c.Envoy.addFrontEnd(&config, &c.Access); err != nil {
+	if err := c.Web.addFrontEnd(&config, &c.Access, web.Options{Metrics: measures, Envoy: envoyOptions}); err != nil {
+		return err
+	}
+	if err := c.Envoy.addFrontEnd(&config, &c.Access, envoyOptions); err != nil {
 		return err
 	}
 	if c.Cluster.inCluster() {

@@ -22,6 +22,8 @@ type Host interface {
 	// Policies and Regions return nil if the node has none.
 	Policies() *policy.Set
 	Regions() Regions
+	// EnvoyFiles returns the path and the content of each file of --envoy-config.
+	EnvoyFiles() []Field
 	// Clients returns the open connections, oldest first.
 	Clients() []Client
 	// Kill closes another connection.

@@ -26,7 +26,7 @@ func init() {
 	register("connection", connectionCommands, clientCommands)
 	register("cluster", clusterCommands)
 	register("server", databaseCommands)
-	register("server", serverCommands, transferCommands, introspectionCommands)
+	register("server", serverCommands, transferCommands, envoyCommands, introspectionCommands)
 }
 
 func register(group string, families ...[]*Spec) {

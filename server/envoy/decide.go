@@ -3,7 +3,6 @@ package envoy
 import (
 	"bytes"
 	"iter"
-	"strconv"
 
 	"github.com/sluicedb/sluice/server/gateway"
 )
@@ -13,16 +12,19 @@ import (
 // several calls, it looks first and starts with a gate that would deny. If a
 // race still has a later one deny, it gives back what the earlier ones took.
 func (x *exchange) decide() {
+	if x.count(isQuota) > 1 {
+		x.runEach(peek, isQuota)
+	}
+	x.promoteQuotas()
 	if policies := x.count(isPolicyGate); policies > 1 || policies == 1 && x.has(isLimitGate) {
 		x.runEach(peek, isGate)
 	}
 	x.allowed = x.takePolicies((*claim).denies) && x.takeLimits() && x.takePolicies(isUntaken)
-	if x.allowed {
-		x.runEach(take, isShadow)
-	} else {
-		x.runEach(giveBack, isTaken)
-		x.runEach(peek, isShadow)
-		x.runEach(charge, countsDenied)
+	if !x.allowed {
+		x.settleDenial()
+	}
+	if x.has(isPassive) {
+		x.chargePassive()
 	}
 	x.runEach(giveBack, isRefund)
 	x.decided = true
@@ -33,19 +35,79 @@ func (x *exchange) giveUp(cause error) {
 	for i := range x.claims {
 		x.claims[i].err = cause
 	}
+	x.promoteQuotas()
 	x.decided, x.allowed = true, !x.has((*claim).denies)
 }
 
+// promoteQuotas makes a gate of the first quota that has room, since a request
+// needs only one. If none has room, all become gates, and so deny it.
+func (x *exchange) promoteQuotas() {
+	for c := range x.each(isQuota) {
+		if c.decision.Allowed {
+			c.role = gate
+			return
+		}
+	}
+	for c := range x.each(isQuota) {
+		c.role = gate
+	}
+}
+
+// settleDenial leaves each gate of a denied request charged with what it owes, and no more.
+func (x *exchange) settleDenial() {
+	// A look passes until the usage is over the limit. If Envoy reports each
+	// request afterwards as a cost of 1, one such report has to take it there.
+	for c := range x.each(isDeniedReport) {
+		denial := c.decision
+		if x.runEach(look, only(c)); c.err == nil && c.decision.Allowed {
+			c.owed = 1
+		}
+		c.decision = denial
+	}
+	x.runEach(settle, func(c *claim) bool { return isGate(c) && c.err == nil && c.unsettled() != 0 })
+	// Under a policy, the debt makes the wait longer than the denial said.
+	x.runEach(peek, func(c *claim) bool { return isPolicy(c) && c.err == nil && c.denies() && c.owed > 0 })
+}
+
+// chargePassive charges the claims that cannot deny. What they owe comes first,
+// because the reply of a shadow policy does not show whether it took the cost.
+func (x *exchange) chargePassive() {
+	x.runEach(settle, func(c *claim) bool { return isPassive(c) && c.owed > 0 })
+	for c := range x.each(isPassive) {
+		c.cost -= c.owed
+	}
+	if !x.allowed {
+		x.runEach(peek, isPassive)
+		return
+	}
+	x.runEach(try, isPassive)
+	for c := range x.each(isShadow) {
+		if !isPolicy(c) && !c.decision.Allowed {
+			x.metrics.CountShadowDenied(x.domain, c.limit.Stated.GetName())
+		}
+	}
+}
+
 func isGate(c *claim) bool       { return c.role == gate }
+func isQuota(c *claim) bool      { return c.role == quota }
 func isShadow(c *claim) bool     { return c.role == shadow }
+func isPassive(c *claim) bool    { return isQuota(c) || isShadow(c) }
 func isRefund(c *claim) bool     { return c.role == refund }
 func isPolicy(c *claim) bool     { return c.policy != nil }
 func isPolicyGate(c *claim) bool { return isGate(c) && isPolicy(c) }
 func isLimitGate(c *claim) bool  { return isGate(c) && !isPolicy(c) }
-func isTaken(c *claim) bool      { return c.taken }
 func isUntaken(c *claim) bool    { return !c.taken }
-func countsDenied(c *claim) bool {
-	return (isGate(c) || isShadow(c)) && !isPolicy(c) && c.limit.CountDenied
+
+func isDeniedReport(c *claim) bool { return c.mayBeReport && c.owed == 0 && c.err == nil && c.denies() }
+
+func only(c *claim) func(*claim) bool { return func(other *claim) bool { return other == c } }
+
+// unsettled returns what the claim owes beyond what it has paid. It is negative if it has paid too much.
+func (c *claim) unsettled() int64 {
+	if c.taken {
+		return c.owed - c.cost
+	}
+	return c.owed
 }
 
 func (c *claim) denies() bool {
@@ -79,7 +141,7 @@ func (x *exchange) takePolicies(chosen func(*claim) bool) bool {
 		}
 		// A limiter that could not be looked at is not waited for a second time.
 		if c.err == nil {
-			x.runEach(take, func(other *claim) bool { return other == c })
+			x.runEach(take, only(c))
 			c.taken = c.err == nil && c.decision.Allowed
 		}
 		if c.denies() {
@@ -120,64 +182,4 @@ func (x *exchange) takeLimits() bool {
 		c.taken = allowed && c.err == nil
 	}
 	return allowed
-}
-
-// An action is a command on one claim, as it is worded for a limit and for a policy.
-type action struct {
-	onLimit, onPolicy [][]byte
-	// sign is that of an adjustment, and 0 for a command that decides.
-	sign int64
-}
-
-var (
-	takeAllWord, costWord = []byte("rl.takeall"), []byte("cost")
-
-	take     = &action{gateway.Words("rl.take"), gateway.Words("rl.check"), 0}
-	peek     = &action{gateway.Words("rl.peek"), gateway.Words("rl.policy peek"), 0}
-	charge   = &action{gateway.Words("rl.adjust"), gateway.Words("rl.policy adjust"), 1}
-	giveBack = &action{charge.onLimit, charge.onPolicy, -1}
-)
-
-// runEach does an action to the chosen claims, in one batch.
-func (x *exchange) runEach(a *action, chosen func(*claim) bool) {
-	x.args, x.calls = x.args[:0], x.calls[:0]
-	for c := range x.each(chosen) {
-		start, command := len(x.args), a.onLimit
-		if isPolicy(c) {
-			command = a.onPolicy
-		}
-		if x.args = append(append(x.args, command...), c.key, c.rule); a.sign == 0 {
-			x.args = append(x.args, costWord, x.decimal(c.cost))
-		} else {
-			x.args = append(x.args, x.decimal(a.sign*c.cost))
-		}
-		x.calls = append(x.calls, x.args[start:])
-	}
-	if len(x.calls) == 0 {
-		return
-	}
-	x.replies = x.node.Decide(x.replies[:0], x.user, x.calls...)
-	rest := x.replies
-	for c := range x.each(chosen) {
-		rest = c.read(rest, a)
-	}
-}
-
-func (c *claim) read(replies []byte, a *action) (rest []byte) {
-	decision, rest, err := gateway.ReadDecision(replies)
-	if c.err = err; err != nil {
-		return rest
-	}
-	if a.sign != 0 {
-		// An adjustment's verdict is on the next request, not on this one.
-		decision.Allowed, decision.Wait = c.decision.Allowed, c.decision.Wait
-	}
-	c.decision = decision
-	return rest
-}
-
-func (x *exchange) decimal(n int64) []byte {
-	start := len(x.text)
-	x.text = strconv.AppendInt(x.text, n, 10)
-	return x.text[start:]
 }

@@ -19,7 +19,7 @@ func connOf(call context.Context) *gateway.MeteredConn {
 }
 
 // admit charges a new call to its connection, if it is let in.
-func (s *service) admit(ctx context.Context, call *tap.Info) (context.Context, error) {
+func (s *Service) admit(ctx context.Context, call *tap.Info) (context.Context, error) {
 	ctx, err := s.authenticate(ctx, call)
 	if err != nil {
 		return ctx, err

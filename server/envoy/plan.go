@@ -16,6 +16,7 @@ import (
 	"github.com/sluicedb/sluice/limitheader"
 	"github.com/sluicedb/sluice/server"
 	"github.com/sluicedb/sluice/server/envoy/descriptor"
+	"github.com/sluicedb/sluice/server/metrics"
 )
 
 const (
@@ -27,9 +28,11 @@ const (
 
 // An exchange is one request on its way to a response. It keeps its buffers for the next.
 type exchange struct {
-	node   *server.Server
-	user   *access.User
-	limits *descriptor.Config
+	node    *server.Server
+	metrics *metrics.Metrics
+	user    *access.User
+	limits  *descriptor.Config
+	domain  string
 
 	// claims has one for each descriptor.
 	claims           []claim
@@ -48,6 +51,11 @@ type claim struct {
 	// key is the subject, and rule the name, if the claim is on a policy.
 	key, rule []byte
 	cost      int64
+	// owed is the part of the cost that is charged even if the request is denied.
+	owed int64
+	// mayBeReport is set if the descriptor states a cost of its own, as it does
+	// when Envoy reports what a finished request has used.
+	mayBeReport bool
 	// original is the earlier claim that a repeat has added its cost to.
 	original *claim
 
@@ -65,9 +73,16 @@ const (
 	repeat
 	// Only a gate can deny a request.
 	gate
+	// A quota is a limit in quota_mode. Those that a request depends on become gates.
+	quota
 	shadow
 	refund
 )
+
+// mergesWith lets a quota merge into a gate, because it may become one.
+func (r role) mergesWith(other role) bool {
+	return r == other || min(r, other) == gate && max(r, other) == quota
+}
 
 func (x *exchange) plan(request *rls.RateLimitRequest) error {
 	descriptors := request.GetDescriptors()
@@ -77,14 +92,19 @@ func (x *exchange) plan(request *rls.RateLimitRequest) error {
 	if len(descriptors) == 0 || len(descriptors) > maxDescriptors {
 		return fmt.Errorf("a request must have 1 to %d descriptors", maxDescriptors)
 	}
-	x.decided, x.text = false, x.text[:0]
+	x.decided, x.text, x.domain = false, x.text[:0], request.GetDomain()
 	x.claims = slices.Grow(x.claims[:0], len(descriptors))[:len(descriptors)]
 	for i, d := range descriptors {
 		c := &x.claims[i]
 		*c = claim{cost: costOf(request, d), decision: limitheader.Decision{Allowed: true, Limit: -1}}
-		if err := x.match(c, request.GetDomain(), d); err != nil {
+		if err := x.match(c, d); err != nil {
 			return err
 		}
+		// A cost above 1 may have been incurred already, and the request does not say.
+		if c.cost > 1 || c.limit != nil && c.limit.CountDenied {
+			c.owed = c.cost
+		}
+		c.mayBeReport = d.GetHitsAddend().GetValue() > 0
 		if d.GetIsNegativeHits() && c.role >= gate {
 			c.role = refund
 		}
@@ -102,17 +122,20 @@ func costOf(request *rls.RateLimitRequest, d *common.RateLimitDescriptor) int64 
 	return int64(max(1, request.GetHitsAddend()))
 }
 
-func (x *exchange) match(c *claim, domain string, d *common.RateLimitDescriptor) (err error) {
+func (x *exchange) match(c *claim, d *common.RateLimitDescriptor) (err error) {
 	if entries := d.GetEntries(); len(entries) > 0 && entries[0].GetKey() == policyKey {
 		return x.matchPolicy(c, d)
 	}
 	start := len(x.text)
-	if c.limit, x.text, err = x.limits.Match(x.text, domain, d); c.limit == nil {
+	if c.limit, x.text, err = x.limits.Match(x.text, x.domain, d); c.limit == nil {
 		return err
 	}
 	c.role, c.key, c.rule = gateUnless(c.limit.Shadow), x.text[start:], c.limit.Rule
-	if c.rule == nil {
+	switch {
+	case c.rule == nil:
 		c.role = unlimited
+	case c.limit.Quota && !c.limit.Shadow:
+		c.role = quota
 	}
 	return nil
 }
@@ -167,10 +190,12 @@ func (x *exchange) mergeRepeats() {
 		}
 		for j := 0; j < i && c.role >= gate; j++ {
 			first := &x.claims[j]
-			if first.role != c.role || first.policy != c.policy || !bytes.Equal(first.key, c.key) {
+			if !first.role.mergesWith(c.role) || first.policy != c.policy || !bytes.Equal(first.key, c.key) {
 				continue
 			}
 			first.cost = min(first.cost+c.cost, rule.MaxAmount)
+			first.owed = min(first.owed+c.owed, rule.MaxAmount)
+			first.role, first.mayBeReport = min(first.role, c.role), first.mayBeReport || c.mayBeReport
 			if c.limit != nil && c.limit.Stated.GetRequestsPerUnit() < first.limit.Stated.GetRequestsPerUnit() {
 				first.limit, first.rule = c.limit, c.rule
 			}

@@ -60,7 +60,7 @@ func codeOf(allowed bool) rls.RateLimitResponse_Code {
 }
 
 func (c *claim) describe(r *report) {
-	r.status.Code = codeOf(!c.denies())
+	r.status.Code = codeOf(!c.denies() && (!isQuota(c) || c.decision.Allowed))
 	if c.decision.Limit < 0 {
 		if c.role == unlimited || isPolicy(c) && c.err == nil {
 			r.status.LimitRemaining = math.MaxUint32

@@ -25,6 +25,7 @@ import (
 	"github.com/sluicedb/sluice/server"
 	"github.com/sluicedb/sluice/server/envoy/descriptor"
 	"github.com/sluicedb/sluice/server/gateway"
+	"github.com/sluicedb/sluice/server/metrics"
 	"github.com/sluicedb/sluice/server/reload"
 )
 
@@ -51,18 +52,19 @@ const streamWorkers = 64
 
 // Options say what the service decides by, and what it tells.
 type Options struct {
-	// Limits may be nil, which leaves only the named policies.
+	// Limits may be nil, which leaves only the named policies. The caller keeps them up to date.
 	Limits *reload.Value[descriptor.Config]
 	// Headers has Envoy add the decision's fields to its response.
 	Headers bool
+	Metrics *metrics.Metrics
 }
 
 // Serve serves the connections of a listener until ctx is done.
 func Serve(ctx context.Context, listener net.Listener, node *server.Server, options Options) error {
 	defer runtime.KeepAlive(memory.Ballast())
 	config := node.Config()
-	s := &service{Options: options, node: node, detached: make(chan struct{}, maxDetached)}
-	transport := NewTransport(config.TLS, grpc.InTapHandle(s.admit))
+	s := NewService(node, options)
+	transport := NewTransport(config.TLS, grpc.InTapHandle(s.admit), grpc.ForceServerCodecV2(newLenientCodec()))
 	rls.RegisterRateLimitServiceServer(transport, s)
 	checks := health.NewServer()
 	// The short name is the one that envoyproxy/ratelimit's probes ask for.
@@ -76,9 +78,6 @@ func Serve(ctx context.Context, listener net.Listener, node *server.Server, opti
 	defer tasks.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if options.Limits != nil {
-		tasks.Go(func() { options.Limits.Watch(ctx, config.Log) })
-	}
 	tasks.Go(func() {
 		<-ctx.Done()
 		checks.Shutdown()

@@ -21,19 +21,25 @@ const maxDetached = 8192
 
 var errLate = errors.New("the cluster did not decide in time")
 
-type service struct {
-	Options
-	node *server.Server
-	idle sync.Pool
+// A Service decides Envoy's requests, whichever port they come in on.
+type Service struct {
+	options Options
+	node    *server.Server
+	idle    sync.Pool
 	// Each detached decision holds a place in detached, and counts in running.
 	detached chan struct{}
 	running  sync.WaitGroup
 }
 
+// NewService returns a service that decides on node.
+func NewService(node *server.Server, options Options) *Service {
+	return &Service{options: options, node: node, detached: make(chan struct{}, maxDetached)}
+}
+
 type userKey struct{}
 
 // authenticate runs before a call's message is read. Health checks are open to all.
-func (s *service) authenticate(ctx context.Context, call *tap.Info) (context.Context, error) {
+func (s *Service) authenticate(ctx context.Context, call *tap.Info) (context.Context, error) {
 	users := &s.node.Config().Users
 	if users.Guest() != nil || call.FullMethodName != rls.RateLimitService_ShouldRateLimit_FullMethodName {
 		return ctx, nil
@@ -47,17 +53,27 @@ func (s *service) authenticate(ctx context.Context, call *tap.Info) (context.Con
 	return ctx, status.Error(codes.Unauthenticated, `send the metadata "authorization" with Basic or Bearer and a valid password`)
 }
 
-// ShouldRateLimit is the service's one method.
-func (s *service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
+// ShouldRateLimit is the one method of the gRPC service.
+func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
 	settleDecision(ctx)
-	x, err := s.newExchange(ctx, request)
+	// A call that was not authenticated has no user, and so may run nothing.
+	user := s.node.Config().Users.Guest()
+	if user == nil {
+		user, _ = ctx.Value(userKey{}).(*access.User)
+	}
+	return s.Decide(ctx, user, request)
+}
+
+// Decide answers a user's request. Its errors have a gRPC status.
+func (s *Service) Decide(ctx context.Context, user *access.User, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
+	x, err := s.newExchange(user, request)
 	if err != nil {
 		return nil, err
 	}
 	// Only a cluster can keep a call waiting, and only a policy has an answer for that.
 	if s.node.Config().Cluster != nil && x.has(isPolicy) {
 		if deadline, ok := ctx.Deadline(); ok && !s.decideBefore(deadline, x) {
-			if x, err = s.newExchange(ctx, request); err != nil {
+			if x, err = s.newExchange(user, request); err != nil {
 				return nil, err
 			}
 			x.giveUp(errLate)
@@ -67,20 +83,16 @@ func (s *service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitReq
 		x.decide()
 	}
 	defer s.idle.Put(x)
-	return x.respond(s.Headers)
+	return x.respond(s.options.Headers)
 }
 
-func (s *service) newExchange(ctx context.Context, request *rls.RateLimitRequest) (*exchange, error) {
+func (s *Service) newExchange(user *access.User, request *rls.RateLimitRequest) (*exchange, error) {
 	x, idle := s.idle.Get().(*exchange)
 	if !idle {
-		x = &exchange{node: s.node}
+		x = &exchange{node: s.node, metrics: s.options.Metrics}
 	}
-	// A call that was not authenticated has no user, and so may run nothing.
-	if x.user = s.node.Config().Users.Guest(); x.user == nil {
-		x.user, _ = ctx.Value(userKey{}).(*access.User)
-	}
-	if x.limits = nil; s.Limits != nil {
-		x.limits = s.Limits.Current()
+	if x.user, x.limits = user, nil; s.options.Limits != nil {
+		x.limits = s.options.Limits.Current()
 	}
 	if err := x.plan(request); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
@@ -90,7 +102,7 @@ func (s *service) newExchange(ctx context.Context, request *rls.RateLimitRequest
 
 // decideBefore gives up while Envoy is still listening, so that on_failure gives
 // the answer and not Envoy's timeout. If it does, x may no longer be touched.
-func (s *service) decideBefore(deadline time.Time, x *exchange) bool {
+func (s *Service) decideBefore(deadline time.Time, x *exchange) bool {
 	select {
 	case s.detached <- struct{}{}:
 	default:

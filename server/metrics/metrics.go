@@ -22,11 +22,17 @@ const (
 type Metrics struct {
 	latency   prometheus.Histogram
 	undecided *prometheus.CounterVec
+
+	shadowDenied *prometheus.CounterVec
 }
 
 // New returns metrics that have seen nothing.
 func New() *Metrics {
 	return &Metrics{
+		shadowDenied: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: prefix + "envoy_shadow_denied_total",
+			Help: "Descriptors that a limit in shadow_mode would have denied.",
+		}, []string{"domain", "name"}),
 		latency: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name:    prefix + "batch_duration_seconds",
 			Help:    "Time from the start of a batch of calls until its replies are safe to send.",
@@ -37,6 +43,11 @@ func New() *Metrics {
 			Help: "Requests that a policy's on_failure answered, because no decision could be had.",
 		}, []string{"policy", "on_failure"}),
 	}
+}
+
+// CountShadowDenied counts what a limit of Envoy's files would have denied. Its name may be empty.
+func (m *Metrics) CountShadowDenied(domain, name string) {
+	m.shadowDenied.WithLabelValues(domain, name).Inc()
 }
 
 // ObserveBatch is for server.Config.
@@ -54,7 +65,7 @@ func (m *Metrics) CountUndecided(policy string, closed bool) {
 // Handler serves the metrics of a node.
 func (m *Metrics) Handler(node *server.Server) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.latency, m.undecided, collector{node},
+	registry.MustRegister(m.latency, m.undecided, m.shadowDenied, collector{node},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A compressor's tables would take more memory than all the rest.
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, DisableCompression: true})

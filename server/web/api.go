@@ -88,7 +88,7 @@ func (h *handler) api(w http.ResponseWriter, r *http.Request, op *operation) {
 
 var errLargeBody = fmt.Errorf("a body may have at most %d KiB", maxBodySize>>10)
 
-func (x *exchange) read(r *http.Request, op *operation) error {
+func (x *exchange) readBody(r *http.Request) error {
 	if r.ContentLength > maxBodySize {
 		return errLargeBody
 	}
@@ -100,6 +100,13 @@ func (x *exchange) read(r *http.Request, op *operation) error {
 		return errors.New("the body did not arrive in full")
 	case x.body.Len() > maxBodySize:
 		return errLargeBody
+	}
+	return nil
+}
+
+func (x *exchange) read(r *http.Request, op *operation) error {
+	if err := x.readBody(r); err != nil {
+		return err
 	}
 	if err := x.parse(&x.body, op.fields); err != nil {
 		return err

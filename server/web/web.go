@@ -21,6 +21,7 @@ import (
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/server"
 	"github.com/sluicedb/sluice/server/console"
+	"github.com/sluicedb/sluice/server/envoy"
 	"github.com/sluicedb/sluice/server/gateway"
 	"github.com/sluicedb/sluice/server/metrics"
 )
@@ -41,6 +42,8 @@ type Options struct {
 	// Hosts are the names that a node with no password answers to, beside localhost.
 	Hosts   []string
 	Metrics *metrics.Metrics
+	// Envoy is what /json decides by.
+	Envoy envoy.Options
 }
 
 // NewServer returns a server that bounds headers and slow clients.
@@ -97,6 +100,7 @@ type handler struct {
 	node      *server.Server
 	guard     *guard
 	exchanges exchanges
+	envoy     *envoy.Service
 	// pages serves all but decisions.
 	pages http.Handler
 }
@@ -114,6 +118,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.api(w, r, reset)
 	case "/v1/forward-auth":
 		h.forwardAuth(w, r)
+	case "/json":
+		h.envoyJSON(w, r)
 	default:
 		if h.guard.userOf(r) == nil {
 			// Some pages are open to all, but strangers must not fill the connections.
@@ -133,6 +139,8 @@ func newHandler(node *server.Server, options Options) http.Handler {
 		w.Header().Set("Content-Type", "application/yaml")
 		_, _ = io.WriteString(w, openAPI)
 	})
+	h.envoy = envoy.NewService(node, options.Envoy)
+	routes.HandleFunc("/healthcheck", envoyHealth)
 	routes.HandleFunc("/healthz", alive)
 	routes.HandleFunc("/readyz", h.ready)
 	routes.Handle("/metrics", h.guard.page(options.Metrics.Handler(node)))

@@ -42,3 +42,6 @@ descriptors:
   - key: tokens
     count_denied: true
     rate_limit: {unit: year, requests_per_unit: 100}
+  - key: model
+    quota_mode: true
+    rate_limit: {unit: year, requests_per_unit: 1}

@@ -1,0 +1,73 @@
+package envoy
+
+import (
+	"strconv"
+
+	"github.com/sluicedb/sluice/server/gateway"
+)
+
+// An action is a command on one claim, as it is worded for a limit and for a policy.
+type action struct {
+	onLimit, onPolicy [][]byte
+	amount            func(*claim) int64
+	// adjusts is set if the command changes the usage by the amount, and decides nothing.
+	adjusts bool
+}
+
+func fullCost(c *claim) int64    { return c.cost }
+func noCost(*claim) int64        { return 0 }
+func negatedCost(c *claim) int64 { return -c.cost }
+
+var (
+	takeAllWord, costWord = []byte("rl.takeall"), []byte("cost")
+
+	take     = &action{gateway.Words("rl.take"), gateway.Words("rl.check"), fullCost, false}
+	try      = &action{gateway.Words("sluice.trial"), take.onPolicy, fullCost, false}
+	peek     = &action{gateway.Words("rl.peek"), gateway.Words("rl.policy peek"), fullCost, false}
+	look     = &action{peek.onLimit, peek.onPolicy, noCost, false}
+	settle   = &action{gateway.Words("rl.adjust"), gateway.Words("rl.policy adjust"), (*claim).unsettled, true}
+	giveBack = &action{settle.onLimit, settle.onPolicy, negatedCost, true}
+)
+
+// runEach does an action to the chosen claims, in one batch.
+func (x *exchange) runEach(a *action, chosen func(*claim) bool) {
+	x.args, x.calls = x.args[:0], x.calls[:0]
+	for c := range x.each(chosen) {
+		start, command := len(x.args), a.onLimit
+		if isPolicy(c) {
+			command = a.onPolicy
+		}
+		if x.args = append(append(x.args, command...), c.key, c.rule); !a.adjusts {
+			x.args = append(x.args, costWord)
+		}
+		x.args = append(x.args, x.decimal(a.amount(c)))
+		x.calls = append(x.calls, x.args[start:])
+	}
+	if len(x.calls) == 0 {
+		return
+	}
+	x.replies = x.node.Decide(x.replies[:0], x.user, x.calls...)
+	rest := x.replies
+	for c := range x.each(chosen) {
+		rest = c.read(rest, a)
+	}
+}
+
+func (c *claim) read(replies []byte, a *action) (rest []byte) {
+	decision, rest, err := gateway.ReadDecision(replies)
+	if c.err = err; err != nil {
+		return rest
+	}
+	if a.adjusts {
+		// An adjustment's verdict is on the next request, not on this one.
+		decision.Allowed, decision.Wait = c.decision.Allowed, c.decision.Wait
+	}
+	c.decision = decision
+	return rest
+}
+
+func (x *exchange) decimal(n int64) []byte {
+	start := len(x.text)
+	x.text = strconv.AppendInt(x.text, n, 10)
+	return x.text[start:]
+}
