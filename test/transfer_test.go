@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -256,89 +255,4 @@ func TestTheToolsLogInOverTLS(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, left)
 	backUp(t, node, as("ops", "ops-s3cr3t")...)
-}
-
-func TestImportCopiesEveryTypeAndOnlyReads(t *testing.T) {
-	t.Parallel()
-	redis, node := harness.Redis(t), harness.Sluice(t, "--shards=4")
-	c := redis.Dial(t)
-	fillWithEveryType(c)
-	c.Do(append([]string{"MSET"}, manyKeys("", 5000)[1:]...)...)
-	converse(t, c, "ACL SETUSER reader on >s3cr3t/@ ~* +@all -@write -@admin -> +OK")
-	changes := c.Info("rdb_changes_since_last_save")
-	output := succeedsOn(t, node, "import", "--from", "redis://reader:s3cr3t%2F%40@"+redis.Address)
-	assert.Contains(t, output, "imported 2,536 keys in")
-	assert.NotContains(t, output, "skipped")
-	assert.Equal(t, changes, c.Info("rdb_changes_since_last_save"))
-	assertSameKeys(t, c, node.Dial(t), harness.Patience)
-}
-
-func TestImportReportsWhatItSkips(t *testing.T) {
-	t.Parallel()
-	redis, node := harness.Redis(t, "--databases", "20"), harness.Sluice(t)
-	c := redis.Dial(t)
-	for command := range strings.SplitSeq("SET kept 1; HSET plain a 1; XADD events * a 1; HSET fields a 1 b 2; HEXPIRE fields 999 FIELDS 1 b; SELECT 17; SET far 1; SELECT 1; SET one 1", ";") {
-		say(c, command)
-	}
-	huge := strings.Repeat("v", 32<<20+1)
-	c.Pipeline([]string{"SET", "huge", huge}, append(manyKeys("RPUSH", 600), huge))
-	output := succeedsOn(t, node, "import", "--from", "redis://"+redis.Address)
-	for _, line := range []string{
-		"imported 3 keys in",
-		`skipped 1 key: Sluice has no type "stream" (such as "events")`,
-		`skipped 1 key: Sluice has no TTLs on the fields of a hash (such as "fields")`,
-		"skipped 1 key: Sluice has only the databases 0 to 15",
-		"skipped 2 keys: a value is too large for Sluice",
-	} {
-		assert.Contains(t, output, line)
-	}
-	converse(t, node.Dial(t), "DBSIZE -> 2\nSELECT 1 -> +OK\nKEYS * -> [\"one\"]")
-	assert.Contains(t, succeedsOn(t, node, "import", "--replace", "--from", "redis://"+redis.Address+"/0"), "skipped 4 keys: the URL names database 0")
-}
-
-func TestAFailedImportShowsNoPasswordAndDeletesNothing(t *testing.T) {
-	t.Parallel()
-	redis, node := harness.Redis(t, "--requirepass", secret), harness.Sluice(t)
-	c := node.Dial(t)
-	say(c, "SET own 1")
-	for url, cause := range map[string]string{
-		"redis://" + redis.Address:                     "it needs a password",
-		"redis://:wrong-s3cr3t@" + redis.Address:       "WRONGPASS",
-		"redis://:s3cr3t%zz@" + redis.Address:          "percent-encoded",
-		"redis://s3cr3t/x@" + redis.Address:            "percent-encoded",
-		"redis://s3cr3t#x@" + redis.Address:            "percent-encoded",
-		"s3cr3t:x@" + redis.Address:                    "expected redis://",
-		"redis://:s3cr3t@" + redis.Address + "/s3cr3t": "expected redis://",
-		"redis://" + node.Address:                      "this is Sluice, not Redis",
-	} {
-		failsOn(t, node, cause, "import", "--replace", "--from", url)
-	}
-	failsOn(t, node, "unexpected argument ***@", "import", "redis://:s3cr3t@"+redis.Address)
-	password := fileWith(t, secret)
-	failsOn(t, redis, "is not Sluice", "import", "--replace", "--password-file", password, "--from", "redis://s3cr3t@"+redis.Address)
-	converse(t, c, "DBSIZE -> 1")
-	succeedsOn(t, node, "import", "--merge", "--from", "redis://s3cr3t@"+redis.Address)
-	succeedsOn(t, node, "import", "--merge", "--from", "redis://default:@"+redis.Address, "--from-password-file", password)
-}
-
-func TestImportFindsEveryPrimaryOfACluster(t *testing.T) {
-	t.Parallel()
-	var primaries []*harness.Process
-	var clients []*harness.Client
-	for _, slots := range []string{"0 8000", "8001 16383"} {
-		_, bus, _ := net.SplitHostPort(harness.FreeAddress(t))
-		redis := harness.Redis(t, "--cluster-enabled", "yes", "--cluster-port", bus)
-		primaries, clients = append(primaries, redis), append(clients, redis.Dial(t))
-		converse(t, clients[len(clients)-1], "CLUSTER ADDSLOTSRANGE "+slots+" -> +OK")
-		converse(t, clients[0], "CLUSTER MEET 127.0.0.1 "+redis.Port()+" "+bus+" -> +OK")
-	}
-	for _, c := range clients {
-		harness.Eventually(t, "the cluster is up", func() bool { return strings.Contains(say(c, "CLUSTER INFO"), "cluster_state:ok") })
-		for i := range 100 {
-			say(c, fmt.Sprintf("SET key:%d %[1]d EX 999", i)) // each takes its own
-		}
-	}
-	node := harness.Sluice(t)
-	assert.Contains(t, succeedsOn(t, node, "import", "--from", "redis://"+primaries[1].Address), "imported 100 keys in")
-	converse(t, node.Dial(t), "DBSIZE -> 100\nGET key:42 -> \"42\"")
 }

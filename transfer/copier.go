@@ -22,20 +22,21 @@ const (
 
 // A copier copies one database of one primary.
 type copier struct {
-	source link
-	db     database
-	node   *node
-	packer packer
-	tally  *tally
+	source   link
+	db       database
+	node     *node
+	packer   packer
+	counters *counterCarrier
+	tally    *tally
 }
 
-func (c copier) copyAll(ctx context.Context) error {
+func (c copier) copyAll(parent context.Context) error {
 	c.node.queue("SELECT", decimal(c.db.number))
-	if err := c.source.do(ctx, "SELECT", decimal(c.db.number)).Error(); err != nil {
+	if err := c.source.do(parent, "SELECT", decimal(c.db.number)).Error(); err != nil {
 		return err
 	}
 	// The next keys are read while these are written.
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(parent)
 	batches := make(chan []key, 1)
 	group.Go(func() error {
 		defer close(batches)
@@ -50,14 +51,24 @@ func (c copier) copyAll(ctx context.Context) error {
 		}
 		return nil
 	})
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	// A replica that lost its primary meanwhile may have dropped its keys to sync anew.
+	facts, err := c.source.info(parent)
+	if err != nil {
+		return err
+	}
+	return facts.checkSynced()
 }
 
 func (c copier) copyKeys(ctx context.Context, keys []key) error {
 	for _, k := range keys {
 		if err := c.copyKey(ctx, k); err == nil {
 			c.tally.copied++
-		} else if err := c.skipOrFail(k.name, err); err != nil {
+		} else if reason := reasonToSkip(err); reason != "" {
+			c.tally.skip(reason, 1, k.name)
+		} else {
 			return err
 		}
 		if err := c.node.flushIfFull(); err != nil {
@@ -67,24 +78,23 @@ func (c copier) copyKeys(ctx context.Context, keys []key) error {
 	return nil
 }
 
-// skipOrFail returns the errors that are about more than one key.
-func (c copier) skipOrFail(name string, err error) error {
-	reason, _ := errors.AsType[skipError](err)
-	if refusal, refused := rueidis.IsRedisErr(err); refused {
-		switch code, _, _ := strings.Cut(refusal.Error(), " "); code {
-		case "WRONGTYPE":
-			reason = errGone
-		case "MOVED", "ASK":
-			reason = errMoved
-		case "NOPERM":
-			reason = errForbidden
-		}
+// reasonToSkip returns "" for an error that is about more than one key.
+func reasonToSkip(err error) skipError {
+	refusal, refused := rueidis.IsRedisErr(err)
+	if !refused {
+		reason, _ := errors.AsType[skipError](err)
+		return reason
 	}
-	if reason == "" {
-		return err
+	switch code, message, _ := strings.Cut(refusal.Error(), " "); {
+	case code == "WRONGTYPE":
+		return errGone
+	case code == "MOVED", code == "ASK":
+		return errMoved
+	// Only the wording tells a forbidden key from a forbidden command.
+	case code == "NOPERM" && !strings.Contains(message, "permissions to run"):
+		return errForbidden
 	}
-	c.tally.skip(reason, 1, name)
-	return nil
+	return ""
 }
 
 func (c copier) copyKey(ctx context.Context, k key) error {
@@ -99,7 +109,10 @@ func (c copier) copyKey(ctx context.Context, k key) error {
 	for page, started := k.firstPage, false; ; page, started = c.source.do(ctx, k.pageRequest()...), true {
 		items, err := k.turnPage(page)
 		if err == nil {
-			err = c.vet(ctx, k, items)
+			err = vet(k, items)
+		}
+		if err == nil && k.kind == hashKind && c.db.expiresFields {
+			items, err = c.lastingFields(ctx, k, items)
 		}
 		if err == nil && !started && k.cursor == 0 {
 			if value, fits := c.packer.pack(k.kind, items); fits && c.queueWhole(k, value) {
@@ -135,10 +148,12 @@ func (c copier) copyString(ctx context.Context, k key) error {
 		return errGone
 	case !fitsAsString(k.name, len(value)):
 		return errTooLarge
-	case err == nil && !c.queueWhole(k, []byte(value)):
+	case err != nil:
+		return err
+	case !c.queueWhole(k, []byte(value)):
 		c.node.queueString(k.name, value, k.expiresAt)
 	}
-	return err
+	return c.counters.carry(k.name, value)
 }
 
 // queueWhole queues a small key as one record, and reports whether it was small.
@@ -153,28 +168,40 @@ func (c copier) queueWhole(k key, value []byte) bool {
 	return true
 }
 
-// vet refuses a page that Sluice cannot hold as it is.
-func (c copier) vet(ctx context.Context, k key, items []string) error {
+// vet refuses a page that is too large for Sluice.
+func vet(k key, items []string) error {
 	if !record.MayRepeat(len(k.name), len(items)) {
 		return errTooLarge
 	}
-	var fields []string
 	for item := range slices.Chunk(items, k.kind.width) {
 		if len(k.name)+sizeOfItem(item) > maxPayload {
 			return errTooLarge
 		}
-		if k.kind == hashKind && c.db.expiresFields {
-			fields = append(fields, item[0])
-		}
+	}
+	return nil
+}
+
+// lastingFields refuses a page of a hash if a field has a TTL. It drops the
+// fields that are gone by now, since those may have had one.
+func (c copier) lastingFields(ctx context.Context, k key, items []string) (lasting []string, err error) {
+	var fields []string
+	for item := range slices.Chunk(items, hashKind.width) {
+		fields = append(fields, item[0])
 	}
 	if len(fields) == 0 {
-		return nil
+		return nil, nil
 	}
-	ttls, err := c.source.do(ctx, append([]string{"HPTTL", k.name, "FIELDS", decimal(len(fields))}, fields...)...).AsIntSlice()
-	if slices.ContainsFunc(ttls, func(left int64) bool { return left >= 0 }) {
-		return errFieldExpiry
+	ttls, err := c.source.do(ctx, fieldTTLRequest(k.name, fields...)...).AsIntSlice()
+	for i, left := range ttls[:min(len(ttls), len(fields))] {
+		switch left {
+		case persistent:
+			lasting = append(lasting, fields[i], items[hashKind.width*i+1])
+		case missing:
+		default:
+			return nil, errFieldExpiry
+		}
 	}
-	return err
+	return lasting, err
 }
 
 func (c copier) queueItems(k key, items []string) {

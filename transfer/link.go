@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -49,16 +50,21 @@ func (f facts) isSluice() bool { return f["sluice_version"] != "" }
 
 // A database is one that has keys.
 type database struct {
-	number, keys  int
-	expiresFields bool
+	number, keys int
+	// expiresFields is set if a hash may have a field with a TTL. INFO tells that only if countsFieldTTLs is set.
+	expiresFields, countsFieldTTLs bool
 }
+
+// hashesWithFieldTTLs finds their count under Redis's name for it, or Valkey's.
+var hashesWithFieldTTLs = regexp.MustCompile(`,(?:subexpiry|keys_with_volatile_items)=(\d+)`)
 
 func (f facts) databases() (found []database) {
 	for name, value := range f {
 		var db database
 		if _, err := fmt.Sscanf(name+":"+value, "db%d:keys=%d", &db.number, &db.keys); err == nil {
-			_, hashes, known := strings.Cut(value, "subexpiry=")
-			db.expiresFields = known && !strings.HasPrefix(hashes, "0")
+			if hashes := hashesWithFieldTTLs.FindStringSubmatch(value); hashes != nil {
+				db.expiresFields, db.countsFieldTTLs = hashes[1] != "0", true
+			}
 			found = append(found, db)
 		}
 	}

@@ -60,22 +60,39 @@ func (n *node) inspect(ctx context.Context) (err error) {
 // now returns the time on the node's clock.
 func (n *node) now() time.Duration { return n.time + time.Since(n.timeRead) }
 
-// fill deals with the node's own keys, and then runs write.
+// fill runs write, which queues the new keys. Under Replace, the node is emptied
+// just before the first of them are sent, so that an early failure loses nothing.
 func (n *node) fill(ctx context.Context, existing Existing, write func() error) error {
 	if keys := n.facts.keys(); existing == Refuse && keys > 0 {
 		return fmt.Errorf("the node already has %s: use --replace to delete them first, or --merge to overwrite only those of the same name", countOfKeys(keys))
 	}
-	if existing == Replace {
-		if err := n.do(ctx, "FLUSHALL").Error(); err != nil {
-			return fmt.Errorf("empty the node: %w", err)
+	touched := false
+	err := n.sendWhile(n.link, write, func(commands []rueidis.Completed) error {
+		first := !touched
+		if touched = true; first && existing == Replace {
+			if err := n.do(ctx, "FLUSHALL").Error(); err != nil {
+				return fmt.Errorf("empty the node: %w", err)
+			}
 		}
-	}
-	err := n.sendWhile(ctx, n.link, write)
+		return n.runAll(ctx, commands)
+	})
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	if err != nil {
+	switch {
+	case err == nil:
+		return nil
+	case touched:
 		return fmt.Errorf("%w; the node may now hold only some of the keys", err)
+	}
+	return fmt.Errorf("%w; the node is unchanged", err)
+}
+
+func (n *node) runAll(ctx context.Context, commands []rueidis.Completed) error {
+	for _, result := range n.client.DoMulti(ctx, commands...) {
+		if err := result.Error(); err != nil {
+			return fmt.Errorf("write to the node: %w", err)
+		}
 	}
 	return nil
 }

@@ -1,9 +1,7 @@
 package transfer
 
 import (
-	"context"
 	"errors"
-	"fmt"
 
 	"github.com/redis/rueidis"
 
@@ -39,15 +37,8 @@ type outbox struct {
 }
 
 // sendWhile sends all that write queues, and returns when the node has answered.
-func (o *outbox) sendWhile(ctx context.Context, to link, write func() error) error {
-	o.to, o.send = to, func(commands []rueidis.Completed) error {
-		for _, result := range to.client.DoMulti(ctx, commands...) {
-			if err := result.Error(); err != nil {
-				return fmt.Errorf("write to the node: %w", err)
-			}
-		}
-		return nil
-	}
+func (o *outbox) sendWhile(to link, write func() error, send func([]rueidis.Completed) error) error {
+	o.to, o.send = to, send
 	err := write()
 	if err == nil {
 		err = o.flush()

@@ -137,8 +137,10 @@ func (s scanner) readFirstPages(ctx context.Context, keys []key) {
 	}
 }
 
+// PTTL and HPTTL give these in place of a time.
+const persistent, missing = -1, -2
+
 func expiryTime(pttl rueidis.RedisResult, now int64) (int64, error) {
-	const persistent, missing = -1, -2
 	switch left, err := pttl.AsInt64(); left {
 	case persistent:
 		return keyspace.Never, nil

@@ -19,6 +19,7 @@ type Source struct {
 	Option  rueidis.ClientOption
 	// OneDatabase limits the import to Option.SelectDB.
 	OneDatabase bool
+	Envoy       Envoy
 }
 
 // errSourceURL quotes nothing, as any part of a misshapen URL may be its password.
@@ -39,7 +40,7 @@ func ParseSource(text string) (Source, error) {
 	if _, given := parsed.User.Password(); !given {
 		option.Username, option.Password = "", option.Username
 	}
-	return Source{option.InitAddress[0], option, len(parsed.Path) > len("/") || parsed.Query().Has("db")}, nil
+	return Source{Address: option.InitAddress[0], Option: option, OneDatabase: len(parsed.Path) > len("/") || parsed.Query().Has("db")}, nil
 }
 
 // A primary is a Redis process whose keys are to be copied.
@@ -63,6 +64,9 @@ func (s Source) open(ctx context.Context, address string) (p primary, err error)
 	p = primary{link: newLink(client), address: address, owner: client}
 	if p.facts, err = p.info(ctx); err == nil && p.facts.isSluice() {
 		err = errors.New("this is Sluice, not Redis; use sluice backup and sluice restore")
+	}
+	if err == nil {
+		err = p.facts.checkSynced()
 	}
 	if err != nil {
 		p.close()

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"regexp"
 
+	"github.com/sluicedb/sluice/server/envoy/descriptor"
 	"github.com/sluicedb/sluice/transfer"
 )
 
@@ -20,12 +22,18 @@ type importCommand struct {
 	FromPasswordFile string         `group:"Source" placeholder:"FILE" help:"File with the source's password, which may come from $SLUICE_FROM_PASSWORD instead. Other users can see one that is in the URL."`
 	FromTLS          clientTLSFlags `group:"Source" embed:"" prefix:"from-" xorprefix:"from-"`
 
+	EnvoyConfig string `group:"Counters of envoyproxy/ratelimit" placeholder:"DIR" help:"Folder of that service's files, which tell the limiter of each counter (default: the files that the node uses)."`
+	EnvoyPrefix string `group:"Counters of envoyproxy/ratelimit" placeholder:"TEXT" help:"That service's CACHE_KEY_PREFIX, if it has one."`
+
 	Node connectFlags `embed:"" group:"Node"`
 }
 
 func (c *importCommand) Run(ctx context.Context) error {
 	source, err := c.source()
 	if err != nil {
+		return err
+	}
+	if source.Envoy, err = c.envoy(); err != nil {
 		return err
 	}
 	client, err := c.Node.connect()
@@ -54,6 +62,19 @@ func (c *importCommand) source() (transfer.Source, error) {
 		source.Option.TLSConfig = config
 	}
 	return source, err
+}
+
+func (c *importCommand) envoy() (transfer.Envoy, error) {
+	envoy := transfer.Envoy{KeyPrefix: c.EnvoyPrefix}
+	if c.EnvoyConfig == "" {
+		return envoy, nil
+	}
+	folder, err := descriptor.Open(c.EnvoyConfig, slog.Default())
+	if err != nil {
+		return envoy, fmt.Errorf("--envoy-config: %w", err)
+	}
+	envoy.Limits = folder.Current()
+	return envoy, nil
 }
 
 // discreetWriter keeps the parser from quoting the password of a URL that lacks its flag.

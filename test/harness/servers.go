@@ -35,7 +35,17 @@ func SluiceWith(t testing.TB, options Options) *Process {
 // persistence, and waits until it serves.
 func Redis(t testing.TB, flags ...string) *Process {
 	t.Helper()
-	program := RedisProgram(t, "redis-server")
+	return startRedis(t, RedisProgram(t, "redis-server"), flags)
+}
+
+// Valkey is Redis for valkey-server.
+func Valkey(t testing.TB, flags ...string) *Process {
+	t.Helper()
+	return startRedis(t, Program(t, "valkey-server"), flags)
+}
+
+func startRedis(t testing.TB, program string, flags []string) *Process {
+	t.Helper()
 	// Redis cannot choose a port itself, and another process may take ours first.
 	const attempts = 5
 	for range attempts {
@@ -47,7 +57,7 @@ func Redis(t testing.TB, flags ...string) *Process {
 			return p
 		}
 	}
-	t.Fatal("redis-server exited before it served")
+	t.Fatal(program, "exited before it served")
 	return nil
 }
 
