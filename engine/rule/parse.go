@@ -3,17 +3,16 @@ package rule
 import (
 	"errors"
 	"fmt"
-	"math"
+	"regexp"
 	"slices"
 	"strings"
-	"time"
 )
 
 // MaxLength bounds the text of a rule, in bytes.
 const MaxLength = 256
 
-// Parse reads a rule. Letter case, spaces around the parts, and "per" for "/"
-// make no difference. An error names the bad part and shows valid rules.
+// Parse reads a rule as people type it, such as "1,000 req/min" or "0.5 per
+// second". An error names the bad part and shows valid rules.
 func Parse(text string) (Rule, error) {
 	r, err := parse(text)
 	if err != nil {
@@ -27,7 +26,7 @@ func parse(text string) (Rule, error) {
 	if len(text) > MaxLength {
 		return r, fmt.Errorf("it is longer than %d bytes", MaxLength)
 	}
-	rate, options, hasOptions := cut(text, ',')
+	rate, options, hasOptions := cutOption(text)
 	if name, rest, named := cut(rate, ':'); named {
 		index := slices.Index(algorithmNames[:], normalize(name))
 		if index < 0 {
@@ -35,10 +34,7 @@ func parse(text string) (Rule, error) {
 		}
 		r.Algorithm, rate = Algorithm(index), rest
 	}
-	if err := r.parseRate(normalize(rate)); err != nil {
-		if startsWithDigit(options) {
-			return r, errors.New("write the limit without thousands separators")
-		}
+	if err := r.parseRate(rate); err != nil {
 		return r, err
 	}
 	if hasOptions {
@@ -50,62 +46,53 @@ func parse(text string) (Rule, error) {
 }
 
 func (r *Rule) parseRate(text string) error {
-	limit, period, found := cut(text, '/')
-	if !found {
-		limit, period, found = strings.Cut(text, "per")
-	}
+	limit, period, found := cutRate(normalize(text))
 	if !found {
 		return errors.New("it needs a limit and a period, as LIMIT/PERIOD")
 	}
-	var err error
-	if r.Limit, err = parseAmount("limit", limit); err != nil {
+	numerator, denominator, err := parseAmount("limit", limit)
+	if err != nil {
 		return err
 	}
-	r.Capacity = r.Limit
-	return r.parsePeriod(trim(period))
+	if period = trim(period); r.Algorithm == Fixed && hasLoneCapitalM(text, period) {
+		return errors.New("a capital M could mean a minute or a month; write min or month")
+	}
+	r.Limit, r.Capacity = numerator, numerator
+	if err := r.parsePeriod(period); err != nil || denominator == 1 {
+		return err
+	}
+	return r.divideLimit(denominator)
 }
 
-func (r *Rule) parsePeriod(text string) error {
-	count, name := leadingNumber(text)
-	if len(name) == len(text) {
-		count = 1
+// abbreviatedRate matches such rates as "100 rps" and "60rpm".
+var abbreviatedRate = regexp.MustCompile(`^(.*)[rq]p([smhd])$`)
+
+func cutRate(text string) (limit, period string, found bool) {
+	if limit, period, found = cut(text, '/'); found {
+		return limit, period, true
 	}
-	switch trim(name) {
-	case "ms", "millisecond", "milliseconds":
-		r.setPeriod(count, 1, noCalendar)
-	case "s", "sec", "secs", "second", "seconds":
-		r.setPeriod(count, Second, noCalendar)
-	case "m", "min", "mins", "minute", "minutes":
-		r.setPeriod(count, Minute, noCalendar)
-	case "h", "hr", "hrs", "hour", "hours":
-		r.setPeriod(count, Hour, noCalendar)
-	case "d", "day", "days":
-		r.setPeriod(count, Day, calendarDay)
-	case "w", "week", "weeks":
-		r.setPeriod(count, Week, calendarWeek)
-	case "month", "months":
-		if r.Algorithm != Fixed {
-			return errors.New("a month has no fixed length, so only the fixed algorithm takes it")
-		}
-		r.calendar, r.months, r.zone = calendarMonth, int(min(count, math.MaxInt32)), time.UTC
-	default:
-		return fmt.Errorf("the period %q is not an optional whole number and a unit (ms, s, m, h, d, w or month)", text)
+	if match := abbreviatedRate.FindStringSubmatch(text); match != nil {
+		return match[1], match[2], true
 	}
+	return strings.Cut(text, "per")
+}
+
+// divideLimit keeps a fractional rate exact by lengthening the period, so that 0.5/s is 1/2s.
+func (r *Rule) divideLimit(divisor int64) error {
+	// A window of 333/1000s would let far more pass at once than 0.333/s suggests.
+	if !r.Algorithm.IsBucket() && (r.Limit != 1 || r.months > 0) {
+		return fmt.Errorf("a %s rule counts whole calls; give it a whole limit and a longer period", r.Algorithm)
+	}
+	r.Period, r.Capacity = saturatingProduct(r.Period, divisor), max(1, r.Limit/divisor)
+	r.calendar, r.zone = noCalendar, nil
 	return nil
-}
-
-func (r *Rule) setPeriod(count, unit int64, calendar calendarUnit) {
-	r.Period = min(count, math.MaxInt64/unit) * unit
-	if r.Algorithm == Fixed && count == 1 && calendar != noCalendar {
-		r.calendar, r.zone = calendar, time.UTC
-	}
 }
 
 func (r *Rule) parseOptions(text string) error {
 	var hasBurst, hasZone bool
 	for more := true; more; {
 		var option string
-		option, text, more = cut(text, ',')
+		option, text, more = cutOption(text)
 		name, value, _ := cut(option, '=')
 		var err error
 		switch name = normalize(name); {
@@ -115,14 +102,12 @@ func (r *Rule) parseOptions(text string) error {
 			err = fmt.Errorf("burst is for bucket and leaky, not for %s", r.Algorithm)
 		case name == "burst":
 			hasBurst = true
-			r.Capacity, err = parseAmount("burst", value)
+			r.Capacity, err = parseBurst(normalize(value))
 		case name == "tz" && r.calendar == noCalendar:
 			err = errors.New("tz is for fixed windows of a day, a week or months")
 		case name == "tz":
 			hasZone = true
 			r.zone, err = loadZone(trim(value))
-		case hasBurst && startsWithDigit(option):
-			err = errors.New("write the burst without thousands separators")
 		default:
 			err = fmt.Errorf("unknown option %q (use burst=N or tz=ZONE)", trim(option))
 		}
@@ -131,13 +116,4 @@ func (r *Rule) parseOptions(text string) error {
 		}
 	}
 	return nil
-}
-
-func parseAmount(part, text string) (int64, error) {
-	text = trim(text)
-	amount, rest := leadingNumber(text)
-	if text == "" || rest != "" || amount > MaxAmount {
-		return 0, fmt.Errorf("the %s %q is not a whole number from 0 to %d", part, text, MaxAmount)
-	}
-	return amount, nil
 }

@@ -14,6 +14,16 @@ func cut(text string, separator byte) (before, after string, found bool) {
 	return text, "", false
 }
 
+// cutOption cuts text at its first comma that is not inside a number.
+func cutOption(text string) (before, after string, found bool) {
+	for i := range len(text) {
+		if text[i] == ',' && (i == 0 || !startsWithDigit(text[i-1:]) || !startsWithDigit(text[i+1:])) {
+			return text[:i], text[i+1:], true
+		}
+	}
+	return text, "", false
+}
+
 // isPlain reports whether a byte is surely no part of a space or a capital letter.
 func isPlain(char byte) bool { return char-'!' < 'A'-'!' || char-'a' <= 'z'-'a' }
 
