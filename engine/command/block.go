@@ -41,7 +41,7 @@ func (c *Context) block(name []byte, duration int64) error {
 	case lift:
 		c.limiter.Block(0)
 	default:
-		c.limiter.Block(c.Now + duration)
+		c.limiter.Block(max(c.limiter.BlockedUntil(), c.Now+duration))
 	}
 	c.storeLimiter()
 	return nil

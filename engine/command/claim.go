@@ -229,7 +229,7 @@ func (c *Context) charge(claim *claim, wait int64) {
 		return
 	}
 	if claim.cost < 0 {
-		c.limiter.Refund(-claim.cost)
+		c.refund(claim)
 	}
 	if claim.id.Text != nil {
 		c.key.StoreReceipt(claim.id, c.limiter.ChargeWithReceipt(max(0, claim.cost), wait))
@@ -237,6 +237,25 @@ func (c *Context) charge(claim *claim, wait int64) {
 		c.limiter.Charge(claim.cost)
 	}
 	c.storeLimiter()
+}
+
+// refund gives back an open claim's tokens. Under the ID of a take it gives back
+// only what is left of that take, since the newest usage may be other calls'.
+func (c *Context) refund(claim *claim) {
+	tokens, takeID := -claim.cost, keyspace.CallID{Text: claim.id.Text}
+	var take limiter.Receipt
+	var found bool
+	if takeID.Text != nil {
+		take, found = c.key.Receipt(takeID)
+	}
+	switch {
+	case !found:
+		c.limiter.Refund(tokens)
+	case c.limiter.Issued(take):
+		c.limiter.Return(take, tokens)
+		take.Returnable -= min(tokens, take.Returnable)
+		c.key.StoreReceipt(takeID, take)
+	}
 }
 
 func (c *Context) storeLimiter() {

@@ -34,7 +34,7 @@ var limitCommands = []*Spec{
 	},
 	{
 		Name: "rl.block", Syntax: "key ms", Arity: 3, Keys: oneKey, Flags: Writes, run: block,
-		Summary: "Denies every take for a time; -1 means until lifted, and 0 lifts it.",
+		Summary: "Denies every take for a time; -1 means until lifted, and only 0 lifts or shortens it.",
 	},
 	{
 		Name: "sluice.undo", Syntax: "key rule id", Arity: 4, Keys: oneKey, Flags: Writes | Admin | NoScript, run: undo,

@@ -110,16 +110,36 @@ func (u modelUsage) under(r modelRule, now int64) modelUsage {
 		return modelUsage{rule: r, asOf: now}
 	}
 	if !u.rule.countsLike(r) {
-		// Usage is rounded up to what the rule can count.
-		parts := int64(1)
-		if r.isBucket() {
-			parts = r.period
-		}
-		carried := new(big.Rat).SetFrac(roundUp(product(u.total(), exact(parts))), big.NewInt(parts))
-		u.charges = []modelCharge{{at: u.asOf, tokens: carried}}
+		u = u.carriedTo(r)
 	}
 	u.rule = r
 	return u.at(now)
+}
+
+// carriedTo returns the usage as one charge, rounded up to what the rule can count.
+func (u modelUsage) carriedTo(r modelRule) modelUsage {
+	parts := int64(1)
+	if r.isBucket() {
+		parts = r.period
+	}
+	carried := new(big.Rat).SetFrac(roundUp(product(u.total(), exact(parts))), big.NewInt(parts))
+	return modelUsage{r, u.asOf, []modelCharge{{at: u.asOf, tokens: carried}}}
+}
+
+// continuesAs reports whether r differs from the usage's rule in its limit at most.
+func (u modelUsage) continuesAs(r modelRule) bool {
+	if u.rule.algorithm == "fixed" && r.algorithm == "fixed" && len(u.charges) > 0 {
+		return u.rule.windowEnd(u.asOf) == r.windowEnd(u.asOf)
+	}
+	return u.rule.countsLike(r) && u.rule.period == r.period
+}
+
+func (u modelUsage) unweighted() *big.Rat {
+	sum := new(big.Rat)
+	for _, charge := range u.charges {
+		sum.Add(sum, charge.tokens)
+	}
+	return sum
 }
 
 func (u modelUsage) plus(tokens int64, serial int) modelUsage {
@@ -147,11 +167,13 @@ func (u modelUsage) wholeTokens() int64 { return roundUp(u.total()).Int64() }
 type modelReceipt struct {
 	serial                    int
 	expiresAt, actAt, granted int64
-	returned                  bool
+	returnable                int64
 }
 
 type modelLimiter struct {
-	usage        modelUsage // as of the last charge
+	usage modelUsage // as of the last charge
+	// earlier has the usage that other algorithms and periods left, oldest first.
+	earlier      []modelUsage
 	blockedUntil int64
 	// receipts are by ID, with RL.ADJUST's apart.
 	receipts, settlements map[string]*modelReceipt
@@ -161,7 +183,37 @@ func newModelLimiter() modelLimiter {
 	return modelLimiter{receipts: map[string]*modelReceipt{}, settlements: map[string]*modelReceipt{}}
 }
 
+// under returns the usage that a call with this rule finds at now.
+func (m *modelLimiter) under(r modelRule, now int64) modelUsage {
+	u := m.usage.under(r, now)
+	if m.usage.continuesAs(r) {
+		return u
+	}
+	for _, earlier := range slices.Backward(m.earlier) {
+		left := earlier.carriedTo(r).at(now)
+		if missing := difference(left.unweighted(), u.unweighted()); missing.Sign() > 0 {
+			at := earlier.asOf
+			if len(u.charges) > 0 {
+				at = min(at, u.charges[0].at)
+			}
+			u.charges = slices.Insert(u.charges, 0, modelCharge{at: at, tokens: missing})
+		}
+	}
+	return u
+}
+
+// store takes a usage that came from under.
+func (m *modelLimiter) store(u modelUsage) {
+	if !m.usage.continuesAs(u.rule) {
+		m.earlier = slices.DeleteFunc(m.earlier, func(earlier modelUsage) bool { return earlier.continuesAs(u.rule) })
+		m.earlier = append(m.earlier, m.usage)
+	}
+	m.usage = u
+	m.forget(u.asOf)
+}
+
 func (m *modelLimiter) forget(now int64) {
+	m.earlier = slices.DeleteFunc(m.earlier, func(earlier modelUsage) bool { return len(earlier.at(now).charges) == 0 })
 	for _, receipts := range []map[string]*modelReceipt{m.receipts, m.settlements} {
 		for id, receipt := range receipts {
 			if receipt.expiresAt <= now {
@@ -172,7 +224,7 @@ func (m *modelLimiter) forget(now int64) {
 }
 
 func (m *modelLimiter) exists(now int64) bool {
-	return len(m.usage.under(m.usage.rule, now).charges)+len(m.receipts)+len(m.settlements) > 0 || m.blockedUntil > now
+	return len(m.usage.under(m.usage.rule, now).charges)+len(m.earlier)+len(m.receipts)+len(m.settlements) > 0 || m.blockedUntil > now
 }
 
 func (m *modelLimiter) allows(u modelUsage, cost, at int64) bool {

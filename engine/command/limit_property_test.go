@@ -142,8 +142,9 @@ func (tr *trial) step(call func(id string), named bool) {
 	call(id)
 	require.Equal(tr.t, tr.model.exists(tr.now), tr.do("EXISTS k") == "1", "the key exists")
 	tr.now += gap
-	if tr.oneIn(100) {
-		tr.do("DEL k")
+	// The usage of a fifth earlier rule is merged with another's, which the model does not follow.
+	if tr.oneIn(100) || len(tr.model.earlier) == 4 {
+		tr.do("FLUSHDB")
 		tr.model, tr.history = newModelLimiter(), nil
 	}
 }
@@ -160,13 +161,13 @@ func (tr *trial) ask(command, amount, id string) decision {
 	return tr.decide("%s", tr.note(fmt.Sprintf("%s k %s %s", command, tr.rule, amount)))
 }
 
-func (tr *trial) usage() modelUsage { return tr.model.usage.under(tr.rule, tr.now) }
+func (tr *trial) usage() modelUsage { return tr.model.under(tr.rule, tr.now) }
 
 func (tr *trial) commit(u modelUsage) {
-	if !u.rule.countsLike(tr.model.usage.rule) {
+	if !tr.model.usage.continuesAs(u.rule) || !u.rule.countsLike(tr.model.usage.rule) {
 		tr.carried = tr.serial
 	}
-	tr.model.usage = u
+	tr.model.store(u)
 }
 
 func (tr *trial) charge(u modelUsage, tokens, wait int64, id string, receipts map[string]*modelReceipt) {
@@ -174,7 +175,7 @@ func (tr *trial) charge(u modelUsage, tokens, wait int64, id string, receipts ma
 	tr.serial++
 	tr.model.usage = u.plus(tokens, tr.serial).at(tr.now)
 	if id != "" {
-		receipt := &modelReceipt{serial: tr.serial, expiresAt: tr.now + rule.Minute, actAt: tr.now + wait, granted: tokens}
+		receipt := &modelReceipt{serial: tr.serial, expiresAt: tr.now + rule.Minute, actAt: tr.now + wait, granted: tokens, returnable: tokens}
 		if receipts[id] = receipt; wait < 0 {
 			receipt.actAt = modelNever
 		}
@@ -253,13 +254,25 @@ func (tr *trial) lease(id string) {
 
 func (tr *trial) adjust(id string) {
 	delta := tr.among(1, -1) * tr.among(tr.cost(tr.rule), tr.cost(tr.rule), tr.number(rule.MaxAmount))
-	u, refunded := tr.usage().minus(max(0, -delta), anyCharge)
+	refund, serial := max(0, -delta), anyCharge
+	if take := tr.model.receipts[id]; take != nil && refund > 0 && tr.model.settlements[id] == nil {
+		if !tr.knowsWeightOf(take) {
+			return
+		}
+		refund, serial = min(refund, take.returnable), take.serial
+		take.returnable -= refund
+	}
+	u, refunded := tr.usage().minus(refund, serial)
 	d := tr.ask("RL.ADJUST", fmt.Sprint(delta), id)
 	if tr.model.settlements[id] == nil && (delta > 0 || refunded || delta < 0 && id != "") {
 		tr.charge(u, max(0, delta), 0, id, tr.model.settlements)
 	}
 	tr.requireVerdict(d, tr.usage(), 1)
 	tr.requireFigures(d)
+}
+
+func (tr *trial) knowsWeightOf(receipt *modelReceipt) bool {
+	return receipt.serial > tr.carried && tr.model.usage.continuesAs(tr.rule) && tr.rule.countsLike(tr.model.usage.rule)
 }
 
 func (tr *trial) giveBack(string) {
@@ -269,15 +282,15 @@ func (tr *trial) giveBack(string) {
 		receipt = tr.model.settlements[id]
 	}
 	var want int64
-	if receipt != nil && !receipt.returned && tokens > 0 {
-		if receipt.serial <= tr.carried || !tr.rule.countsLike(tr.model.usage.rule) {
+	if receipt != nil && receipt.returnable > 0 && tokens > 0 {
+		if !tr.knowsWeightOf(receipt) {
 			return
 		}
 		if after, changed := u.minus(tokens, receipt.serial); changed {
 			want = u.wholeTokens() - after.wholeTokens()
 			tr.commit(after)
 		}
-		receipt.returned = true
+		receipt.returnable = 0
 	}
 	require.Equal(tr.t, fmt.Sprint(want), tr.do("%s", tr.note(fmt.Sprintf("RL.RETURN k %s %s %d", tr.rule, id, tokens))))
 }
@@ -285,8 +298,13 @@ func (tr *trial) giveBack(string) {
 func (tr *trial) block(string) {
 	duration := tr.among(-1, 0, 0, 0, 1, tr.pause(tr.rule), tr.rule.period)
 	require.Equal(tr.t, "+OK", tr.do("%s", tr.note(fmt.Sprint("RL.BLOCK k ", duration))))
-	if tr.model.blockedUntil = tr.now + duration; duration < 0 {
+	switch duration {
+	case -1:
 		tr.model.blockedUntil = modelNever
+	case 0:
+		tr.model.blockedUntil = 0
+	default:
+		tr.model.blockedUntil = max(tr.model.blockedUntil, tr.now+duration)
 	}
 }
 

@@ -27,7 +27,7 @@ var policyCommands = []*Spec{
 		},
 		{
 			Name: "rl.policy|block", Syntax: "subject policy ms", Arity: 5, Keys: subjectKey, Flags: Writes, run: blockPolicy,
-			Summary: "Denies a subject for a time, in this region; -1 means until lifted, and 0 lifts it.",
+			Summary: "Denies a subject for a time, in this region; -1 means until lifted, and only 0 lifts or shortens it.",
 		},
 		{
 			Name: "rl.policy|reset", Syntax: "subject policy", Arity: 4, Keys: subjectKey, Flags: Writes, run: resetPolicy,

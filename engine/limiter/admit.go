@@ -38,7 +38,10 @@ func (l *Limiter) Admit(value []byte, expiresAt int64, r *Rule, now, cost int64)
 		amount, reset = levelAmount(level), level.divideUp(r.Limit)
 	case rule.Fixed:
 		window := r.windowAt(now)
-		used = kept(current, chargedAt, window)
+		if len(value) > 0 && (expiresAt != window.End || chargedAt < window.Start) {
+			return Decision{}, nil // the count is that of another rule's window
+		}
+		used = current
 		amount, reset = countsAmount(0, used+cost), window.End-now
 	case rule.Sliding:
 		window := r.windowAt(now)

@@ -17,6 +17,11 @@ func (r *Rule) drained(level uint128, elapsed int64) uint128 {
 	return level.minus(multiply(elapsed, r.Limit))
 }
 
+func (bucket) raise(l *Limiter, tokens fraction, at int64) {
+	level := l.rule.drained(tokens.times(l.period), l.now-at)
+	l.level = l.level.plus(level.minus(l.level))
+}
+
 func (bucket) used(l *Limiter) int64 { return l.level.divideUp(l.period) }
 
 func (bucket) timeUntil(l *Limiter, usage int64) int64 {

@@ -6,9 +6,9 @@ import (
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
-// The compact forms hold a bucket or window that has no block and no receipts,
-// and that therefore expires when it is restored. They are little-endian
-// words, shown here from the top bit down:
+// The compact forms hold a bucket or window that has no block, receipts or earlier
+// usage, and that therefore expires when it is restored. They are
+// little-endian words, shown here from the top bit down:
 //
 //	bucket  1 0 | level | stamp (16 to 32 bits)
 //	fixed   1 1 | count (27) | lifetime (35)

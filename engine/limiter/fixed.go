@@ -19,6 +19,10 @@ func kept(count, chargedAt int64, window rule.Window) int64 {
 	return count
 }
 
+func (fixedWindow) raise(l *Limiter, tokens fraction, at int64) {
+	l.current = max(l.current, kept(tokens.roundUp(), at, l.rule.windowAt(l.now)))
+}
+
 func (fixedWindow) used(l *Limiter) int64 { return l.current }
 
 func (fixedWindow) timeUntil(l *Limiter, _ int64) int64 {

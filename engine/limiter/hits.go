@@ -118,6 +118,17 @@ func (l *Limiter) addHit(at, tokens int64) {
 	h.write(h.count-1, at, total)
 }
 
+// addOldestHit adds tokens at the given time, or to the oldest hit if that is no later.
+func (l *Limiter) addOldestHit(at, tokens int64) {
+	h := &l.hits
+	if h.count == 0 || h.time(0) > at {
+		l.resizeRing(h.count + 1)
+		h.head, h.count = h.count, h.count+1
+		h.write(0, at, h.base)
+	}
+	h.base -= uint64(tokens)
+}
+
 func (l *Limiter) resizeRing(capacity int) {
 	h, size := &l.hits, capacity*hitSize
 	ring := l.spareRing

@@ -1,9 +1,10 @@
 // Package limiter holds the rate-limiting algorithms, and the stored form of
 // their state. It does no I/O and takes the time as an argument.
 //
-// A limiter stores what was used as of its last charge. The rule in a call
-// governs all time since then, so a changed rule applies at once, and the
-// times in a decision hold for as long as the caller keeps to that rule.
+// A limiter stores what was used as of its last charge. The rule in a call is
+// applied to all the time since then, so a changed rule takes effect at once, and
+// the times in a decision hold for as long as the caller keeps to that rule. What
+// was used under other periods is kept as well, until it is restored under those.
 // Arithmetic is exact, and whatever must be rounded favours the limit.
 //
 // One call goes: Load, Apply, any of the other methods, and, if the limiter
@@ -57,6 +58,8 @@ type algorithm interface {
 	carryIn(l *Limiter, usage fraction)
 	// age restores what the time since the last charge has earned.
 	age(l *Limiter)
+	// raise follows age. It lifts the usage to what is left of tokens charged at an earlier time.
+	raise(l *Limiter, tokens fraction, at int64)
 	// used returns the usage in whole tokens, rounded up.
 	used(l *Limiter) int64
 	// timeUntil returns how long it takes the usage to fall to a lower one.
@@ -84,10 +87,7 @@ type state struct {
 
 // usage is what was used as of chargedAt, in the terms of the rule of that charge.
 type usage struct {
-	algorithm  rule.Algorithm // Leaky is kept as Bucket
-	period     int64
-	chargedAt  int64
-	restoredAt int64
+	origin
 
 	level             uint128 // a bucket's, in tokens × period
 	previous, current int64   // a window's counts
@@ -99,14 +99,19 @@ type usage struct {
 // call, for it keeps its buffers.
 type Limiter struct {
 	state
+	// earlier is stored with the state, in the order of the charges.
+	earlier        []earlierUsage
+	earlierChanged bool
+
 	rule    *Rule
 	now     int64
 	used    int64
 	changed bool
 
-	packed     [maxTrailerSize]byte
-	packedSize int
-	spareRing  []byte
+	packed        [maxTrailerSize]byte
+	packedSize    int
+	packedEarlier []byte
+	spareRing     []byte
 }
 
 // Apply brings the limiter up to now under r.
@@ -115,25 +120,26 @@ func (l *Limiter) Apply(r *Rule, now int64) {
 	if l.receipts.until != 0 && l.receipts.until <= now {
 		l.receipts = receipts{}
 	}
-	if l.restoredAt <= now {
-		l.usage, l.used = usage{algorithm: r.stored, period: r.Period}, 0
-		return
+	if len(l.earlier) > 0 {
+		l.forgetEarlier(func(e earlierUsage) bool { return e.restoredAt <= now })
 	}
-	if l.algorithm != r.stored || l.period != r.Period {
+	if (l.restoredAt > now || len(l.earlier) > 0) && !r.continues(&l.origin) {
 		l.changeRule()
+	} else {
+		l.age()
 	}
-	r.algorithm.age(l)
-	l.used = r.algorithm.used(l)
 }
 
-func (l *Limiter) changeRule() {
-	// A log's hits mean the same under any period.
-	if l.algorithm != rule.Log || l.rule.stored != rule.Log {
-		usage := algorithms[l.algorithm].carryOut(l)
-		l.level, l.previous, l.current = uint128{}, 0, 0
-		l.rule.algorithm.carryIn(l, usage)
+// age restores what the time since the last charge has earned.
+func (l *Limiter) age() {
+	r := l.rule
+	if l.restoredAt <= l.now {
+		l.usage, l.used = usage{origin: origin{algorithm: r.stored, period: r.Period}}, 0
+		return
 	}
-	l.algorithm, l.period = l.rule.stored, l.rule.Period
+	l.period = r.Period // which a fixed window's compact form leaves out
+	r.algorithm.age(l)
+	l.used = r.algorithm.used(l)
 }
 
 // Check reports whether cost may be taken now, and the Decision's Wait.
@@ -216,11 +222,16 @@ func (l *Limiter) Block(until int64) {
 	l.blockedUntil, l.changed = until, true
 }
 
+// BlockedUntil returns when the block ends. That is in the past if there is none.
+func (l *Limiter) BlockedUntil() int64 { return l.blockedUntil }
+
 // Changed reports whether the limiter differs from what was loaded.
 func (l *Limiter) Changed() bool { return l.changed }
 
 // ExpiresAt returns the time from which the limiter is the same as a new one.
-func (l *Limiter) ExpiresAt() int64 { return max(l.restoredAt, l.blockedUntil, l.receipts.until) }
+func (l *Limiter) ExpiresAt() int64 {
+	return max(l.restoredAt, l.earlierUntil(), l.blockedUntil, l.receipts.until)
+}
 
 // ChargeGrows reports whether a charge would add to a log that has no room.
 // The other algorithms' state has a small, bounded size.

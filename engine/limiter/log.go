@@ -14,6 +14,12 @@ func (slidingLog) age(l *Limiter) {
 	l.hits.drop(l.hits.search(func(i int) bool { return l.hits.time(i)+l.period > l.now }))
 }
 
+func (slidingLog) raise(l *Limiter, tokens fraction, at int64) {
+	if missing := tokens.roundUp() - l.hits.total(); missing > 0 && at+l.period > l.now {
+		l.addOldestHit(at, missing)
+	}
+}
+
 func (slidingLog) used(l *Limiter) int64 { return l.hits.total() }
 
 func (slidingLog) timeUntil(l *Limiter, usage int64) int64 {

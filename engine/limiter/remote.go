@@ -41,9 +41,16 @@ type Description struct {
 
 // Describe needs no Apply.
 func (l *Limiter) Describe(now int64) Description {
-	d := Description{Algorithm: l.algorithm, ChargedAt: l.chargedAt, RestoredAt: max(now, l.restoredAt), BlockedUntil: max(now, l.blockedUntil)}
+	d := Description{Algorithm: l.algorithm, ChargedAt: l.chargedAt,
+		RestoredAt: max(now, l.restoredAt, l.earlierUntil()), BlockedUntil: max(now, l.blockedUntil)}
 	if l.restoredAt > now {
 		d.Used = algorithms[l.algorithm].carryOut(l).roundUp()
+		return d
+	}
+	for _, e := range l.earlier {
+		if e.restoredAt > now {
+			d.Algorithm, d.Used, d.ChargedAt = e.algorithm, e.tokens.roundUp(), e.chargedAt
+		}
 	}
 	return d
 }

@@ -29,6 +29,11 @@ func (r *Rule) rolled(previous, current, chargedAt int64, window rule.Window) (i
 	return previous, current
 }
 
+func (slidingWindow) raise(l *Limiter, tokens fraction, at int64) {
+	previous, current := l.rule.rolled(0, tokens.roundUp(), at, l.rule.windowAt(l.now))
+	l.previous, l.current = max(l.previous, previous-l.current), max(l.current, current)
+}
+
 func (slidingWindow) used(l *Limiter) int64 {
 	return l.current + l.rule.faded(l.previous, l.rule.windowAt(l.now).End-l.now)
 }

@@ -11,7 +11,7 @@ import (
 // compact forms in compact.go, which set the top bit of the value's last byte.
 // Any limiter fits the general form:
 //
-//	ring of hits | trailer of uvarints | size of the trailer (1 byte, below 128)
+//	ring of hits | earlier usages | trailer of uvarints | size of the trailer (1 byte, below 128)
 //
 // The trailer's fields are listed in packTrailer; zeros at its end are left
 // out. The ring comes first so that a call can change it in place, whatever the
@@ -23,6 +23,7 @@ const maxTrailerSize = 127
 // is the rule that probably stored it, or nil; a right guess saves work.
 func (l *Limiter) Load(value []byte, expiresAt int64, expected *Rule) {
 	l.state, l.rule, l.changed = state{}, nil, false
+	l.earlier, l.earlierChanged = l.earlier[:0], false
 	switch {
 	case len(value) == 0:
 	case isCompact(value):
@@ -34,9 +35,10 @@ func (l *Limiter) Load(value []byte, expiresAt int64, expected *Rule) {
 
 // Pack works out the stored form, and returns its size.
 func (l *Limiter) Pack() int {
+	l.packEarlier()
 	if l.algorithm != rule.Log && l.receipts.until == 0 {
 		l.hits.ring = nil
-		if l.rule != nil && l.blockedUntil <= l.now && l.packUsage() {
+		if l.rule != nil && l.blockedUntil <= l.now && len(l.earlier) == 0 && l.packUsage() {
 			return l.packedSize
 		}
 		l.hits, l.unnamed = hits{}, 0
@@ -45,7 +47,7 @@ func (l *Limiter) Pack() int {
 		l.resizeRing(2 * l.hits.count)
 	}
 	l.packTrailer()
-	return len(l.hits.ring) + l.packedSize
+	return len(l.hits.ring) + len(l.packedEarlier) + l.packedSize
 }
 
 // CopyTo writes what Pack worked out. value must start with the bytes that
@@ -54,14 +56,15 @@ func (l *Limiter) CopyTo(value []byte) {
 	if l.hits.detached {
 		copy(value, l.hits.ring)
 	}
-	copy(value[len(l.hits.ring):], l.packed[:l.packedSize])
+	rest := value[len(l.hits.ring):]
+	copy(rest[copy(rest, l.packedEarlier):], l.packed[:l.packedSize])
 }
 
 // Written returns the part of the packed value that may differ from the loaded
 // one, apart from the trailer. If no part is written, from is past to.
 func (l *Limiter) Written() (from, to int) {
 	switch h := &l.hits; {
-	case h.detached || len(h.ring) == 0:
+	case h.detached || len(h.ring) == 0 || l.earlierChanged:
 		return 0, math.MaxInt
 	case h.writtenTo == 0:
 		return len(h.ring), 0
@@ -80,7 +83,7 @@ func (l *Limiter) packTrailer() {
 	}
 	rest := [...]uint64{
 		uint64(l.hits.head), uint64(l.hits.count), l.hits.base,
-		uint64(l.blockedUntil), l.receipts.epoch, uint64(l.receipts.until), uint64(l.unnamed),
+		uint64(l.blockedUntil), l.receipts.epoch, uint64(l.receipts.until), uint64(l.unnamed), uint64(len(l.packedEarlier)),
 	}
 	used := len(rest)
 	for used > 0 && rest[used-1] == 0 {
@@ -108,6 +111,10 @@ func (l *Limiter) loadGeneral(value []byte) {
 	l.blockedUntil = trailer.nextInt()
 	l.receipts = receipts{trailer.next(), trailer.nextInt()}
 	l.unnamed = trailer.nextInt()
+	if size := min(trailer.next(), uint64(start)); size > 0 {
+		l.hits.ring = value[:start-int(size)]
+		l.loadEarlier(value[len(l.hits.ring):start])
+	}
 }
 
 func appendUvarints(to []byte, values ...uint64) []byte {

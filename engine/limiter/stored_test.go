@@ -81,7 +81,7 @@ func TestWhatIsStoredIsValidAndItsChangesAreReported(t *testing.T) {
 			require.True(t, Valid(value, expiresAt, now), "seed %d", seed)
 
 			from, to := l.Written()
-			for i := range len(l.hits.ring) {
+			for i := range len(value) - l.packedSize {
 				if (i < from || i >= to) && before[i] != value[i] {
 					require.Failf(t, "a change is not reported", "seed %d, byte %d", seed, i)
 				}

@@ -9,7 +9,17 @@ func Valid(value []byte, expiresAt, now int64) bool {
 	}
 	var l Limiter
 	l.Load(value, expiresAt, nil)
-	return l.hasValidTimes(now) && l.hasValidUsage(now) && l.hasValidHits()
+	return l.hasValidTimes(now) && l.hasValidUsage(now) && l.hasValidHits() && l.hasValidEarlier()
+}
+
+func (l *Limiter) hasValidEarlier() bool {
+	for _, e := range l.earlier {
+		if e.algorithm > rule.Log || e.chargedAt < 0 || e.chargedAt > min(l.chargedAt, e.restoredAt) ||
+			e.tokens.denominator < 1 || e.tokens.denominator > rule.MaxPeriod || e.tokens.roundUp() > 2*MaxUsage {
+			return false
+		}
+	}
+	return len(l.earlier) <= maxEarlier
 }
 
 func (l *Limiter) hasValidTimes(now int64) bool {
