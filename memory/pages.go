@@ -22,10 +22,10 @@ const (
 var pool struct {
 	sync.Mutex
 	resident []*Page // freed, and still backed by memory
-	released []*Page // freed, and handed back to the system
-	unused   []byte  // the rest of the newest region
-	backed   int     // pages that are in use or resident
-	total    int64   // as given to Confine, or 0
+	regions  []*region
+	unused   []byte // the rest of the newest region
+	backed   int    // pages that are in use or resident
+	total    int64  // as given to Confine, or 0
 }
 
 // NewPage returns a page with arbitrary contents.
@@ -36,11 +36,15 @@ func NewPage() *Page {
 		return pop(&pool.resident)
 	}
 	countPages(1)
-	if len(pool.released) > 0 {
-		return pop(&pool.released)
+	// Filling one region at a time lets each have huge pages again as soon as it can.
+	for _, region := range pool.regions {
+		if len(region.released) > 0 {
+			return region.fillHole()
+		}
 	}
 	if len(pool.unused) == 0 {
-		pool.unused = mapRegion(regionSize)
+		added := mapRegion(regionSize)
+		pool.regions, pool.unused = append(pool.regions, added), added.memory
 	}
 	page := (*Page)(pool.unused)
 	pool.unused = pool.unused[PageSize:]
@@ -63,13 +67,15 @@ func Trim(limit int) {
 			return
 		}
 		page := pop(&pool.resident)
+		region := regionOf(pool.regions, page)
+		region.addHole()
 		pool.Unlock()
 
 		// A shard that needs a page must not wait for this system call.
-		release(page[:])
+		advise(page[:], releaseAdvice)
 
 		pool.Lock()
-		pool.released = append(pool.released, page)
+		region.released = append(region.released, page)
 		countPages(-1)
 		pool.Unlock()
 	}

@@ -2,21 +2,52 @@ package memory
 
 import (
 	"fmt"
+	"slices"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-func mapRegion(size int) []byte {
-	region, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+// A region is one mapping of pages. It may have huge pages only while none of its own are handed back.
+type region struct {
+	memory []byte
+	// released are its pages that were freed, and handed back to the system.
+	released []*Page
+	// holes also counts those that are on their way there.
+	holes int
+}
+
+func mapRegion(size int) *region {
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		panic(fmt.Errorf("memory: map %d bytes: %w", size, err))
 	}
-	// This is only advice: a kernel may refuse it and all is well.
-	_ = unix.Madvise(region, regionAdvice)
-	return region
+	advise(memory, regionAdvice)
+	return &region{memory: memory}
 }
 
-func release(page []byte) {
-	// If this fails, the page stays resident and is still reused.
-	_ = unix.Madvise(page, releaseAdvice)
+func regionOf(regions []*region, page *Page) *region {
+	return regions[slices.IndexFunc(regions, func(r *region) bool {
+		return uintptr(unsafe.Pointer(page))-uintptr(unsafe.Pointer(&r.memory[0])) < uintptr(len(r.memory))
+	})]
+}
+
+// addHole precedes handing a page back.
+func (r *region) addHole() {
+	if r.holes++; r.holes == 1 {
+		advise(r.memory, sparseAdvice)
+	}
+}
+
+// fillHole returns one of the released pages.
+func (r *region) fillHole() *Page {
+	if r.holes--; r.holes == 0 {
+		advise(r.memory, regionAdvice)
+	}
+	return pop(&r.released)
+}
+
+func advise(memory []byte, advice int) {
+	// A kernel may refuse advice. The memory then stays as it is, and is still usable.
+	_ = unix.Madvise(memory, advice)
 }
