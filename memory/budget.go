@@ -13,8 +13,9 @@ import "sync/atomic"
 // It refuses nothing by itself. Those who are about to need more memory ask
 // Exhausted first, so that work which must not fail can always go on.
 type Budget struct {
-	limit int64
-	used  atomic.Int64
+	limit     int64
+	used      atomic.Int64
+	shortages atomic.Int64
 }
 
 // NewBudget returns an unused budget of limit bytes.
@@ -31,6 +32,12 @@ func (b *Budget) Exhausted() bool { return b.used.Load() >= b.limit }
 
 // Charge counts bytes as used, or as freed when negative.
 func (b *Budget) Charge(bytes int) { b.used.Add(int64(bytes)) }
+
+// NoteShortage counts work that had to make do without the memory that it wanted.
+func (b *Budget) NoteShortage() { b.shortages.Add(1) }
+
+// Shortages returns how many have been noted.
+func (b *Budget) Shortages() int64 { return b.shortages.Load() }
 
 // HeapCost returns what bytes on the Go heap cost the process: the collector
 // lets the heap grow to twice what is live.

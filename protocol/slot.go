@@ -34,8 +34,22 @@ func Tag(key []byte) []byte {
 	if tag := HashTag(key); IsTag(tag) {
 		return tag
 	}
-	return slotTags()[Slot(key)]
+	return TagOfSlot(Slot(key))
 }
+
+// MaxShortTag bounds the size of what ShortTag returns.
+const MaxShortTag = 128
+
+// ShortTag is Tag, but gives a number in place of a long tag too.
+func ShortTag(key []byte) []byte {
+	if tag := Tag(key); len(tag) <= MaxShortTag {
+		return tag
+	}
+	return TagOfSlot(Slot(key))
+}
+
+// TagOfSlot returns a number that hashes to the slot.
+func TagOfSlot(slot int) []byte { return slotTags()[slot] }
 
 // slotTags has the least positive number whose digits hash to each slot.
 var slotTags = sync.OnceValue(func() *[Slots][]byte {

@@ -90,6 +90,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		MaxClients:      c.mostClients(loops, log),
 		MaxClientMemory: int64(c.MaxClientMemory),
 	}
+	go logFullMemory(ctx, config.KeyMemory, log)
 	if c.Policies != "" {
 		if config.Policies, err = policyfile.Open(c.Policies); err != nil {
 			return err

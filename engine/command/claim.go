@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 
@@ -18,6 +17,10 @@ type claim struct {
 	cost int64
 	id   keyspace.CallID
 
+	makeshift
+	// sharedKey names the shared limiter, if the placement needs one.
+	sharedKey []byte
+
 	// repeated is set if the key remembers a call with this ID.
 	repeated bool
 	receipt  limiter.Receipt
@@ -26,12 +29,21 @@ type claim struct {
 	decision limiter.Decision
 }
 
+// A makeshift is how a claim goes on when memory is full. See shared.go.
+type makeshift struct {
+	// shares is set under a policy, and under a rule with on_full=share.
+	shares, underPolicy bool
+	placement           placement
+	// inPlace keeps a log from growing.
+	inPlace bool
+}
+
 // newClaim returns a claim for one token. It reuses the context's, which is
 // quicker than building one.
 func (c *Context) newClaim(key, rule []byte) *claim {
 	claim := &c.claim
 	claim.key, claim.rule, claim.cost = key, rule, 1
-	claim.id, claim.repeated = keyspace.CallID{}, false
+	claim.id, claim.repeated, claim.makeshift = keyspace.CallID{}, false, makeshift{}
 	return claim
 }
 
@@ -84,7 +96,7 @@ func (c *Context) openClaim(claim *claim) error {
 		err = c.openLimiterKey(claim.key)
 	}
 	if err == nil {
-		c.loadLimiter(claim, r)
+		err = c.loadLimiter(claim, r)
 	}
 	return err
 }
@@ -107,12 +119,16 @@ func (c *Context) openLimiterKey(name []byte) error {
 	return err
 }
 
-func (c *Context) loadLimiter(claim *claim, r *limiter.Rule) {
+func (c *Context) loadLimiter(claim *claim, r *limiter.Rule) error {
+	if claim.shares = claim.shares || r.SharesWhenFull; claim.shares && !c.key.Exists() && c.place(claim) != ownLimiter {
+		return c.loadShared(claim, r)
+	}
 	c.limiter.Load(c.key.Value(), c.key.ExpiresAt(), r)
 	c.limiter.Apply(r, c.Now)
 	if claim.id.Text != nil {
 		c.findReceipt(claim)
 	}
+	return nil
 }
 
 func (c *Context) findReceipt(claim *claim) {
@@ -126,20 +142,30 @@ func (c *Context) openAndTake(claim *claim, r *limiter.Rule) (limiter.Decision, 
 	if err := c.openLimiterKey(claim.key); err != nil {
 		return limiter.Decision{}, err
 	}
-	if key := &c.key; claim.id.Text == nil && (key.Exists() || !key.DB().Full()) {
+	if key := &c.key; claim.id.Text == nil && (key.Exists() || c.startsAfresh(claim, r)) {
 		if decision, value := c.limiter.Admit(key.Value(), key.ExpiresAt(), r, c.Now, claim.cost); value != nil {
 			key.Put(keyspace.Limiter, c.Now+decision.Reset, value)
 			key.NoteDecision(true)
 			return decision, nil
 		}
 	}
-	c.loadLimiter(claim, r)
+	if err := c.loadLimiter(claim, r); err != nil {
+		return limiter.Decision{}, err
+	}
 	return c.take(claim)
+}
+
+// startsAfresh reports whether a claim's open key, which does not exist, gets an unused limiter.
+func (c *Context) startsAfresh(claim *claim, r *limiter.Rule) bool {
+	if claim.shares || r.SharesWhenFull {
+		return c.place(claim) == ownLimiter
+	}
+	return !c.key.DB().Full()
 }
 
 // take charges an open claim if it is allowed.
 func (c *Context) take(claim *claim) (limiter.Decision, error) {
-	allowed, wait := c.check(claim)
+	allowed, wait := c.check(claim, claim.cost)
 	if allowed {
 		if err := c.checkRoomFor(claim); err != nil {
 			return limiter.Decision{}, err
@@ -189,7 +215,7 @@ func (c *Context) checkAll(claims []claim) (allowed bool, noRoom, err error) {
 		if err := c.openClaim(claim); err != nil {
 			return false, nil, err
 		}
-		claim.capacity, claim.decision = c.limiter.Capacity(), c.limiter.Decide(c.check(claim))
+		claim.capacity, claim.decision = c.limiter.Capacity(), c.limiter.Decide(c.check(claim, claim.cost+costBefore(claims[:i+1])))
 		if allowed = allowed && claim.decision.Allowed; noRoom == nil {
 			noRoom = c.checkRoomFor(claim)
 		}
@@ -197,31 +223,14 @@ func (c *Context) checkAll(claims []claim) (allowed bool, noRoom, err error) {
 	return allowed, noRoom, nil
 }
 
-func (c *Context) check(claim *claim) (allowed bool, wait int64) {
+func (c *Context) check(claim *claim, cost int64) (allowed bool, wait int64) {
 	if claim.repeated {
 		return true, claim.receipt.Wait(c.Now)
 	}
-	return c.checkCost(claim.cost)
+	return c.checkCost(cost)
 }
 
 func (claim *claim) changesNothing() bool { return claim.repeated || claim.cost == 0 }
-
-// RouterIDPrefix starts the IDs that a cluster makes up for a call that spans
-// shards. The caller asked for no memory, so theirs may go a little past the cap.
-const RouterIDPrefix = "\x00router:"
-
-// checkRoomFor lets a bucket or window that exists go on when memory is full.
-func (c *Context) checkRoomFor(claim *claim) error {
-	remembers := claim.id.Text != nil
-	if remembers && bytes.HasPrefix(claim.id.Text, []byte(RouterIDPrefix)) {
-		remembers = !c.key.Exists() || !c.key.DB().HasHeadroom()
-	}
-	grows := remembers || claim.cost > 0 && (!c.key.Exists() || c.limiter.ChargeGrows())
-	if !grows || claim.changesNothing() {
-		return nil
-	}
-	return checkRoom(&c.key)
-}
 
 // charge applies an open claim, whose caller is told to wait that long.
 func (c *Context) charge(claim *claim, wait int64) {
@@ -230,6 +239,8 @@ func (c *Context) charge(claim *claim, wait int64) {
 	}
 	if claim.cost < 0 {
 		c.refund(claim)
+	} else if claim.inPlace {
+		c.limiter.AvoidGrowth()
 	}
 	if claim.id.Text != nil {
 		c.key.StoreReceipt(claim.id, c.limiter.ChargeWithReceipt(max(0, claim.cost), wait))

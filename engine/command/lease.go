@@ -39,7 +39,7 @@ func lease(c *Context) error {
 		c.key.NoteDecision(decision.Allowed)
 	} else if decision, err = c.take(claim); err != nil {
 		return err
-	} else if term > 0 && !claim.repeated {
+	} else if term > 0 && !claim.repeated && claim.id.Text != nil { // which full memory may have dropped
 		c.addOpenLease(claim, term)
 	}
 	c.Decisions.count(decision.Allowed)

@@ -42,8 +42,15 @@ var policyCommands = []*Spec{
 	}},
 }
 
+// newPolicyOptions returns the options of a call that decides. Full memory does not stop a policy.
+func (c *Context) newPolicyOptions() *claim {
+	options := c.newClaim(nil, nil)
+	options.shares, options.underPolicy = true, true
+	return options
+}
+
 func check(c *Context) error {
-	options, pairs := c.newClaim(nil, nil), c.args[3:]
+	options, pairs := c.newPolicyOptions(), c.args[3:]
 	each := len(pairs)%2 == 1 && is(pairs[len(pairs)-1], "each")
 	if each {
 		pairs = pairs[:len(pairs)-1]
@@ -63,7 +70,7 @@ func check(c *Context) error {
 	switch {
 	case allowed:
 		counts.Allowed.Add(1)
-		if s.policy.Global {
+		if s.policy.Global && c.hasOwnLimiter(s) {
 			c.tallyCharges(s)
 		}
 	case s.policy.Shadow:
@@ -111,7 +118,7 @@ func (c *Context) replyBinding(s *subject) {
 }
 
 func peekPolicy(c *Context) error {
-	options := c.newClaim(nil, nil)
+	options := c.newPolicyOptions()
 	if err := options.parseOptions(c.args[4:], costOption); err != nil {
 		return err
 	}
@@ -128,7 +135,7 @@ func peekPolicy(c *Context) error {
 
 func adjustPolicy(c *Context) error {
 	onlyLimit, hasLimit := c.cutOption("limit", 5)
-	options := c.newClaim(nil, nil)
+	options := c.newPolicyOptions()
 	options.id.Settlement = true
 	var err error
 	if options.cost, err = parseBounded("delta", c.args[4], -rule.MaxAmount, rule.MaxAmount); err != nil {
@@ -158,7 +165,7 @@ func adjustPolicy(c *Context) error {
 		c.adjustAndTally(s, i)
 		claim.capacity, claim.decision = c.limiter.Capacity(), c.limiter.Peek(1)
 	}
-	if s.policy.Global {
+	if s.policy.Global && c.hasOwnLimiter(s) {
 		c.storeTally(c.open(c.tallyKey), true)
 	}
 	c.replyBinding(s)

@@ -35,7 +35,11 @@ type policyNode struct {
 }
 
 func newPolicyNode(t testing.TB, shards int) policyNode {
-	n := policyNode{newNode(t, shards, ampleMemory), &regionHost{shares: 1, marked: make(map[string]bool)}}
+	return withPolicies(newNode(t, shards, ampleMemory))
+}
+
+func withPolicies(plain *node) policyNode {
+	n := policyNode{plain, &regionHost{shares: 1, marked: make(map[string]bool)}}
 	n.batch = n.shards.NewBatch(n.host, math.MaxInt32)
 	return n
 }

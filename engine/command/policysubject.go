@@ -14,7 +14,9 @@ const maxSubjectSize = maxLimiterKeySize / 2
 // A subject is someone under a policy. Its claims are in Context.claims: one for
 // each of its limits, and while its region is cut off, one more for each share.
 type subject struct {
-	name   []byte
+	name []byte
+	// short stands for a long name in keys. It is empty if the name serves.
+	short  []byte
 	policy *policy.Policy
 	limits []policy.Limit
 
@@ -50,7 +52,10 @@ func (c *Context) openSubject(first int, options *claim, writes bool) (*subject,
 	if s.policy.Global && c.Session.DB != 0 {
 		return s, fmt.Errorf("ERR the policy '%s' is global, and regions share only database 0", s.policy.Name)
 	}
-	s.limits = s.policy.LimitsFor(s.name)
+	s.limits, s.short = s.policy.LimitsFor(s.name), s.short[:0]
+	if len(s.name) > policy.MaxPlainSubject && len(s.limits) > 0 {
+		s.shorten()
+	}
 	c.claims, c.names, c.sameSlot = c.claims[:0], c.names[:0], true
 	for i := range s.limits {
 		key := c.subjectKey(s, s.limits[i].ID)
@@ -65,9 +70,21 @@ func (c *Context) openSubject(first int, options *claim, writes bool) (*subject,
 	return s, nil
 }
 
+func (s *subject) shorten() {
+	s.short = policy.AppendShortSubject(s.short, s.name)
+	// Other regions learn a subject from its keys, and must find the same override by it.
+	if limits := s.policy.LimitsFor(s.short); s.policy.Global && (len(limits) == 0 || &limits[0] != &s.limits[0]) {
+		s.short = s.short[:0]
+	}
+}
+
+// subjectKey may open a key. A long subject's state stays under its full name if it was stored so.
 func (c *Context) subjectKey(s *subject, part string) []byte {
 	start := len(c.names)
 	c.names = s.policy.AppendKey(c.names, part, s.name)
+	if len(s.short) > 0 && !c.open(c.names[start:]).Exists() {
+		c.names = s.policy.AppendKey(c.names[:start], part, s.short)
+	}
 	return c.names[start:]
 }
 
@@ -76,6 +93,7 @@ func (c *Context) addClaim(key, rule []byte, options *claim) {
 	c.claims = slices.Grow(c.claims, 1)[:len(c.claims)+1]
 	added := &c.claims[len(c.claims)-1]
 	added.key, added.rule, added.cost, added.id, added.repeated = key, rule, options.cost, options.id, false
+	added.makeshift = options.makeshift
 }
 
 // followEdits returns the key that has a limit's usage. If that is still under
@@ -102,7 +120,7 @@ func (c *Context) followEdits(s *subject, id string, key []byte, writes bool) []
 // so that they can be prefetched with those of other calls.
 func (c *Context) AppendProbes(probes []keyspace.Probe, args [][]byte) []keyspace.Probe {
 	subject, p := args[1], c.findPolicy(args[2])
-	if p == nil || len(subject) > maxSubjectSize {
+	if p == nil || len(subject) > policy.MaxPlainSubject {
 		return probes
 	}
 	add := func(part string) {

@@ -62,6 +62,17 @@ func (c *Context) storeTally(key *keyspace.Key, send bool) {
 	c.tally.CopyTo(key.Store(keyspace.String, c.tally.ExpiresAt(), c.tally.Size()))
 }
 
+// hasOwnLimiter reports whether a subject's usage is tallied. One that has only
+// shared limiters has no room for a tally either, and is limited by region.
+func (c *Context) hasOwnLimiter(s *subject) bool {
+	for i := range s.limits {
+		if c.claims[i].placement != sharedLimiter {
+			return true
+		}
+	}
+	return false
+}
+
 // tallyCharges follows a check that was allowed. A limiter that found room brings its tally along.
 func (c *Context) tallyCharges(s *subject) {
 	next := 0

@@ -30,7 +30,7 @@ func throttle(c *Context) error {
 	if claim.cost >= 0 {
 		decision, err = c.openAndTake(claim, r)
 	} else if err = c.openLimiterKey(claim.key); err == nil {
-		c.loadLimiter(claim, r)
+		_ = c.loadLimiter(claim, r) // only a rule that shares can fail
 		c.charge(claim, 0)
 		decision = c.limiter.Decide(true, 0)
 	}

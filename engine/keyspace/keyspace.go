@@ -32,7 +32,7 @@ func New(budget *memory.Budget) *Keyspace {
 	for i := range k.dbs {
 		db := &k.dbs[i]
 		*db = DB{keyspace: k, number: uint8(i), budget: budget, keys: table.New(budget), receipts: table.New(budget)}
-		db.keys.OnDrop = db.dropObject
+		db.keys.OnDrop, db.receipts.OnDrop = db.dropObject, db.dropReceipt
 	}
 	return k
 }
@@ -65,16 +65,13 @@ type DB struct {
 	objects  objects
 	watched  map[string]*watched
 
+	// receiptCounts counts the receipts by a hash of their limiter, once there are any.
+	receiptCounts *receiptCounts
+	// sharedAt is when a key last had to share a limiter.
+	sharedAt int64
+
 	sweptSize   int    // for KeepUp
 	receiptName []byte // scratch
-}
-
-// Full reports whether a command that needs more memory must be refused.
-func (db *DB) Full() bool { return db.budget.Exhausted() || db.keys.Full() || db.receipts.Full() }
-
-// HasHeadroom reports whether memory is less than an eighth past its limit.
-func (db *DB) HasHeadroom() bool {
-	return db.budget.Used() < db.budget.Limit()+db.budget.Limit()/8 && !db.receipts.Full()
 }
 
 // Len returns the number of keys, with any that have expired and wait for Sweep.
@@ -89,6 +86,7 @@ func (db *DB) Clear() {
 	db.breakAllWatches()
 	db.keys.Clear()
 	db.receipts.Clear()
+	db.receiptCounts = nil
 	db.budget.Charge(-db.objects.cost)
 	db.objects = objects{}
 }

@@ -15,14 +15,14 @@ func ProbeFor(name []byte) Probe { return table.ProbeFor(name) }
 //
 // No file and no other node depends on the choice, so it comes from the hash that
 // the lookup needs anyway. A slot would cost a quarter of a decision. Keys with
-// one protocol.Tag stay together, as they do in a slot.
+// one protocol.ShortTag stay together, as they do in a slot.
 func Locate(name []byte, keyspaces int) (number int, probe Probe) {
 	probe = ProbeFor(name)
 	if keyspaces == 1 {
 		return 0, probe
 	}
-	if !protocol.IsTag(name) {
-		return ProbeFor(protocol.Tag(name)).Choose(keyspaces), probe
+	if len(name) > protocol.MaxShortTag || !protocol.IsTag(name) {
+		return ProbeFor(protocol.ShortTag(name)).Choose(keyspaces), probe
 	}
 	return probe.Choose(keyspaces), probe
 }

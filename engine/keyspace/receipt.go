@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 
 	"github.com/sluicedb/sluice/engine/limiter"
@@ -19,6 +20,32 @@ type CallID struct {
 // command can see it as a key. A receipt's name there is the size of its key,
 // the key, and the call: a byte that is 1 for a settlement, and the ID's text.
 const receiptKind table.Kind = 1
+
+// A longer ID is kept as its digest.
+const maxPlainID = 64
+
+// receiptCounts is indexed by a limiter's epoch, which is random.
+type receiptCounts [4096]int32
+
+func (counts *receiptCounts) of(epoch uint64) *int32 { return &counts[epoch%uint64(len(counts))] }
+
+func (db *DB) dropReceipt(_ table.Kind, value []byte) {
+	*db.receiptCounts.of(limiter.LoadReceipt(value).Epoch)--
+}
+
+// HasManyReceipts reports whether the receipts of the key's limiter, which have
+// this epoch, take a quarter as much memory as is free. However many keys stop
+// there, they leave room for the others.
+func (k *Key) HasManyReceipts(epoch uint64) bool {
+	// A receipt also takes its ID, its place in the table, and a hit in its limiter's ledger.
+	const sizeBesideKey, freePerByte = 128, 4
+	db := k.db
+	if db.receiptCounts == nil || epoch == 0 {
+		return false
+	}
+	taken := int64(*db.receiptCounts.of(epoch)) * int64(len(k.entry.Key)+sizeBesideKey)
+	return taken*freePerByte > db.budget.Limit()-db.budget.Used()
+}
 
 func splitReceiptName(name []byte) (key, call []byte) {
 	size, start := binary.Uvarint(name)
@@ -41,6 +68,13 @@ func (k *Key) Receipt(id CallID) (receipt limiter.Receipt, found bool) {
 func (k *Key) StoreReceipt(id CallID, receipt limiter.Receipt) {
 	var entry table.Entry
 	k.findReceipt(&entry, id)
+	if k.db.receiptCounts == nil {
+		k.db.receiptCounts = new(receiptCounts)
+	}
+	if entry.Exists() {
+		k.db.dropReceipt(receiptKind, entry.Value)
+	}
+	*k.db.receiptCounts.of(receipt.Epoch)++
 	k.db.receipts.Store(&entry, receiptKind, receipt.ExpiresAt(), limiter.ReceiptSize)
 	receipt.CopyTo(entry.Value)
 	if recorder := k.db.keyspace.recorder; recorder != nil {
@@ -55,7 +89,13 @@ func (k *Key) findReceipt(entry *table.Entry, id CallID) {
 		settlement = 1
 	}
 	name := binary.AppendUvarint(k.db.receiptName[:0], uint64(len(k.entry.Key)))
-	name = append(append(append(name, k.entry.Key...), settlement), id.Text...)
+	name = append(append(name, k.entry.Key...), settlement)
+	if len(id.Text) <= maxPlainID {
+		name = append(name, id.Text...)
+	} else {
+		digest := sha256.Sum256(id.Text)
+		name = append(name, digest[:]...)
+	}
 	k.db.receiptName = name
 	k.db.receipts.Find(entry, name, ProbeFor(name), k.now)
 }

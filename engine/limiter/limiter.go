@@ -239,6 +239,14 @@ func (l *Limiter) ChargeGrows() bool {
 	return l.algorithm == rule.Log && (l.hits.detached || !l.hits.hasRoom(l.now))
 }
 
+// AvoidGrowth makes room for a charge in a log that has none, by moving its newest
+// hit to now. That hit then counts for longer than it should.
+func (l *Limiter) AvoidGrowth() {
+	if h := &l.hits; l.algorithm == rule.Log && h.count > 0 && !h.hasRoom(l.now) {
+		h.write(h.count-1, l.now, h.through(h.count-1))
+	}
+}
+
 func (l *Limiter) markCharged() {
 	l.chargedAt, l.restoredAt, l.changed = l.now, After(l.now, l.timeUntilRestored()), true
 }

@@ -53,6 +53,9 @@ type receipts struct {
 // HasReceipts reports whether any receipt of the limiter has yet to expire.
 func (l *Limiter) HasReceipts() bool { return l.receipts.until != 0 }
 
+// Epoch returns the Epoch of the limiter's receipts, or 0 if it has none.
+func (l *Limiter) Epoch() uint64 { return l.receipts.epoch }
+
 // Issued reports whether r came from this life of the limiter.
 func (l *Limiter) Issued(r Receipt) bool { return l.HasReceipts() && l.receipts.epoch == r.Epoch }
 

@@ -33,6 +33,13 @@ func (l *Limiter) Load(value []byte, expiresAt int64, expected *Rule) {
 	}
 }
 
+// Detach has the limiter stop using the value that it loaded, so that it can be stored under another key.
+func (l *Limiter) Detach() {
+	if l.hits.capacity() > 0 {
+		l.resizeRing(l.hits.capacity())
+	}
+}
+
 // Pack works out the stored form, and returns its size.
 func (l *Limiter) Pack() int {
 	l.packEarlier()

@@ -2,6 +2,9 @@ package rule
 
 import "fmt"
 
+// ShareOption, appended to a rule, sets its SharesWhenFull.
+const ShareOption = ",on_full=share"
+
 // String returns the rule in its plainest form, which Parse reads back.
 func (r Rule) String() string {
 	period := r.PeriodText()
@@ -14,6 +17,9 @@ func (r Rule) String() string {
 	}
 	if r.zone != nil && r.zone.String() != "UTC" {
 		text += ",tz=" + r.zone.String()
+	}
+	if r.SharesWhenFull {
+		text += ShareOption
 	}
 	return text
 }

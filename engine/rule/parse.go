@@ -108,8 +108,10 @@ func (r *Rule) parseOptions(text string) error {
 		case name == "tz":
 			hasZone = true
 			r.zone, err = loadZone(trim(value))
+		case name == "on_full" && normalize(value) == "share":
+			r.SharesWhenFull = true
 		default:
-			err = fmt.Errorf("unknown option %q (use burst=N or tz=ZONE)", trim(option))
+			err = fmt.Errorf("unknown option %q (use burst=N, tz=ZONE or on_full=share)", trim(option))
 		}
 		if err != nil {
 			return err

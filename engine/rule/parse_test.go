@@ -38,6 +38,7 @@ var spellings = []struct {
 	{Rule{Limit: 1000, Period: Hour, Capacity: 1000}, []string{"1,000/h", "1_000/h", "1 000/h", "1k/h", "1K calls/h", "1,000/h,burst=1,000", "1k/h,burst=1K"}},
 	{Rule{Limit: 1_500_000, Period: Day, Capacity: 1_500_000}, []string{"1.5M/day", "1,500,000/d", "1,500k tokens/d", "1.500m/24h"}},
 	{Rule{Limit: 1, Period: 2 * Second, Capacity: 1}, []string{"0.5/s", ".5/s", "0.500 r/s", "0.25/0.5s"}},
+	{Rule{Limit: 5, Period: Second, Capacity: 5, SharesWhenFull: true}, []string{"5/s,on_full=share", "5/s, On_Full = Share"}},
 	{Rule{Limit: 5, Period: 2 * Second, Capacity: 2}, []string{"2.5/s"}},
 	{Rule{Limit: 333, Period: 1000 * Second, Capacity: 5}, []string{"0.333/s,burst=5"}},
 	{Rule{Algorithm: Fixed, Limit: 1, Period: 2 * Day, Capacity: 1}, []string{"fixed:0.5/day"}},

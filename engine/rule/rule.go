@@ -1,6 +1,6 @@
 // Package rule defines the rule syntax that every interface of Sluice shares:
 //
-//	[ALGORITHM:]LIMIT/PERIOD[,burst=N][,tz=ZONE]
+//	[ALGORITHM:]LIMIT/PERIOD[,burst=N][,tz=ZONE][,on_full=share]
 //
 // Times and periods are whole milliseconds; times count from the Unix epoch.
 package rule
@@ -60,6 +60,8 @@ type Rule struct {
 	Period int64
 	// Capacity is the most that can be taken at once: a bucket's burst, else Limit.
 	Capacity int64
+	// SharesWhenFull has a new key share a limiter when memory is full, where it would be refused.
+	SharesWhenFull bool
 
 	calendar calendarUnit
 	months   int

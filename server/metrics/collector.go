@@ -92,6 +92,7 @@ func (s scrape) node(node *server.Server) {
 	s.with("outcome", "denied").counter("decisions", decisions, counts.Denied.Load())
 	s.gauge("key_memory_bytes", "Memory that keys take.", config.KeyMemory.Used())
 	s.gauge("key_memory_limit_bytes", "Memory at which new keys are refused.", config.KeyMemory.Limit())
+	s.counter("shared_decisions", "Decisions on a limiter that keys share because memory is full.", config.KeyMemory.Shortages())
 	open, rejected := node.Connections()
 	s.gauge("connections", "Open RESP connections.", open)
 	s.counter("rejected_connections", "RESP connections refused at --max-clients.", rejected)
