@@ -112,7 +112,7 @@ func (r *manualReader) save(text string) {
 		harness.SluiceWith(r.t, harness.Options{Args: strings.Fields("--ephemeral --grpc 127.0.0.1:0 --envoy-config limits"), Dir: r.folder})
 	case "users":
 		r.write("users.yaml", text)
-		assert.NoError(r.t, new(access.Users).AddFile([]byte(text)), r.place)
+		assert.NoError(r.t, new(access.Users).AddFile([]byte(text), os.Getenv), r.place)
 	case "static_resources", "rate_limits", "initial_metadata", "scrape_configs":
 		// Neither Envoy nor Prometheus is at hand, so being YAML has to do.
 	default:

@@ -32,7 +32,7 @@ func (f *accessFlags) users() (users access.Users, err error) {
 	if f.UsersFile != "" {
 		content, err := os.ReadFile(f.UsersFile)
 		if err == nil {
-			err = users.AddFile(content)
+			err = users.AddFile(content, os.Getenv)
 		}
 		if err != nil {
 			return users, fmt.Errorf("--users-file %s: %w", f.UsersFile, err)

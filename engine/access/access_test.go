@@ -8,6 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func getenv(name string) string {
+	return map[string]string{"WEB_PASSWORD": "plum-tree-41", "ODD": "${ODD}", "PIPED": "fig\n"}[name]
+}
+
 func login(users *Users, name, password string) *User {
 	return users.Authenticate([]byte(name), []byte(password))
 }
@@ -21,7 +25,7 @@ func TestWithNoAccountsAnyoneIsTheDefaultAdmin(t *testing.T) {
 
 func TestAPasswordOpensOnlyItsOwnAccount(t *testing.T) {
 	var users Users
-	require.NoError(t, users.AddFile([]byte("users:\n  ops: {role: admin, password: one}\n  web: {role: app, password: two}")))
+	require.NoError(t, users.AddFile([]byte("users:\n  ops: {role: admin, password: one}\n  web: {role: app, password: two}"), getenv))
 	assert.Nil(t, users.Guest())
 	assert.Equal(t, &User{"ops", true}, login(&users, "ops", "one"))
 	assert.Equal(t, &User{"web", false}, login(&users, "web", "two"))
@@ -33,9 +37,34 @@ func TestAPasswordOpensOnlyItsOwnAccount(t *testing.T) {
 func TestAPasswordStaysText(t *testing.T) {
 	for written, meant := range map[string]string{"007": "007", "1e3": "1e3", "no": "no", `"null"`: "null", `" a #b "`: " a #b ", "pässwörd": "pässwörd"} {
 		var users Users
-		require.NoError(t, users.AddFile([]byte("\ufeff---\r\nusers:\r\n  a:\r\n    Role: App\r\n    password: "+written+"\r\n")))
+		require.NoError(t, users.AddFile([]byte("\ufeff---\r\nusers:\r\n  a:\r\n    Role: App\r\n    password: "+written+"\r\n"), getenv))
 		assert.NotNil(t, login(&users, "a", meant), written)
 	}
+}
+
+func TestAPasswordIsWhatItsWriterMeant(t *testing.T) {
+	for written, meant := range map[string]string{
+		"${WEB_PASSWORD}":             "plum-tree-41",
+		`"${WEB_PASSWORD}"`:           "plum-tree-41",
+		"$WEB_PASSWORD":               "plum-tree-41",
+		"${PIPED}-${ODD}":             "fig-${ODD}",
+		"|\n      plum-tree-41":       "plum-tree-41",
+		">+\n      plum-tree-41 \n\n": "plum-tree-41",
+		"pa$$word":                    "pa$$word",
+		"$3CR3T":                      "$3CR3T",
+		`"“plum”"`:                    "“plum”",
+	} {
+		var users Users
+		require.NoError(t, users.AddFile([]byte("users:\n  web:\n    role: app\n    password: "+written+"\n"), getenv), written)
+		assert.NotNil(t, login(&users, "web", meant), written)
+	}
+}
+
+func TestAUserMayTakeFieldsFromAnother(t *testing.T) {
+	var users Users
+	require.NoError(t, users.AddFile([]byte("users:\n  a: &a {role: app, password: one}\n  b: {<<: *a, password: two}\n---\n"), getenv))
+	assert.Equal(t, &User{"b", false}, login(&users, "b", "two"))
+	assert.Nil(t, login(&users, "b", "one"))
 }
 
 func TestAFaultyFileGetsACauseAndIsNotQuoted(t *testing.T) {
@@ -55,6 +84,16 @@ func TestAFaultyFileGetsACauseAndIsNotQuoted(t *testing.T) {
 		entry + "null":                             "line 4: a password has 1 to",
 		entry + "#SECRET":                          "line 4: a password has 1 to",
 		entry + strings.Repeat("SECRET", 200):      "line 4: a password has 1 to",
+		entry + "${UNSET}":                         "line 4: the password's environment variable UNSET is not set",
+		entry + "x${SECRET}":                       "variable that is not set",
+		entry + "$SECRET":                          "variable that is not set",
+		entry + "${UNSET:-SECRET}":                 "placeholder",
+		entry + "$(SECRET)":                        "placeholder",
+		entry + `"{{ .SECRET }}"`:                  "placeholder",
+		entry + "<your SECRET>":                    "placeholder",
+		entry + "“SECRET”":                         "line 4: curly quotes",
+		entry + "|\n      SECRET\n      SECRET":    "one line",
+		entry + "x\n   SECRET: x":                  "line 5: not valid YAML",
 		entry + "*SECRET":                          "not valid YAML",
 		entry + "@SECRET":                          "not valid YAML",
 		entry + "&SECRET x":                        "in quotes",
@@ -62,10 +101,10 @@ func TestAFaultyFileGetsACauseAndIsNotQuoted(t *testing.T) {
 		entry + "[SECRET]":                         "in quotes",
 		entry + "x\n    password: SECRET":          "line 5: unknown or repeated field",
 		entry + "x\n  a: {role: app, password: y}": "line 5: this user is defined twice",
-		entry + "x\n---\n" + entry + "SECRET":      "more than one YAML document",
+		entry + "x\n---\n" + entry + "SECRET":      "second YAML document",
 		crowd:                                      "at most 1000 users",
 	} {
-		err := new(Users).AddFile([]byte(content))
+		err := new(Users).AddFile([]byte(content), getenv)
 		require.ErrorContains(t, err, cause, "%.80q", content)
 		assert.NotContains(t, err.Error(), "SECRET")
 	}

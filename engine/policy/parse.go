@@ -15,6 +15,7 @@ import (
 	"github.com/sluicedb/sluice/engine/rule"
 	"github.com/sluicedb/sluice/engine/tally"
 	"github.com/sluicedb/sluice/engine/wildcard"
+	"github.com/sluicedb/sluice/engine/yamlfile"
 )
 
 // The bounds of a file.
@@ -28,7 +29,11 @@ const (
 	maxOverrides = 1_000_000
 )
 
-var validName = regexp.MustCompile(fmt.Sprintf(`^[\w.-]{1,%d}$`, maxNameSize))
+var (
+	validName = regexp.MustCompile(fmt.Sprintf(`^[\w.-]{1,%d}$`, maxNameSize))
+	// Anyone who has seen a template could send its placeholder as a subject.
+	placeholder = regexp.MustCompile(`\$\{[A-Z_][A-Z0-9_]*(:?[-?].*)?\}`)
+)
 
 // Parse reads a file of policies. An error gives the line and the cause.
 func Parse(content []byte) (*Set, error) {
@@ -43,7 +48,7 @@ func Parse(content []byte) (*Set, error) {
 	found := false
 	err = eachField(document, func(name string, key, value *yaml.Node) error {
 		if found = name == "policies"; !found {
-			return at(key, "unknown field %q; the file starts with policies:", key.Value)
+			return yamlfile.Errorf(key, "unknown field %q; the file starts with policies:", key.Value)
 		}
 		return eachField(value, func(_ string, key, value *yaml.Node) error { return r.addPolicy(key, value) })
 	})
@@ -66,7 +71,7 @@ type reader struct {
 func (r *reader) addPolicy(key, body *yaml.Node) error {
 	p := &Policy{Name: strings.ToLower(strings.TrimSpace(key.Value)), Counts: new(Counts)}
 	if !validName.MatchString(p.Name) {
-		return at(key, "the name %q must be 1 to %d letters, digits, dots, dashes and underscores", key.Value, maxNameSize)
+		return yamlfile.Errorf(key, "the name %q must be 1 to %d letters, digits, dots, dashes and underscores", key.Value, maxNameSize)
 	}
 	r.set.byName[p.Name] = p
 	var limits, overrides, partition *yaml.Node
@@ -86,7 +91,7 @@ func (r *reader) addPolicy(key, body *yaml.Node) error {
 			partition = key
 			p.Share, err = choose(key, value, "full", "share")
 		default:
-			err = at(key, "unknown field %q; a policy has limits, overrides, shadow, on_failure, scope and on_partition", key.Value)
+			err = yamlfile.Errorf(key, "unknown field %q; a policy has limits, overrides, shadow, on_failure, scope and on_partition", key.Value)
 		}
 		return err
 	})
@@ -94,9 +99,9 @@ func (r *reader) addPolicy(key, body *yaml.Node) error {
 	case err != nil:
 		return err
 	case limits == nil:
-		return at(key, "the policy %q has no limits", key.Value)
+		return yamlfile.Errorf(key, "the policy %q has no limits", key.Value)
 	case partition != nil && !p.Global:
-		return at(partition, "on_partition is for a policy with scope: global")
+		return yamlfile.Errorf(partition, "on_partition is for a policy with scope: global")
 	}
 	if p.Limits, err = p.parseLimits(limits); err != nil || overrides == nil || overrides.Tag == "!!null" {
 		return err
@@ -106,31 +111,58 @@ func (r *reader) addPolicy(key, body *yaml.Node) error {
 
 func (r *reader) addOverrides(p *Policy, overrides *yaml.Node) error {
 	if overrides.Kind != yaml.MappingNode {
-		return at(overrides, `overrides are of the form "subject": [rule, ...]`)
+		return yamlfile.Errorf(overrides, `overrides are of the form "subject": [rule, ...]`)
 	}
-	if r.overrides += len(overrides.Content) / 2; r.overrides > maxOverrides {
-		return at(overrides, "a file may have at most %d overrides", maxOverrides)
+	fields, err := yamlfile.Fields(overrides, func(key *yaml.Node) string { return key.Value })
+	if err != nil {
+		return err
 	}
-	parsed, seen, patterns := make([]Override, len(overrides.Content)/2), make(map[string]bool), 0
-	for i := range parsed {
-		key, override := overrides.Content[2*i], &parsed[i]
+	if r.overrides += len(fields); r.overrides > maxOverrides {
+		return yamlfile.Errorf(overrides, "a file may have at most %d overrides", maxOverrides)
+	}
+	parsed, seen, patterns := make([]Override, len(fields)), make(map[string]bool), 0
+	for i, field := range fields {
+		key, override := field.Key, &parsed[i]
 		override.Subject = key.Value
 		if key.Kind != yaml.ScalarNode || seen[key.Value] {
-			return at(key, "the subject %q is given twice, or needs quotes", key.Value)
+			return yamlfile.Errorf(key, "the subject %q is given twice, or needs quotes", key.Value)
+		}
+		if placeholder.MatchString(key.Value) {
+			return yamlfile.Errorf(key, "the subject %q is a placeholder that was not filled in", key.Value)
+		}
+		if isMistypedNetwork(key.Value) {
+			return yamlfile.Errorf(key, "the subject %q is not an address, or a range such as ip:10.0.0.0/8", key.Value)
 		}
 		seen[key.Value] = true
-		var err error
-		if override.Limits, err = p.parseLimits(resolve(overrides.Content[2*i+1])); err != nil {
+		if override.Limits, err = p.parseOverride(field.Value); err != nil {
 			return err
 		}
 		if wildcard.IsPattern(key.Value) {
 			if patterns++; patterns > maxPatterns {
-				return at(key, "a policy may have at most %d subjects with a *", maxPatterns)
+				return yamlfile.Errorf(key, "a policy may have at most %d subjects with a *", maxPatterns)
 			}
 		}
 	}
 	p.SetOverrides(parsed)
 	return nil
+}
+
+// parseOverride reads rules, which may stand under limits: as a policy's own do.
+func (p *Policy) parseOverride(node *yaml.Node) ([]Limit, error) {
+	if node.Kind != yaml.MappingNode || len(node.Content) == 2 && rule.IsAlgorithm(word(node.Content[0])) {
+		return p.parseLimits(node)
+	}
+	limits := node
+	err := eachField(node, func(name string, key, value *yaml.Node) error {
+		if limits = value; name != "limits" {
+			return yamlfile.Errorf(key, "unknown field %q; an override has only limits", key.Value)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return p.parseLimits(limits)
 }
 
 func (p *Policy) parseLimits(node *yaml.Node) (limits []Limit, err error) {
@@ -139,16 +171,16 @@ func (p *Policy) parseLimits(node *yaml.Node) (limits []Limit, err error) {
 		return nil, nil
 	}
 	if len(items) == 0 || len(items) > maxLimits || node.Tag == "!!null" {
-		return nil, at(node, "give 1 to %d rules, such as [100/m], or the word unlimited", maxLimits)
+		return nil, yamlfile.Errorf(node, "give 1 to %d rules, such as [100/m], or the word unlimited", maxLimits)
 	}
 	samePeriod := make(map[string]int)
 	for _, item := range items {
 		parsed, err := rule.Parse(item.Value)
 		if err != nil {
-			return nil, at(item, "%v", err)
+			return nil, yamlfile.Errorf(item, "%v", err)
 		}
 		if p.Global && (parsed.Algorithm == rule.Log || parsed.Algorithm == rule.Leaky) {
-			return nil, at(item, "a global policy takes bucket, sliding and fixed, but not %s", parsed.Algorithm)
+			return nil, yamlfile.Errorf(item, "a global policy takes bucket, sliding and fixed, but not %s", parsed.Algorithm)
 		}
 		id := parsed.PeriodText()
 		if samePeriod[id]++; samePeriod[id] > 1 {

@@ -37,6 +37,7 @@ type Policy struct {
 	Counts *Counts
 
 	exact    map[string]*Override
+	networks networks
 	patterns wildcard.List[*Override]
 	// formers are earlier versions with other periods, newest first.
 	formers []*Policy
@@ -103,6 +104,7 @@ func (p *Policy) SetOverrides(overrides []Override) {
 	var patterns []*Override
 	for i := range overrides {
 		override := &overrides[i]
+		p.networks.add(override)
 		if p.exact[override.Subject] = override; wildcard.IsPattern(override.Subject) {
 			patterns = append(patterns, override)
 		}
@@ -115,12 +117,16 @@ func (p *Policy) SetOverrides(overrides []Override) {
 }
 
 // LimitsFor returns a subject's limits, which are none if it is unlimited. An
-// exact override comes first, and then the pattern with the most other text.
+// exact override comes first, then the narrowest range of addresses, and then the
+// pattern with the most other text.
 func (p *Policy) LimitsFor(subject []byte) []Limit {
 	if len(p.Overrides) == 0 {
 		return p.Limits
 	}
 	if override := p.exact[string(subject)]; override != nil {
+		return override.Limits
+	}
+	if override := p.networks.find(subject); override != nil {
 		return override.Limits
 	}
 	if override := p.patterns.Find(subject); override != nil {

@@ -1,43 +1,36 @@
 package policy
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/sluicedb/sluice/engine/yamlfile"
 )
 
 var (
-	ruleOption = regexp.MustCompile(`(?i)^\s*(burst|tz)\s*=`)
+	ruleOption = regexp.MustCompile(`(?i)^\s*(burst|tz|on_full)\s*=`)
 	joinWords  = strings.NewReplacer("-", "_", " ", "_")
 )
 
-// decode returns the root of a file's only document.
+// decode returns the root of a file's only document, or an error that says what to do.
 func decode(content []byte) (*yaml.Node, error) {
-	var document, second yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(content))
-	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-		return nil, errors.New(`the file is empty; for no policies, write "policies: {}"`)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s; in YAML, indent with plain spaces and not tabs, leave out any ```, and put a subject in quotes", strings.TrimPrefix(err.Error(), "yaml: "))
+	root, err := yamlfile.Decode(content)
+	switch _, isSyntax := errors.AsType[*yamlfile.SyntaxError](err); {
+	case isSyntax:
+		err = fmt.Errorf("%w; in YAML, indent the fields of one level alike, with plain spaces and not tabs, leave out any ```, and put a subject in quotes", err)
+	case errors.Is(err, yamlfile.ErrEmpty):
+		err = fmt.Errorf(`%w; for no policies, write "policies: {}"`, err)
+	case errors.Is(err, yamlfile.ErrSecondDocument):
+		err = fmt.Errorf("%w; put all policies under one policies: field", err)
 	}
-	if err := decoder.Decode(&second); err == nil && second.Content[0].Tag != "!!null" || err != nil && !errors.Is(err, io.EOF) {
-		return nil, errors.New("the file has a second YAML document after ---; put all policies under one policies:")
-	}
-	return document.Content[0], nil
+	return root, err
 }
-
-func at(node *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("line %d: %s", node.Line, fmt.Sprintf(format, args...))
-}
-
-func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 
 // word returns a scalar as a keyword, in which case, spaces and dashes do not matter.
 func word(node *yaml.Node) string {
@@ -46,17 +39,18 @@ func word(node *yaml.Node) string {
 
 // eachField visits a mapping's fields, and refuses one that is given twice.
 func eachField(mapping *yaml.Node, visit func(name string, key, value *yaml.Node) error) error {
-	if mapping.Kind != yaml.MappingNode {
-		return at(mapping, "expected fields of the form name: value, indented alike")
+	fields, err := yamlfile.Fields(mapping, word)
+	if err != nil {
+		return err
 	}
 	seen := make(map[string]bool)
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		name := word(pair[0])
+	for _, field := range fields {
+		name := word(field.Key)
 		if seen[name] {
-			return at(pair[0], "%q is given twice", pair[0].Value)
+			return yamlfile.Errorf(field.Key, "%q is given twice", field.Key.Value)
 		}
 		seen[name] = true
-		if err := visit(name, pair[0], resolve(pair[1])); err != nil {
+		if err := visit(name, field.Key, field.Value); err != nil {
 			return err
 		}
 	}
@@ -67,31 +61,51 @@ func eachField(mapping *yaml.Node, visit func(name string, key, value *yaml.Node
 func choose(key, value *yaml.Node, no, yes string) (bool, error) {
 	noes, yeses := strings.Fields(no), strings.Fields(yes)
 	if !slices.Contains(noes, word(value)) && !slices.Contains(yeses, word(value)) {
-		return false, at(value, "%s must be %s or %s, not %q", key.Value, noes[0], yeses[0], value.Value)
+		return false, yamlfile.Errorf(value, "%s must be %s or %s, not %q", key.Value, noes[0], yeses[0], value.Value)
 	}
 	return slices.Contains(yeses, word(value)), nil
 }
 
-// joinRules undoes what YAML makes of a rule's punctuation: [10/s,burst=20] is
-// two items to it, and "fixed: 10/s" a mapping.
+// joinRules undoes what YAML makes of a rule's punctuation: [10/s,burst=20] and
+// [1,000/h] are each two items to it, and "fixed: 10/s" is a mapping.
 func joinRules(node *yaml.Node) (rules []*yaml.Node) {
 	items := []*yaml.Node{node}
 	if node.Kind == yaml.SequenceNode {
 		items = node.Content
 	}
-	for _, item := range items {
-		joined := *resolve(item)
+	var previous *yaml.Node
+	for i, item := range items {
+		joined, end := *yamlfile.Resolve(item), item
 		if joined.Kind == yaml.MappingNode && len(joined.Content) == 2 {
-			joined.Value = joined.Content[0].Value + ":" + joined.Content[1].Value
+			joined.Value, end = joined.Content[0].Value+":"+joined.Content[1].Value, joined.Content[1]
 		}
-		if last := len(rules) - 1; last >= 0 && (ruleOption.MatchString(joined.Value) || isBareNumber(rules[last])) {
+		last := len(rules) - 1
+		if last >= 0 && (ruleOption.MatchString(joined.Value) || adjoins(previous, item) && continuesNumber(rules[last].Value, items[i:])) {
 			rules[last].Value += "," + joined.Value
 		} else {
 			rules = append(rules, &joined)
 		}
+		previous = end
 	}
 	return rules
 }
 
-// isBareNumber finds the start of [1,000/m], so that the error can name the cause.
-func isBareNumber(node *yaml.Node) bool { return node.Tag == "!!int" }
+// adjoins reports whether only a comma lies between two items, as in 1,000 but not in [1, 100/s].
+func adjoins(first, second *yaml.Node) bool {
+	return first.Line == second.Line && second.Column == first.Column+utf8.RuneCountInString(first.Value)+1
+}
+
+var (
+	unfinishedLimit = regexp.MustCompile(`^(\w+\s*:\s*)?[\d,]+$`)
+	thousandsGroup  = regexp.MustCompile(`^\d{3}$`)
+)
+
+// continuesNumber reports whether the first of the items is more of the number that ends a rule.
+func continuesNumber(rule string, items []*yaml.Node) bool {
+	if unfinishedLimit.MatchString(rule) {
+		return true
+	}
+	// In [1/s,burst=5,100,000/h], 100 starts the next rule, whose limit would otherwise be 000.
+	next := slices.IndexFunc(items, func(item *yaml.Node) bool { return !thousandsGroup.MatchString(item.Value) })
+	return next < 0 || next > 0 && (!adjoins(items[next-1], items[next]) || ruleOption.MatchString(items[next].Value))
+}

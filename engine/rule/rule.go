@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"time"
 )
 
@@ -27,6 +28,9 @@ const (
 var algorithmNames = [...]string{Bucket: "bucket", Leaky: "leaky", Fixed: "fixed", Sliding: "sliding", Log: "log"}
 
 func (a Algorithm) String() string { return algorithmNames[a] }
+
+// IsAlgorithm reports whether name, which is in lower case, names an algorithm.
+func IsAlgorithm(name string) bool { return slices.Contains(algorithmNames[:], name) }
 
 // IsBucket reports whether the algorithm has a burst and restores it at a steady rate.
 func (a Algorithm) IsBucket() bool { return a <= Leaky }
