@@ -13,9 +13,10 @@ import (
 
 // MADV_COLLAPSE does at once what the kernel's khugepaged does in time.
 func TestFreedPagesDoNotComeBackAsHugePages(t *testing.T) {
-	pages := make([]*Page, len(pool.regions)*regionSize/PageSize+regionSize/PageSize)
-	for i := range pages {
-		pages[i] = NewPage()
+	// This takes all free pages, and all those of one more region.
+	var pages []*Page
+	for mapped := len(pool.regions); len(pool.regions) == mapped || len(pool.unused) > 0; {
+		pages = append(pages, NewPage())
 	}
 	defer func() {
 		for _, page := range pages {

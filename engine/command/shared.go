@@ -76,7 +76,8 @@ func (c *Context) loadShared(claim *claim, r *limiter.Rule) error {
 
 // nameShared gives the claim a name such as sluice:shared:free:1d:100/d:{4711}.
 func (c *Context) nameShared(claim *claim) {
-	name := append(claim.sharedKey[:0], sharedPrefix...)
+	name := claim.sharedKey[:0]
+	name = append(name, sharedPrefix...)
 	if claim.underPolicy {
 		policyName, part, _, _ := policy.ParseKey(claim.key)
 		name = append(append(append(append(name, policyName...), ':'), part...), ':')

@@ -2,7 +2,7 @@ package rule
 
 import "fmt"
 
-// ShareOption, appended to a rule, sets its SharesWhenFull.
+// ShareOption sets SharesWhenFull when it is appended to a rule.
 const ShareOption = ",on_full=share"
 
 // String returns the rule in its plainest form, which Parse reads back.
