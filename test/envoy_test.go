@@ -95,7 +95,7 @@ func TestEnvoyOnALoneNode(t *testing.T) {
 
 func TestEnvoyInAClusterAndItsOutage(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t, 3, envoyFlags(t, "--shards=3")...)
+	c := harness.NewCluster(t, 3, envoyFlags(t, "--shards=3", "--http=127.0.0.1:0")...)
 	checkEnvoyDecisions(t, c.Nodes[0].Process, c.Nodes[1].Process, c.Nodes[2].Process)
 
 	p := dialGRPC(t, c.Nodes[0].Process)
@@ -117,6 +117,14 @@ func TestEnvoyInAClusterAndItsOutage(t *testing.T) {
 	}
 	p.converse("edge user=x -> Unavailable\nedge user=staff -> OK 4294967295/-")
 	callers.Wait()
+	s := siteOf(t, c.Nodes[0].Process)
+	s.converse(`/v1/take {"key":"k","rule":"1/s"} -> 503`)
+	s.expectMetrics(`
+		envoy_undecided_total{on_failure="closed",policy="closed"} 2
+		envoy_undecided_total{on_failure="open",policy="open"} 1
+		envoy_undecided_total{on_failure="open",policy="trial"} 1
+		gateway_unavailable_total{gateway="envoy"} 2
+		gateway_unavailable_total{gateway="http"} 1`)
 }
 
 func TestEnvoyStatusesAndHeaders(t *testing.T) {

@@ -130,11 +130,16 @@ func (x *exchange) match(c *claim, d *common.RateLimitDescriptor) (err error) {
 	if c.limit, x.text, err = x.limits.Match(x.text, x.domain, d); c.limit == nil {
 		return err
 	}
-	c.role, c.key, c.rule = gateUnless(c.limit.Shadow), x.text[start:], c.limit.Rule
-	switch {
-	case c.rule == nil:
+	c.role, c.key = gateUnless(c.limit.Shadow), x.text[start:]
+	if c.limit.Rule == nil {
 		c.role = unlimited
-	case c.limit.Quota && !c.limit.Shadow:
+		return nil
+	}
+	// A gateway goes on limiting when memory is full.
+	start = len(x.text)
+	x.text = append(append(x.text, c.limit.Rule...), rule.ShareOption...)
+	c.rule = x.text[start:]
+	if c.limit.Quota && !c.limit.Shadow {
 		c.role = quota
 	}
 	return nil

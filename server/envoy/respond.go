@@ -23,7 +23,13 @@ type report struct {
 
 func (x *exchange) respond(headers bool) (*rls.RateLimitResponse, error) {
 	if err := x.failure(); err != nil {
+		if status.Code(err) == codes.Unavailable {
+			x.metrics.CountUnavailable("envoy")
+		}
 		return nil, err
+	}
+	for c := range x.each(isUndecidedPolicy) {
+		x.metrics.CountEnvoyUndecided(c.policy.Name, c.denies())
 	}
 	reports := make([]report, len(x.claims))
 	response := &rls.RateLimitResponse{OverallCode: codeOf(x.allowed), Statuses: make([]*rls.RateLimitResponse_DescriptorStatus, len(reports))}
@@ -36,6 +42,10 @@ func (x *exchange) respond(headers bool) (*rls.RateLimitResponse, error) {
 		response.ResponseHeadersToAdd = x.headers()
 	}
 	return response, nil
+}
+
+func isUndecidedPolicy(c *claim) bool {
+	return isPolicy(c) && !isRefund(c) && gateway.Unavailable(c.err)
 }
 
 // failure leaves to Envoy's failure_mode_deny what no denial and no on_failure has settled.

@@ -23,7 +23,7 @@ type Metrics struct {
 	latency   prometheus.Histogram
 	undecided *prometheus.CounterVec
 
-	shadowDenied *prometheus.CounterVec
+	shadowDenied, envoyUndecided, unavailable *prometheus.CounterVec
 }
 
 // New returns metrics that have seen nothing.
@@ -33,6 +33,14 @@ func New() *Metrics {
 			Name: prefix + "envoy_shadow_denied_total",
 			Help: "Descriptors that a limit in shadow_mode would have denied.",
 		}, []string{"domain", "name"}),
+		envoyUndecided: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: prefix + "envoy_undecided_total",
+			Help: "Descriptors that a policy's on_failure answered, because no decision could be had.",
+		}, []string{"policy", "on_failure"}),
+		unavailable: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: prefix + "gateway_unavailable_total",
+			Help: "Requests for which no decision could be had, and which were left to their caller.",
+		}, []string{"gateway"}),
 		latency: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name:    prefix + "batch_duration_seconds",
 			Help:    "Time from the start of a batch of calls until its replies are safe to send.",
@@ -55,17 +63,28 @@ func (m *Metrics) ObserveBatch(took time.Duration) { m.latency.Observe(took.Seco
 
 // CountUndecided counts a request that on_failure answered.
 func (m *Metrics) CountUndecided(policy string, closed bool) {
-	onFailure := "open"
+	m.undecided.WithLabelValues(policy, onFailure(closed)).Inc()
+}
+
+// CountEnvoyUndecided counts a descriptor that on_failure answered.
+func (m *Metrics) CountEnvoyUndecided(policy string, closed bool) {
+	m.envoyUndecided.WithLabelValues(policy, onFailure(closed)).Inc()
+}
+
+// CountUnavailable counts a request that a gateway answered with 503 or UNAVAILABLE.
+func (m *Metrics) CountUnavailable(gateway string) { m.unavailable.WithLabelValues(gateway).Inc() }
+
+func onFailure(closed bool) string {
 	if closed {
-		onFailure = "closed"
+		return "closed"
 	}
-	m.undecided.WithLabelValues(policy, onFailure).Inc()
+	return "open"
 }
 
 // Handler serves the metrics of a node.
 func (m *Metrics) Handler(node *server.Server) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.latency, m.undecided, m.shadowDenied, collector{node},
+	registry.MustRegister(m.latency, m.undecided, m.shadowDenied, m.envoyUndecided, m.unavailable, collector{node},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A compressor's tables would take more memory than all the rest.
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, DisableCompression: true})

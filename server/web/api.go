@@ -45,10 +45,12 @@ type exchange struct {
 
 	response response
 	// rule is the last one parsed, for a client seldom has many.
-	rule       rule.Rule
-	ruleText   string
-	query      string
-	checkpoint checkpoint
+	rule     rule.Rule
+	ruleText string
+	// sharingRule is the rule as it is sent, so that it goes on limiting when memory is full.
+	sharingRule []byte
+	query       string
+	checkpoint  checkpoint
 }
 
 // exchanges lends out exchanges.
@@ -82,6 +84,9 @@ func (h *handler) api(w http.ResponseWriter, r *http.Request, op *operation) {
 		err = op.answer(x, w)
 	}
 	if err != nil {
+		if refusal, refused := errors.AsType[*gateway.ReplyError](err); refused && gateway.Unavailable(refusal) {
+			h.Metrics.CountUnavailable("http")
+		}
 		refuse(w, err)
 	}
 }
@@ -132,7 +137,8 @@ func (x *exchange) parseRule() error {
 	text := string(x.values[ruleField])
 	parsed, err := rule.Parse(text)
 	if err == nil {
-		x.rule, x.ruleText = parsed, text
+		parsed.SharesWhenFull = true
+		x.rule, x.ruleText, x.sharingRule = parsed, text, append(x.sharingRule[:0], parsed.String()...)
 	}
 	return err
 }
@@ -142,7 +148,7 @@ func (x *exchange) call(op *operation, user *access.User) {
 	if x.given.has(policyField) {
 		args = append(append(args, op.byPolicy...), x.values[keyField], x.values[policyField])
 	} else if args = append(append(args, op.byRule...), x.values[keyField]); op != reset {
-		args = append(args, x.values[ruleField])
+		args = append(args, x.sharingRule)
 	}
 	if x.given.has(deltaField) {
 		args = append(args, x.values[deltaField])
