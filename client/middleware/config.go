@@ -25,7 +25,8 @@ type Config struct {
 	Subject Key
 
 	// Costs gives the tokens that a route takes, by http.ServeMux pattern. Other
-	// routes take 1, and a route that takes 0 is not limited.
+	// routes take 1, and a route that takes 0 is not limited. A path that routers
+	// read in different ways takes the most that any of them would.
 	Costs map[string]int64
 	// TrustedProxies are the only peers whose X-Forwarded-For is believed.
 	TrustedProxies []netip.Prefix
@@ -75,22 +76,4 @@ func (c Config) tiers() ([]tier, error) {
 		tiers[i].rule, _ = rule.Parse(t.Limit.Rule)
 	}
 	return tiers, nil
-}
-
-// routes returns a ServeMux that only matches, or nil if there is nothing to match.
-func (c Config) routes() (routes *http.ServeMux, err error) {
-	// A ServeMux has no other way to refuse a pattern.
-	defer func() {
-		if refusal := recover(); refusal != nil {
-			err = fmt.Errorf("a route in Costs: %v", refusal)
-		}
-	}()
-	for pattern, cost := range c.Costs {
-		if cost < 0 || cost > rule.MaxAmount {
-			return nil, fmt.Errorf("the cost of %q must be from 0 to %d", pattern, int64(rule.MaxAmount))
-		}
-		routes = cmp.Or(routes, http.NewServeMux())
-		routes.Handle(pattern, http.NotFoundHandler())
-	}
-	return routes, nil
 }

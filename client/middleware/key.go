@@ -5,7 +5,8 @@ import (
 	"encoding/hex"
 	"net/http"
 	"strconv"
-	"strings"
+
+	"github.com/sluicedb/sluice/caller"
 )
 
 // A Request is an HTTP request, with what the middleware has worked out about it.
@@ -37,17 +38,15 @@ func ByUser(user func(*http.Request) string) Key {
 
 // ByAPIKey gives each value of a header a quota. Only a hash of it leaves the
 // process. Made-up values get quotas too, so authenticate first or add a tier by IP.
+// Of several values the first counts, as it does for Header.Get.
 func ByAPIKey(header string) Key {
+	header = http.CanonicalHeaderKey(header)
 	return func(r Request) string {
-		secret := r.Header.Get(header)
-		if strings.EqualFold(header, "Authorization") {
-			// The scheme's letter case and spacing are free, and must not yield new quotas.
-			secret = secret[strings.LastIndexAny(secret, " \t")+1:]
-		}
-		if secret == "" {
+		keys := caller.AppendKeys(make([]caller.Key, 0, 1), r.Request, header)
+		if len(keys) == 0 {
 			return ""
 		}
-		return hash(secret)
+		return hash(keys[0].Token)
 	}
 }
 

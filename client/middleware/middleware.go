@@ -10,12 +10,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/sluicedb/sluice/caller"
 	"github.com/sluicedb/sluice/client"
 	"github.com/sluicedb/sluice/client/internal/pause"
 	"github.com/sluicedb/sluice/limitheader"
@@ -25,17 +26,17 @@ type middleware struct {
 	Config
 	client *client.Client
 	tiers  []tier
-	routes *http.ServeMux
+	prices *priceList
 }
 
 // New returns a function that puts the limits before a handler.
 func New(sluice *client.Client, config Config) (func(http.Handler) http.Handler, error) {
-	config.Costs, config.TrustedProxies = maps.Clone(config.Costs), slices.Clone(config.TrustedProxies)
+	config.TrustedProxies = slices.Clone(config.TrustedProxies)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	m := &middleware{Config: config, client: sluice}
 	var err error
 	if m.tiers, err = config.tiers(); err == nil {
-		m.routes, err = config.routes()
+		m.prices, err = newPriceList(config.Costs)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("rate-limit middleware: %w", err)
@@ -55,7 +56,7 @@ func (m *middleware) admit(w http.ResponseWriter, r *http.Request) bool {
 	if cost == 0 {
 		return true
 	}
-	d, fields, err := m.decide(Request{r, callerIP(r, m.TrustedProxies), route}, client.Cost(cost))
+	d, fields, err := m.decide(Request{r, m.callerIP(r), route}, client.Cost(cost))
 	if err == nil && d.Allowed {
 		err = pause.For(r.Context(), d.Wait)
 	}
@@ -81,13 +82,16 @@ func (m *middleware) admit(w http.ResponseWriter, r *http.Request) bool {
 }
 
 func (m *middleware) price(r *http.Request) (route string, cost int64) {
-	if m.routes != nil {
-		_, route = m.routes.Handler(r)
-		if cost, priced := m.Costs[route]; priced {
-			return route, cost
-		}
+	found := usualPrice
+	if m.prices != nil {
+		found = m.prices.find(r)
 	}
-	return cmp.Or(r.Pattern, "other"), 1
+	return cmp.Or(found.route, r.Pattern, "other"), found.cost
+}
+
+func (m *middleware) callerIP(r *http.Request) string {
+	peer, _ := caller.ParseAddress(r.RemoteAddr) // a Unix socket has none
+	return caller.Proxies{Networks: m.TrustedProxies}.Trace(peer, strings.Join(r.Header["X-Forwarded-For"], ",")).String()
 }
 
 // decide also returns what the headers tell of the limit that binds.
@@ -117,7 +121,7 @@ func (m *middleware) subject(r Request) string {
 			return shorten(subject)
 		}
 	}
-	return "ip:" + r.IP
+	return caller.AddressPrefix + r.IP
 }
 
 // key keeps callers without a key apart from one whose key looks like an address.

@@ -70,6 +70,7 @@ func TestCostsHeadersAndDenial(t *testing.T) {
 	assert.Empty(t, s.get(204, "/health").Header())
 
 	denied := s.get(429, "/x/../report/8")
+	s.get(429, "/health/%2e%2e/report/8/")
 	assert.Regexp(t, `^17\d{3}$`, denied.Header().Get("Retry-After"))
 	assert.Equal(t, "application/json", denied.Header().Get("Content-Type"))
 	assert.Regexp(t, `^{"error":"too many requests","allowed":false,"limit":5,"remaining":2,"wait_ms":\d+,"reset_ms":\d+}\n$`, denied.Body.String())
@@ -93,6 +94,7 @@ func TestSecretsAndLongKeysAreHashed(t *testing.T) {
 	s := newSite(t, Config{Tiers: []Tier{{Key: ByAPIKey("authorization"), Limit: client.Limit{Rule: "1/d"}}}})
 	s.get(204, "/", "Authorization", "Bearer abc")
 	s.get(429, "/", "Authorization", "bEARER   abc")
+	s.get(429, "/", "Authorization", "Bearer abc, Bearer other")
 	assert.Equal(t, []string{"default:ba7816bf8f01cfea414140de5dae2223"}, s.keys(), "half of the SHA-256 of abc")
 	assert.Len(t, shorten(strings.Repeat("x", 100_000)), 32)
 
@@ -142,22 +144,47 @@ func TestPoliciesAndOutages(t *testing.T) {
 	s.get(429, "/local")
 }
 
-func TestCallerIP(t *testing.T) {
-	proxies := []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("fe80::/10")}
-	for _, c := range []struct{ peer, forwarded, want string }{
-		{"192.0.2.1:5", "198.51.100.1", "192.0.2.1"},
-		{"10.0.0.1:5", "", "10.0.0.1"},
-		{"10.0.0.1:5", "203.0.113.9, 198.51.100.1 ,10.0.0.2", "198.51.100.1"},
-		{"10.0.0.1:5", "203.0.113.9\n198.51.100.1:77", "198.51.100.1"},
-		{"10.0.0.1:5", "203.0.113.9, unknown, 10.0.0.2", "10.0.0.2"},
-		{"10.0.0.1:5", "10.0.0.3,10.0.0.2", "10.0.0.3"},
-		{"[::ffff:10.0.0.1]:5", "::ffff:198.51.100.1", "198.51.100.1"},
-		{"[fe80::1%eth0]:5", "[2001:DB8:1:2:3::4]", "2001:db8:1:2::/64"},
-		{"[2001:db8:1:2:ffff::1]:5", "", "2001:db8:1:2::/64"},
-		{"@", "198.51.100.1", "unknown"},
-	} {
-		request := &http.Request{RemoteAddr: c.peer, Header: http.Header{"X-Forwarded-For": strings.Split(c.forwarded, "\n")}}
-		assert.Equal(t, c.want, callerIP(request, proxies), "%+v", c)
+func TestOnlyTrustedProxiesNameTheCaller(t *testing.T) {
+	m := middleware{Config: Config{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}}}
+	header := http.Header{"X-Forwarded-For": {"203.0.113.9", "[64:ff9b::198.51.100.1]:77", "10.0.0.2"}}
+	for peer, want := range map[string]string{"10.0.0.1:5": "198.51.100.1", "192.0.2.1:5": "192.0.2.1", "@": "unknown"} {
+		assert.Equal(t, want, m.callerIP(&http.Request{RemoteAddr: peer, Header: header}), peer)
+	}
+}
+
+func TestNoSpellingOfAPathIsCheaper(t *testing.T) {
+	costs := map[string]int64{
+		"/static/": 0, "GET /health": 0, "/export": 50, "/reports": 10, "GET /reports/{id}": 3, "/files/": 7,
+		"/Admin": 9, "/both": 8, "/both/": 2, "/plain": 1,
+	}
+	for _, catchAll := range []string{"", "/"} {
+		if catchAll != "" {
+			costs[catchAll] = 1
+		}
+		prices, err := newPriceList(costs)
+		require.NoError(t, err)
+		for route, paths := range map[string]string{
+			"/export": `/export /static/../export /static/%2e%2e/export /static/.%2E/export /static/..%2fexport /static/..%5cexport
+				/static/..;/export /static/a/%2e%2e/%2e%2e/export/ //export /%65xport /export/. /EXPORT /export;a=b /%2fexport`,
+			"/reports":          "/reports /reports/ /reports// /reports%2f /reports/?a=b",
+			"GET /reports/{id}": "/reports/7 /reports/7/ /reports/a%2Fb /Reports/a%2Fb/",
+			"/files/":           "/files /files/ /files/a/b/ /files/../static/a /files/%2e%2e/health",
+			"/static/":          "/static/ /static/App.js /static/a/ /static/a%20b.css /static/%C3%A9",
+			"GET /health":       "/health",
+			"/Admin":            "/Admin /admin /Admin/",
+			"/both":             "/both /both//",
+			"/both/":            "/both/ /both/a",
+			"/plain":            "/plain /plain/ /static/%2e%2e/plain",
+			catchAll:            "/ /other /health/ /static/%2e%2e/other",
+		} {
+			want := usualPrice
+			if route != "" {
+				want = price{route, costs[route]}
+			}
+			for path := range strings.FieldsSeq(paths) {
+				assert.Equal(t, want, prices.find(httptest.NewRequest(http.MethodGet, path, nil)), path)
+			}
+		}
 	}
 }
 
