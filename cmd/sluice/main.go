@@ -23,6 +23,7 @@ type commandLine struct {
 	Cluster  clusterCommand  `cmd:"" help:"Look at a cluster, or change it."`
 	Policies policiesCommand `cmd:"" help:"Work with a file of policies."`
 	Envoy    envoyCommand    `cmd:"" help:"Work with a folder of Envoy limits."`
+	Digest   digestCommand   `cmd:"" help:"Read API keys from standard input, and print the subjects that stand for them."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 }
 

@@ -16,6 +16,8 @@ type claim struct {
 	// cost is negative for a refund.
 	cost int64
 	id   keyspace.CallID
+	// maxWait is for takeWithin.
+	maxWait int64
 
 	makeshift
 	// sharedKey names the shared limiter, if the placement needs one.
@@ -58,6 +60,7 @@ type claimOptions uint8
 const (
 	costOption claimOptions = 1 << iota
 	idOption
+	maxWaitOption
 )
 
 func (claim *claim) parseOptions(args [][]byte, allowed claimOptions) error {
@@ -70,6 +73,9 @@ func (claim *claim) parseOptions(args [][]byte, allowed claimOptions) error {
 		case allowed&idOption != 0 && is(args[0], "id") && len(args) > 1:
 			allowed &^= idOption
 			err = claim.setID(args[1])
+		case allowed&maxWaitOption != 0 && is(args[0], "maxwait") && len(args) > 1:
+			allowed &^= maxWaitOption
+			claim.maxWait, err = parseBounded("MAXWAIT", args[1], 1, maxDuration)
 		default:
 			err = fmt.Errorf("%w: the option '%s' is unknown here, is given twice or has no value", errSyntax, excerpt(args[0]))
 		}

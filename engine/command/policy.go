@@ -13,24 +13,28 @@ var subjectKey = KeyRange{First: 2, Last: 2, Step: 1}
 
 var policyCommands = []*Spec{
 	{
-		Name: "rl.check", Syntax: "subject policy [COST n] [ID id] [EACH]", Arity: -3, Keys: oneKey, Flags: Writes | OnSubject, run: check,
+		Name: "rl.check", Syntax: "subject policy [COST n] [ID id] [MAXWAIT ms] [EACH]", Arity: -3, Keys: oneKey, Flags: Writes | OnSubject, run: check,
 		Summary: "Takes from all limits of a policy or from none. Replies the decision of the limit that binds.",
+	},
+	{
+		Name: "rl.checksecret", Syntax: "secret policy [COST n] [ID id] [MAXWAIT ms] [EACH]", Arity: -3, Keys: oneKey, Flags: Writes | onDigest, run: checkSecret,
+		Summary: "Is RL.CHECK for a subject such as an API key, of which only a digest is stored and shown.",
 	},
 	{Name: "rl.policy", Arity: -2, Summary: "Looks at a subject's state under a policy, or changes it.", subcommands: []*Spec{
 		{
-			Name: "rl.policy|peek", Syntax: "subject policy [COST n]", Arity: -4, Keys: subjectKey, Flags: Reads, run: peekPolicy,
+			Name: "rl.policy|peek", Syntax: "subject policy [COST n]", Arity: -4, Keys: subjectKey, Flags: Reads | onDigest, run: withDigest(peekPolicy, nameIfNoDigest),
 			Summary: "Shows what RL.CHECK would decide, and takes nothing.",
 		},
 		{
-			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name]", Arity: -5, Keys: subjectKey, Flags: Writes, run: adjustPolicy,
+			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name]", Arity: -5, Keys: subjectKey, Flags: Writes | onDigest, run: withDigest(adjustPolicy, nameIfStored),
 			Summary: "Charges or refunds all of a subject's limits.",
 		},
 		{
-			Name: "rl.policy|block", Syntax: "subject policy ms", Arity: 5, Keys: subjectKey, Flags: Writes, run: blockPolicy,
+			Name: "rl.policy|block", Syntax: "subject policy ms", Arity: 5, Keys: subjectKey, Flags: Writes | onDigest, run: withDigest(blockPolicy, nameAlways),
 			Summary: "Denies a subject for a time, in this region; -1 means until lifted, and only 0 lifts or shortens it.",
 		},
 		{
-			Name: "rl.policy|reset", Syntax: "subject policy", Arity: 4, Keys: subjectKey, Flags: Writes, run: resetPolicy,
+			Name: "rl.policy|reset", Syntax: "subject policy", Arity: 4, Keys: subjectKey, Flags: Writes | onDigest, run: withDigest(resetPolicy, nameIfStored),
 			Summary: "Forgets a subject's usage and blocks, in this region only.",
 		},
 		{Name: "rl.policy|list", Arity: 2, run: listPolicies, Summary: "Returns each policy's name and rules."},
@@ -55,14 +59,15 @@ func check(c *Context) error {
 	if each {
 		pairs = pairs[:len(pairs)-1]
 	}
-	if err := options.parseOptions(pairs, costOption|idOption); err != nil {
+	options.maxWait = 0
+	if err := options.parseOptions(pairs, costOption|idOption|maxWaitOption); err != nil {
 		return err
 	}
 	s, err := c.openSubject(1, options, true)
 	if err != nil {
 		return err
 	}
-	allowed, err := c.takeTogether(c.claims)
+	allowed, err := c.takeWithin(c.claims, options.maxWait)
 	if err != nil {
 		return err
 	}
@@ -199,7 +204,9 @@ func blockPolicy(c *Context) error {
 		return errors.New("ERR the subject is unlimited, so it has no limiter to block")
 	}
 	// A block on each limit outlasts an edit that drops one of them.
-	for i := range s.limits {
+	c.claims = c.claims[:len(s.limits)]
+	c.claimEveryLimit(s)
+	for i := range c.claims {
 		if err := c.block(c.claims[i].key, duration); err != nil {
 			return err
 		}
@@ -213,6 +220,7 @@ func resetPolicy(c *Context) error {
 	if err != nil {
 		return err
 	}
+	c.claimEveryLimit(s)
 	for i := range c.claims {
 		c.open(c.claims[i].key).Delete()
 	}

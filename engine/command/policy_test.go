@@ -58,7 +58,7 @@ func (n policyNode) load(policies string) {
 //	MS three regions -> cut off
 //	MS three regions -> joined
 func TestPolicyCases(t *testing.T) {
-	for _, c := range readCases(t, "testdata/policies/cases.txt") {
+	for _, c := range append(readCases(t, "testdata/policies/cases.txt"), readCases(t, "testdata/policies/secrets.txt")...) {
 		t.Run(c.name, func(t *testing.T) {
 			for _, n := range []policyNode{newPolicyNode(t, 1), newPolicyNode(t, 8)} {
 				for _, step := range c.steps {

@@ -20,6 +20,12 @@ type subject struct {
 	policy *policy.Policy
 	limits []policy.Limit
 
+	// listedAs is what overrides are matched with, and tallyName is the subject of
+	// the tally. They differ from name only for a secret, whose name is its digest.
+	listedAs, tallyName []byte
+	secret              bool
+	digest              []byte
+
 	// recent is the policy that was last found, in set.
 	recent *policy.Policy
 	set    *policy.Set
@@ -52,11 +58,20 @@ func (c *Context) openSubject(first int, options *claim, writes bool) (*subject,
 	if s.policy.Global && c.Session.DB != 0 {
 		return s, fmt.Errorf("ERR the policy '%s' is global, and regions share only database 0", s.policy.Name)
 	}
-	s.limits, s.short = s.policy.LimitsFor(s.name), s.short[:0]
+	s.listedAs, s.tallyName, c.names, c.sameSlot = s.name, s.name, c.names[:0], true
+	if s.secret {
+		c.conceal(s, options, writes)
+	} else {
+		c.makeClaims(s, options, writes)
+	}
+	return s, nil
+}
+
+func (c *Context) makeClaims(s *subject, options *claim, writes bool) {
+	s.limits, s.short, c.claims = s.policy.LimitsFor(s.listedAs), s.short[:0], c.claims[:0]
 	if len(s.name) > policy.MaxPlainSubject && len(s.limits) > 0 {
 		s.shorten()
 	}
-	c.claims, c.names, c.sameSlot = c.claims[:0], c.names[:0], true
 	for i := range s.limits {
 		key := c.subjectKey(s, s.limits[i].ID)
 		if s.policy.Edited() {
@@ -67,7 +82,6 @@ func (c *Context) openSubject(first int, options *claim, writes bool) (*subject,
 	if s.policy.Share {
 		c.addShareClaims(s, options)
 	}
-	return s, nil
 }
 
 func (s *subject) shorten() {
@@ -102,7 +116,7 @@ func (c *Context) followEdits(s *subject, id string, key []byte, writes bool) []
 	if c.open(key).Exists() {
 		return key
 	}
-	for _, formerID := range s.policy.FormerIDs(s.name, id) {
+	for _, formerID := range s.policy.FormerIDs(s.listedAs, id) {
 		if former := c.subjectKey(s, formerID); c.open(former).Kind() == keyspace.Limiter {
 			if !writes {
 				return former

@@ -33,7 +33,10 @@ func (c *Context) openTally(s *subject) *keyspace.Key {
 }
 
 func (c *Context) openTallyKey(s *subject) *keyspace.Key {
+	name := s.name
+	s.name = s.tallyName
 	c.tallyKey = c.subjectKey(s, tally.Part)
+	s.name = name
 	return c.open(c.tallyKey)
 }
 
@@ -176,6 +179,9 @@ func merge(c *Context) error {
 	s, err := c.openSubject(1, c.newClaim(nil, nil), true)
 	if err == nil && !s.policy.Global {
 		err = fmt.Errorf("ERR the policy '%s' is not global in this region", s.policy.Name)
+	}
+	if err == nil {
+		c.followOverrideID(s)
 	}
 	if err == nil && !c.openTally(s).Exists() {
 		err = checkRoom(&c.key)

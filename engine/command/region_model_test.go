@@ -30,8 +30,10 @@ func setGlobalLimit(regions []policyNode, limit string) {
 }
 
 // report returns what the region would tell the others of the subject u.
-func (n policyNode) report(mark uint64) []byte {
-	stored, _ := strconv.Unquote(n.do("GET policy:g:regions:{u}"))
+func (n policyNode) report(mark uint64) []byte { return n.reportAt("policy:g:regions:{u}", mark) }
+
+func (n policyNode) reportAt(key string, mark uint64) []byte {
+	stored, _ := strconv.Unquote(n.do("GET %s", key))
 	var t tally.Tally
 	require.NoError(n.t, t.Load([]byte(stored), 0))
 	t.Report(mark)

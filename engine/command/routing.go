@@ -31,6 +31,9 @@ func (c *Context) addShards(needed *shardSet, spec *Spec, args [][]byte) {
 	}
 	for key := range spec.KeysOf(args) {
 		needed.add(c.shardOf(key))
+		if spec.Flags&onDigest != 0 {
+			needed.add(c.shardOf(c.digestOf(key)))
+		}
 	}
 	if spec.Flags&endsWatches != 0 {
 		c.Session.addWatchedShards(needed)

@@ -54,6 +54,7 @@ const (
 	runsQueue      // needs the shards of the queued calls
 	endsWatches    // needs the shards of the watched keys
 	changesSession // must run in its turn, though it may have only one key
+	onDigest       // also needs the shard of its key's digest, which is in the same slot
 )
 
 // A KeyRange says which arguments are keys. A negative Last counts from the end.
@@ -71,7 +72,7 @@ var (
 // OnlyKey returns the key of a call that touches that one and nothing else.
 func (s *Spec) OnlyKey(args [][]byte) (key []byte, only bool) {
 	keys := &s.Keys
-	if keys.First == 0 || keys.First+keys.Step <= keys.last(args) || s.Flags&changesSession != 0 {
+	if keys.First == 0 || keys.First+keys.Step <= keys.last(args) || s.Flags&(changesSession|onDigest) != 0 {
 		return nil, false
 	}
 	return args[keys.First], true

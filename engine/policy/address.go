@@ -9,10 +9,10 @@ import (
 )
 
 // A gateway names a caller that has no key by this prefix and its address. For
-// IPv6 that is the network of subscriberBits, all of which one subscriber has.
+// IPv6 that is the network of SubscriberBits, all of which one subscriber has.
 const (
-	addressPrefix  = "ip:"
-	subscriberBits = 64
+	AddressPrefix  = "ip:"
+	SubscriberBits = 64
 )
 
 // networks finds the override of a subject that is an address.
@@ -29,7 +29,7 @@ var likeNetwork = regexp.MustCompile(`^(\d+\.){2}[\d.]*(\s*[/-][\s\d.]*)?$|^[\da
 
 // networkText returns an override's subject without the prefix, which a range need not have.
 func networkText(subject string) (text string, hasPrefix bool) {
-	text, hasPrefix = strings.CutPrefix(strings.ToLower(strings.TrimSpace(subject)), addressPrefix)
+	text, hasPrefix = strings.CutPrefix(strings.ToLower(strings.TrimSpace(subject)), AddressPrefix)
 	return strings.TrimSpace(text), hasPrefix
 }
 
@@ -59,7 +59,7 @@ func (n *networks) add(override *Override) {
 	if i, found := slices.BinarySearchFunc(n.lengths, network.Bits(), func(a, b int) int { return b - a }); !found {
 		n.lengths = slices.Insert(n.lengths, i, network.Bits())
 	}
-	if subscriber, _ := network.Addr().Prefix(subscriberBits); network.Bits() > subscriberBits && n.within[subscriber] == nil {
+	if subscriber, _ := network.Addr().Prefix(SubscriberBits); network.Bits() > SubscriberBits && n.within[subscriber] == nil {
 		n.within[subscriber] = override
 	}
 }
@@ -67,7 +67,7 @@ func (n *networks) add(override *Override) {
 // find returns the override of the narrowest network that has the subject, or nil.
 func (n *networks) find(subject []byte) *Override {
 	const maxNetworkSize = 64
-	text, isAddress := bytes.CutPrefix(subject, []byte(addressPrefix))
+	text, isAddress := bytes.CutPrefix(subject, []byte(AddressPrefix))
 	if len(n.lengths) == 0 || !isAddress || len(text) > maxNetworkSize {
 		return nil
 	}

@@ -39,6 +39,11 @@ type Policy struct {
 	exact    map[string]*Override
 	networks networks
 	patterns wildcard.List[*Override]
+
+	// See indexForDigests.
+	limitIDs      []string
+	overridesByID map[string]*Override
+
 	// formers are earlier versions with other periods, newest first.
 	formers []*Policy
 }
@@ -114,25 +119,30 @@ func (p *Policy) SetOverrides(overrides []Override) {
 	for _, override := range patterns {
 		p.patterns.Add(override.Subject, override)
 	}
+	p.indexForDigests()
 }
 
-// LimitsFor returns a subject's limits, which are none if it is unlimited. An
-// exact override comes first, then the narrowest range of addresses, and then the
-// pattern with the most other text.
+// LimitsFor returns a subject's limits, which are none if it is unlimited.
 func (p *Policy) LimitsFor(subject []byte) []Limit {
-	if len(p.Overrides) == 0 {
-		return p.Limits
-	}
-	if override := p.exact[string(subject)]; override != nil {
-		return override.Limits
-	}
-	if override := p.networks.find(subject); override != nil {
-		return override.Limits
-	}
-	if override := p.patterns.Find(subject); override != nil {
+	if override := p.OverrideFor(subject); override != nil {
 		return override.Limits
 	}
 	return p.Limits
+}
+
+// OverrideFor returns a subject's override, or nil. An exact one comes first, then
+// the narrowest range of addresses, and then the pattern with the most other text.
+func (p *Policy) OverrideFor(subject []byte) *Override {
+	if len(p.Overrides) == 0 {
+		return nil
+	}
+	if override := p.exact[string(subject)]; override != nil {
+		return override
+	}
+	if override := p.networks.find(subject); override != nil {
+		return override
+	}
+	return p.patterns.Find(subject)
 }
 
 // maxFormers bounds how many edits of periods a subject's usage can follow at once.

@@ -1,0 +1,27 @@
+package command_test
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluicedb/sluice/engine/policy"
+)
+
+func TestOtherRegionsFindASecretsOverrideWithoutTheSecret(t *testing.T) {
+	here, there := newPolicyNode(t, 8), newPolicyNode(t, 8)
+	for _, region := range []policyNode{here, there} {
+		region.load(`{g: {limits: [1/m], scope: global, overrides: {"sk_*": [10/h]}}}`)
+	}
+	assert.Equal(t, "[1 10 6 0 1440000]", here.do("RL.CHECKSECRET sk_a g COST 4"))
+	tallies := slices.Collect(maps.Keys(here.host.marked))
+	require.Len(t, tallies, 1)
+	assert.NotContains(t, tallies[0], "sk_")
+
+	_, _, subject, _ := policy.ParseKey([]byte(tallies[0]))
+	assert.Equal(t, "+OK", there.call([]byte("SLUICE.MERGE"), subject, []byte("g"), here.reportAt(tallies[0], 0)))
+	assert.Equal(t, "[1 10 5 0 1800000]", there.do("RL.CHECKSECRET sk_a g"))
+}
