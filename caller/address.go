@@ -9,10 +9,9 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-)
 
-// AddressPrefix starts the subject of a caller that is known by its address.
-const AddressPrefix = "ip:"
+	"github.com/sluicedb/sluice/engine/policy"
+)
 
 // An Address is where a request came from. The zero Address stands for all
 // callers that have no IP address, such as those on a Unix socket.
@@ -60,9 +59,6 @@ func CutLastHop(forwardedFor string) (earlier, last string) {
 	return forwardedFor[:max(0, comma)], strings.TrimSpace(forwardedFor[comma+1:])
 }
 
-// One IPv6 subscriber has at least a /64, and may use any address in it.
-const subscriberBits = 64
-
 // The IPv6 networks whose addresses stand for IPv4 callers.
 var (
 	nat64      = netip.MustParsePrefix("64:ff9b::/96")    // RFC 6052
@@ -82,7 +78,7 @@ func (a Address) AppendTo(name []byte) []byte {
 		// Each site chooses where its own NAT64 puts the IPv4 address, so all bits count.
 		return ip.AppendTo(name)
 	default:
-		return netip.PrefixFrom(ip, subscriberBits).Masked().AppendTo(name)
+		return netip.PrefixFrom(ip, policy.SubscriberBits).Masked().AppendTo(name)
 	}
 }
 

@@ -1,5 +1,5 @@
 # For Traefik's file provider. It limits the app at 127.0.0.1:3000 by the policy
-# "api". See docs/http.md.
+# "api", for each API key and for each address. See docs/http.md.
 http:
   routers:
     app:
@@ -12,10 +12,14 @@ http:
         customRequestHeaders:
           # If Sluice has a password: "Bearer PASSWORD".
           Sec-Sluice-Authorization: "none"
+          # Traefik then gives Sluice the real method, whatever a load balancer has passed on.
+          X-Forwarded-Method: ""
     sluice:
       forwardAuth:
-        address: http://127.0.0.1:8080/v1/forward-auth?policy=api&key_header=X-Api-Key
-        trustForwardHeader: false
+        address: http://127.0.0.1:8080/v1/forward-auth?policy=api&key_header=X-Api-Key&address_policy=api&trusted_hops=1&timeout=200ms
+        # An entry point keeps X-Forwarded-For only from its forwardedHeaders.trustedIPs,
+        # so one more hop is safe to trust. List your load balancer there.
+        trustForwardHeader: true
     # An empty value removes the header, so that the app does not see it.
     sluice-unsign:
       headers:

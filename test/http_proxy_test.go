@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -10,68 +11,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluicedb/sluice/test/harness"
 )
-
-const noCredentials = "Sec-Sluice-Authorization: none"
-
-func TestForwardAuthFindsItsSubject(t *testing.T) {
-	t.Parallel()
-	node := harness.Sluice(t, httpFlags(t)...)
-	s, client := siteOf(t, node), node.Dial(t)
-	for subject, fields := range map[string][]string{
-		"alice":            {"Key: alice", "Host: app.test", "Origin: https://other.test", "Authorization: Bearer hers"},
-		"ip:192.0.2.1":     {"X-Forwarded-For: 10.0.0.1", "X-Forwarded-For: 10.0.0.2, 192.0.2.1"},
-		"ip:192.0.2.2":     {"X-Forwarded-For: ::ffff:192.0.2.2", "Key: ip:192.0.2.1"},
-		"ip:192.0.2.3":     {"X-Forwarded-For: 192.0.2.3", "Key: " + strings.Repeat("k", 1025)},
-		"ip:192.0.2.4":     {"X-Forwarded-For: 192.0.2.4", "Key: alice", "Key: bob"},
-		"ip:2001:db8::/64": {"X-Forwarded-For: 2001:db8::7"},
-	} {
-		s.converse(`/v1/forward-auth?policy=api&key_header=key {} -> 200 "remaining":1`, append(fields, noCredentials)...)
-		assert.Equal(t, "1", client.Do("RL.POLICY", "PEEK", subject, "api").Items[2].String(), subject)
-	}
-	s.converse("/v1/forward-auth?policy=api -> 400 X-Forwarded-For", noCredentials)
-	s.converse(`
-		/v1/forward-auth -> 400 name a policy
-		/v1/forward-auth?policy=gold -> 400 unknown policy
-		/v1/forward-auth?policy=api&policy=trial -> 400 one value
-		/v1/forward-auth?policy=api&key=k -> 400 key=k
-		/v1/forward-auth?policy=api&cost=x -> 400 cost
-		/v1/forward-auth?policy=api&cost=2 -> 200
-		/v1/forward-auth?policy=api -> 429
-		/v1/forward-auth?policy=api&deny_status=403 -> 403
-		/v1/forward-auth?policy=queue -> 200
-		/v1/forward-auth?policy=queue -> 429`, noCredentials, "X-Forwarded-For: 192.0.2.9")
-}
-
-// fullNode returns a node that can decide nothing about a new subject.
-func fullNode(t *testing.T) *harness.Process {
-	t.Helper()
-	node := harness.Sluice(t, httpFlags(t, "--ephemeral", "--max-memory=1MiB", "--shards=1")...)
-	client, count := node.Dial(t), 0
-	harness.Eventually(t, "the node is full", func() bool {
-		count++
-		return strings.HasPrefix(client.Do("SET", fmt.Sprint(count), strings.Repeat("v", 256<<10)).String(), "-OOM")
-	})
-	return node
-}
-
-func TestForwardAuthFollowsOnFailure(t *testing.T) {
-	t.Parallel()
-	s := siteOf(t, fullNode(t))
-	s.converse(`
-		/v1/take {"key":"k","policy":"api"} -> 503 OOM
-		/v1/forward-auth?policy=api -> 200
-		/v1/forward-auth?policy=trial -> 200
-		/v1/forward-auth?policy=strict -> 503`, noCredentials, "X-Forwarded-For: 192.0.2.1")
-	s.expectMetrics(`
-		forward_auth_undecided_total{on_failure="closed",policy="strict"} 1
-		forward_auth_undecided_total{on_failure="open",policy="api"} 1`)
-}
 
 // A reverseProxy runs a file of the deploy folder.
 type reverseProxy struct {
@@ -96,6 +42,9 @@ func (p reverseProxy) start(t *testing.T, node *harness.Process, edits ...string
 	t.Helper()
 	program := harness.Program(t, p.program)
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/redirected" {
+			w.Header().Set("X-Accel-Redirect", "/")
+		}
 		body, _ := io.ReadAll(r.Body)
 		_, _ = fmt.Fprintf(w, "app: %q %v", body, r.Header)
 	}))
@@ -105,9 +54,9 @@ func (p reverseProxy) start(t *testing.T, node *harness.Process, edits ...string
 	address, dir := harness.FreeAddress(t), t.TempDir()
 	_, port, _ := net.SplitHostPort(address)
 	edited := strings.NewReplacer(append(edits, "127.0.0.1:8080", httpAddress(t, node), "127.0.0.1:3000", app.Listener.Addr().String(),
-		"listen 8000", "listen "+address, ":8000", ":"+port)...).Replace(string(shipped))
+		"listen 8000", "listen "+address, ":8000", ":"+port)...).Replace(fmt.Sprintf(p.frame, shipped))
 	// Only Traefik minds the extension.
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "proxy.yaml"), fmt.Appendf(nil, p.frame, edited), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "proxy.yaml"), []byte(edited), 0o600))
 	running := harness.Start(t, program, harness.Options{
 		Args: strings.Fields(strings.ReplaceAll(p.args, "ADDRESS", address)),
 		Dir:  dir, Env: []string{"HOME=" + dir, "XDG_CONFIG_HOME=" + dir, "XDG_DATA_HOME=" + dir},
@@ -116,46 +65,157 @@ func (p reverseProxy) start(t *testing.T, node *harness.Process, edits ...string
 	harness.Eventually(t, p.program+" serves", func() bool {
 		require.False(t, running.Exited())
 		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil && s.ask("/", "", "X-Api-Key: staff:probe").status != http.StatusNotFound
+		return err == nil && conn.Close() == nil && s.preflight(preflightFields...) != http.StatusNotFound
 	})
 	return s
 }
 
-func TestBehindRealProxies(t *testing.T) {
-	t.Parallel()
+// patiently is start with timeouts that a busy machine does not reach.
+func (p reverseProxy) patiently(t *testing.T, node *harness.Process, edits ...string) site {
+	t.Helper()
+	return p.start(t, node, append(edits, "250ms", "20s", "200ms", "20s")...)
+}
+
+var preflightFields = []string{"Origin: https://other.test", "Access-Control-Request-Method: PUT"}
+
+func (s site) preflight(fields ...string) (status int) {
+	s.t.Helper()
+	return s.send(http.MethodOptions, "/", "", fields...).status
+}
+
+func forEachProxy(t *testing.T, test func(*testing.T, reverseProxy)) {
 	for _, p := range []reverseProxy{nginx, caddy, traefik} {
 		t.Run(p.program, func(t *testing.T) {
 			t.Parallel()
-			node := harness.Sluice(t, httpFlags(t, "--password-file", fileWith(t, secret))...)
-			s := p.start(t, node, `"none"`, `"Bearer `+secret+`"`)
-			// None of what a caller sends may sway Sluice, but for its key.
-			caller := []string{"Host: app.test", "Origin: https://other.test", "Sec-Fetch-Site: cross-site", "Authorization: Bearer hers", noCredentials}
-			for _, key := range []string{"X-Api-Key: alice", "X-Api-Key: bob", "X-Forwarded-For: 192.0.2.1"} {
-				s.converse(`
-					/a?cost=0&policy=trial -> 200 Bearer hers
-					/b hello -> 200 app: "hello"
-					/c?cost=0 hello -> 429`, append(caller, key)...)
-			}
-			denied := s.ask("/", "", "X-Forwarded-For: 192.0.2.2")
-			assert.Equal(t, http.StatusTooManyRequests, denied.status)
-			assert.Equal(t, "0", denied.header.Get("X-RateLimit-Remaining"))
-			assert.Equal(t, `"api";q=2;w=3600`, denied.header.Get("RateLimit-Policy"))
-			assert.NotEmpty(t, denied.header.Get("Retry-After"))
-			assert.NotContains(t, s.ask("/", "", "X-Api-Key: carol").body, secret)
-
-			full := fullNode(t)
-			p.start(t, full).converse("/ -> 200 app:")
-			p.start(t, full, "policy=api", "policy=strict").converse("/ -> 503")
+			test(t, p)
 		})
 	}
 }
 
-func TestNginxTellsWhatRemainsAndOutlivesSluice(t *testing.T) {
+func TestBehindRealProxies(t *testing.T) {
 	t.Parallel()
-	node := harness.Sluice(t, httpFlags(t)...)
-	s := nginx.start(t, node)
-	assert.Equal(t, "1", s.ask("/", "").header.Get("X-RateLimit-Remaining"))
-	s.converse("/.sluice -> 404\n/ -> 200\n/ -> 429")
+	forEachProxy(t, func(t *testing.T, p reverseProxy) {
+		node := proxyNode(t, "--password-file", fileWith(t, secret))
+		s := p.patiently(t, node, `"none"`, `"Bearer `+secret+`"`)
+		// None of what a caller sends may sway Sluice, but for its key.
+		caller := append([]string{
+			"Host: app.test", "Sec-Fetch-Site: cross-site", "Authorization: Bearer hers", noCredentials, "X-Forwarded-Method: OPTIONS",
+		}, preflightFields...)
+		s.converse("/a?cost=0&policy=queue -> 200 Bearer hers", append(caller, "X-Api-Key: alice")...)
+		s.converse(`/b hello -> 200 app: "hello"`, append(caller, "X-Api-Key: bob")...)
+		s.converse("/c?cost=0 hello -> 429", append(caller, "X-Api-Key: carol", "X-Forwarded-For: 192.0.2.1")...)
+		assert.Equal(t, 4, s.passes("/", "X-Api-Key: vip"))
+		assert.Zero(t, s.passes("/", "X-Api-Key: staff:1", "X-Api-Key: vip"))
+		assert.Equal(t, http.StatusOK, s.preflight(preflightFields...))
+		assert.Equal(t, http.StatusTooManyRequests, s.preflight())
+		s.converse("/ -> 400", "X-Api-Key: 1,2,3,4,5,6,7,8,9")
+
+		denied := s.ask("/", "")
+		assert.Equal(t, http.StatusTooManyRequests, denied.status)
+		assert.Equal(t, "0", denied.header.Get("X-RateLimit-Remaining"))
+		assert.Equal(t, `"api";q=2;w=3600`, denied.header.Get("RateLimit-Policy"))
+		assert.NotEmpty(t, denied.header.Get("Retry-After"))
+		assert.NotContains(t, s.ask("/", "", "X-Api-Key: staff:1").body, secret)
+	})
+}
+
+func TestProxiesNameTheHost(t *testing.T) {
+	t.Parallel()
+	forEachProxy(t, func(t *testing.T, p reverseProxy) {
+		s := p.patiently(t, proxyNode(t), "key_header=X-Api-Key&address_policy=api", "key_header=Host")
+		assert.Equal(t, 2, s.passes("/", "Host: a.test"))
+		assert.Zero(t, s.passes("/", "Host: A.test:80", "X-Forwarded-Host: c.test"))
+		assert.Equal(t, 2, s.passes("/", "Host: b.test"))
+	})
+}
+
+func TestProxiesBehindALoadBalancer(t *testing.T) {
+	t.Parallel()
+	forEachProxy(t, func(t *testing.T, p reverseProxy) {
+		if p == traefik {
+			p.args += " --entrypoints.web.forwardedheaders.trustedips=127.0.0.1"
+		}
+		s := p.patiently(t, proxyNode(t), "(sluice) {", "(sluice) {\ntrusted_proxies 127.0.0.1",
+			"access_log off;", "access_log off; set_real_ip_from 127.0.0.1; real_ip_header X-Forwarded-For;")
+		assert.Equal(t, 2, s.passes("/", "X-Forwarded-For: 192.0.2.1"))
+		assert.Equal(t, 2, s.passes("/", "X-Forwarded-For: 192.0.2.1, 10.0.0.1:4711"))
+		assert.Zero(t, s.passes("/", append(preflightFields, "X-Forwarded-For: 192.0.2.2, 10.0.0.1", "X-Forwarded-Method: OPTIONS")...))
+	})
+}
+
+func TestProxiesWaitForALeakyTurnButNotForASluiceThatHangs(t *testing.T) {
+	t.Parallel()
+	forEachProxy(t, func(t *testing.T, p reverseProxy) {
+		node := proxyNode(t, "--ephemeral")
+		// The second request's turn comes later than the proxy's short timeout.
+		s, start := p.start(t, node, "policy=api", "policy=paced", "200ms", "20s"), time.Now()
+		var last page
+		for range 2 {
+			harness.Eventually(t, "Sluice answers in time", func() bool {
+				last = s.ask("/?policy=api", "hello")
+				return last.status == http.StatusOK && (p != nginx || last.header.Get("X-RateLimit-Limit") == "2")
+			})
+			assert.Contains(t, last.body, `app: "hello"`)
+		}
+		assert.Greater(t, time.Since(start), 390*time.Millisecond)
+
+		if want, canTimeOut := map[reverseProxy]string{nginx: "200 app:", caddy: "504"}[p]; canTimeOut {
+			node.Freeze()
+			s.client.Timeout = 10 * time.Second // under half of what a turn may take
+			s.converse("/ -> " + want)
+		}
+	})
+}
+
+func TestProxiesFollowOnFailureWhileNoDecisionComes(t *testing.T) {
+	t.Parallel()
+	c := steadyCluster(t, httpFlags(t, "--shards=1")...)
+	survivor := c.Follower(0)
+	for _, node := range c.Running() {
+		if node != survivor {
+			node.Freeze()
+		}
+	}
+	s := siteOf(t, survivor.Process)
+	s.converse(`
+		/v1/forward-auth?timeout=50ms&policy=api -> 200
+		/v1/forward-auth?timeout=50ms&policy=trial -> 200
+		/v1/forward-auth?timeout=50ms&policy=strict -> 503 cannot decide`, noCredentials, "X-Forwarded-For: 192.0.2.1")
+	s.expectMetrics(`
+		forward_auth_undecided_total{on_failure="closed",policy="strict"} 1
+		forward_auth_undecided_total{on_failure="open",policy="api"} 1`)
+	forEachProxy(t, func(t *testing.T, p reverseProxy) {
+		p.start(t, survivor.Process, "250ms", "20s").converse("/ -> 200 app:")
+		p.start(t, survivor.Process, "250ms", "20s", "policy=api", "policy=strict").converse("/ -> 503")
+	})
+}
+
+func TestProxiesOnAUnixSocket(t *testing.T) {
+	t.Parallel()
+	// A socket's path has room for few bytes, and a test's own folder has a long name.
+	dir, err := os.MkdirTemp("", "") //nolint:usetesting // as above
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
+	for _, p := range []reverseProxy{nginx, caddy} {
+		socket := filepath.Join(dir, p.program)
+		s := p.patiently(t, proxyNode(t), "    location / {", "listen unix:"+socket+"; location / {", "vars sluice_hold false", "bind 127.0.0.1 unix/"+socket+"\nvars sluice_hold false")
+		s.client.Transport = &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		}}
+		harness.Eventually(t, "the socket is there", func() bool {
+			_, err := os.Stat(socket)
+			return err == nil
+		})
+		assert.Equal(t, 2, s.passes("/"), p.program)
+	}
+}
+
+func TestNginxChargesOnceAndOutlivesSluice(t *testing.T) {
+	t.Parallel()
+	node := proxyNode(t)
+	s := nginx.patiently(t, node)
+	assert.Equal(t, []string{"1"}, s.ask("/redirected", "").header.Values("X-RateLimit-Remaining"))
+	s.converse("/.sluice -> 404\n/.sluice/leaky -> 404\n/ -> 200\n/ -> 429")
 	node.Kill()
 	s.converse("/ -> 200 app:")
 }

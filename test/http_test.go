@@ -29,7 +29,6 @@ const httpPolicies = `policies:
     overrides: {"staff:*": unlimited}
   strict: {limits: [log:2/h], on_failure: closed}
   trial: {limits: [log:1/h], shadow: true, on_failure: closed}
-  queue: {limits: ["leaky:1/h,burst=5"]}
 `
 
 // A site is an HTTP server, by its URL.
@@ -73,6 +72,11 @@ func (s site) ask(path, body string, fields ...string) page {
 	if body != "" {
 		method = http.MethodPost
 	}
+	return s.send(method, path, body, fields...)
+}
+
+func (s site) send(method, path, body string, fields ...string) page {
+	s.t.Helper()
 	request, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
 	require.NoError(s.t, err)
 	for _, field := range fields {

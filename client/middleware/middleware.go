@@ -19,6 +19,7 @@ import (
 	"github.com/sluicedb/sluice/caller"
 	"github.com/sluicedb/sluice/client"
 	"github.com/sluicedb/sluice/client/internal/pause"
+	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/limitheader"
 )
 
@@ -97,9 +98,9 @@ func (m *middleware) callerIP(r *http.Request) string {
 // decide also returns what the headers tell of the limit that binds.
 func (m *middleware) decide(r Request, cost client.Option) (client.Decision, limitheader.Decision, error) {
 	if m.Policy != nil {
-		policy := m.Policy(r.Request)
-		d, err := m.client.Check(r.Context(), m.subject(r), policy, cost)
-		return d, limitheader.Decision{Policy: policy.Name}, err
+		chosen := m.Policy(r.Request)
+		d, err := m.client.Check(r.Context(), m.subject(r), chosen, cost)
+		return d, limitheader.Decision{Policy: chosen.Name}, err
 	}
 	if len(m.tiers) == 1 {
 		// Only a take from one limit can use a lease.
@@ -121,7 +122,7 @@ func (m *middleware) subject(r Request) string {
 			return shorten(subject)
 		}
 	}
-	return caller.AddressPrefix + r.IP
+	return policy.AddressPrefix + r.IP
 }
 
 // key keeps callers without a key apart from one whose key looks like an address.

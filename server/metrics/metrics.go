@@ -22,6 +22,7 @@ const (
 type Metrics struct {
 	latency   prometheus.Histogram
 	undecided *prometheus.CounterVec
+	mistakes  *prometheus.CounterVec
 
 	shadowDenied, envoyUndecided, unavailable *prometheus.CounterVec
 }
@@ -50,6 +51,10 @@ func New() *Metrics {
 			Name: prefix + "forward_auth_undecided_total",
 			Help: "Requests that a policy's on_failure answered, because no decision could be had.",
 		}, []string{"policy", "on_failure"}),
+		mistakes: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: prefix + "forward_auth_errors_total",
+			Help: "Requests that failed because a proxy's configuration is wrong.",
+		}, []string{"cause"}),
 	}
 }
 
@@ -81,10 +86,13 @@ func onFailure(closed bool) string {
 	return "open"
 }
 
+// CountProxyMistake counts a request of forward auth that a wrong configuration has failed.
+func (m *Metrics) CountProxyMistake(cause string) { m.mistakes.WithLabelValues(cause).Inc() }
+
 // Handler serves the metrics of a node.
 func (m *Metrics) Handler(node *server.Server) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.latency, m.undecided, m.shadowDenied, m.envoyUndecided, m.unavailable, collector{node},
+	registry.MustRegister(m.latency, m.undecided, m.mistakes, m.shadowDenied, m.envoyUndecided, m.unavailable, collector{node},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// A compressor's tables would take more memory than all the rest.
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, DisableCompression: true})

@@ -49,8 +49,11 @@ type exchange struct {
 	ruleText string
 	// sharingRule is the rule as it is sent, so that it goes on limiting when memory is full.
 	sharingRule []byte
-	query       string
-	checkpoint  checkpoint
+
+	// query is the last URL's of forward auth, and lastCheckpoint is what it asks for.
+	query          string
+	lastCheckpoint *checkpoint
+	claims         claims
 }
 
 // exchanges lends out exchanges.
@@ -143,7 +146,7 @@ func (x *exchange) parseRule() error {
 	return err
 }
 
-func (x *exchange) call(op *operation, user *access.User) {
+func (x *exchange) call(op *operation, user *access.User, options ...[]byte) {
 	args := x.args[:0]
 	if x.given.has(policyField) {
 		args = append(append(args, op.byPolicy...), x.values[keyField], x.values[policyField])
@@ -159,6 +162,7 @@ func (x *exchange) call(op *operation, user *access.User) {
 	if x.given.has(idField) {
 		args = append(args, idWord, x.values[idField])
 	}
+	args = append(args, options...)
 	x.args, x.reply = args, x.node.Decide(x.reply[:0], user, args)
 }
 

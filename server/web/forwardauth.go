@@ -3,13 +3,14 @@ package web
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/sluicedb/sluice/engine/access"
+	"github.com/sluicedb/sluice/engine/limiter"
+	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/limitheader"
 	"github.com/sluicedb/sluice/server/gateway"
 )
@@ -22,134 +23,186 @@ const (
 	// statusField has the status that the caller of a denied request should get.
 	statusField = "Sluice-Status"
 
-	addressPrefix = "ip:"
-	// maxCallerKeySize keeps what callers make up from taking much memory.
-	maxCallerKeySize = 1024
 	// maxDelay bounds how long a request waits for its turn in a leaky queue.
 	maxDelay = 20 * time.Second
 )
 
-// A checkpoint is what a proxy's URL asks for. Callers have no say in that URL.
-type checkpoint struct {
-	policy, keyField, cost string
-	// forbids denies with 403, for a proxy that knows no other denial.
-	forbids bool
-}
+var (
+	takeSecret    = &operation{byPolicy: gateway.Words("RL.CHECKSECRET")}
+	maxWaitOption = gateway.Words(fmt.Sprint("MAXWAIT ", maxDelay.Milliseconds()))
+)
 
-// checkpointOf keeps the last one parsed, for a proxy seldom has many.
-func (x *exchange) checkpointOf(query string) (checkpoint, error) {
-	if query == x.query && query != "" {
-		return x.checkpoint, nil
-	}
-	c, err := parseCheckpoint(query)
-	if err == nil {
-		x.query, x.checkpoint = query, c
-	}
-	return c, err
-}
-
-func parseCheckpoint(query string) (c checkpoint, err error) {
-	parameters, err := url.ParseQuery(query)
-	if err != nil {
-		return c, err
-	}
-	for name, values := range parameters {
-		switch value := values[0]; {
-		case len(values) > 1 || value == "":
-			return c, fmt.Errorf("give %.40q one value", name)
-		case name == "policy":
-			c.policy = value
-		case name == "key_header":
-			c.keyField = http.CanonicalHeaderKey(value)
-		case name == "cost":
-			c.cost = value
-		case name == "deny_status" && value == "403":
-			c.forbids = true
-		default:
-			return c, fmt.Errorf("%.40q is not policy, key_header, cost or deny_status=403", name+"="+value)
-		}
-	}
-	if c.policy == "" {
-		return c, errors.New("name a policy, as in /v1/forward-auth?policy=free")
-	}
-	return c, nil
-}
-
-// appendSubject appends the caller's key, or else its address. A key that looks
-// like an address does not count, or a caller could spend another's limit.
-func (c checkpoint) appendSubject(subject []byte, r *http.Request) ([]byte, error) {
-	if keys := r.Header[c.keyField]; len(keys) == 1 {
-		if key := keys[0]; key != "" && len(key) <= maxCallerKeySize && !strings.HasPrefix(key, addressPrefix) {
-			return append(subject, key...), nil
-		}
-	}
-	// Only the last address is the proxy's own word.
-	var last string
-	for _, chain := range r.Header["X-Forwarded-For"] {
-		last = chain[strings.LastIndexByte(chain, ',')+1:]
-	}
-	address, err := netip.ParseAddr(strings.TrimSpace(last))
-	if err != nil {
-		return subject, errors.New("the proxy must put its caller's IP address last in X-Forwarded-For")
-	}
-	subject = append(subject, addressPrefix...)
-	if address = address.Unmap(); address.Is4() {
-		return address.AppendTo(subject), nil
-	}
-	const subscriberBits = 64 // one subscriber has all the addresses of a /64
-	network, err := address.Prefix(subscriberBits)
-	return network.AppendTo(subject), err
-}
-
-// denial returns the status with which the proxy is told to answer with status.
-func (c checkpoint) denial(w http.ResponseWriter, status int) int {
-	if !c.forbids {
-		return status
-	}
-	w.Header().Set(statusField, strconv.Itoa(status))
-	return http.StatusForbidden
+// A proxied is a request that a proxy asks about.
+type proxied struct {
+	*exchange
+	*checkpoint
+	user   *access.User
+	policy *policy.Policy
+	// queues is set if a leaky limit applies.
+	queues bool
 }
 
 func (h *handler) forwardAuth(w http.ResponseWriter, r *http.Request) {
 	credentials := field(r, proxyField)
 	user := gateway.Authenticate(h.guard.users, credentials)
 	if credentials == "" || user == nil {
-		turnAway(w, http.StatusUnauthorized, "the proxy must send "+proxyField+`, with its credentials, or "none" if the node has no password`)
+		const message = "the proxy must send " + proxyField + `, with its credentials, or "none" if the node has no password`
+		h.mistakes.report(r, badCredentials, message)
+		turnAway(w, http.StatusUnauthorized, message)
 		return
 	}
-	x := h.exchanges.get()
-	defer h.exchanges.idle.Put(x)
-	c, err := x.checkpointOf(r.URL.RawQuery)
-	if err == nil {
-		x.values[keyField], err = c.appendSubject(x.values[keyField][:0], r)
+	p := proxied{exchange: h.exchanges.get(), user: user}
+	defer h.exchanges.idle.Put(p.exchange)
+	if kind, err := h.answerProxy(w, r, &p); err != nil {
+		h.mistakes.report(r, kind, err.Error())
+		refuse(w, err)
+	}
+}
+
+// answerProxy answers a request, unless the proxy has made a mistake.
+func (h *handler) answerProxy(w http.ResponseWriter, r *http.Request, p *proxied) (_ mistake, err error) {
+	if p.checkpoint, err = p.checkpointOf(r.URL.RawQuery); err != nil {
+		return badRequest, err
+	}
+	var addressPolicy *policy.Policy
+	if p.policy, err = h.findPolicy(p.policyName); err == nil && p.addressPolicyName != "" {
+		addressPolicy, err = h.findPolicy(p.addressPolicyName)
 	}
 	if err != nil {
-		refuse(w, err)
-		return
+		return unknownPolicy, err
 	}
-	x.given, x.values[policyField] = 1<<keyField|1<<policyField, append(x.values[policyField][:0], c.policy...)
-	if c.cost != "" {
-		x.given, x.values[costField] = x.given|1<<costField, append(x.values[costField][:0], c.cost...)
+	if p.isPreflight(r) {
+		w.WriteHeader(http.StatusOK)
+		return "", nil
 	}
-	x.call(take, user)
-	switch decision, err := x.decision(); {
-	case gateway.Unavailable(err):
-		h.answerUndecided(w, c)
+	switch err := p.claims.gather(r, p.checkpoint, p.policy, addressPolicy); {
+	case errors.Is(err, errManyKeys):
+		// This is the caller's doing, and no mistake of the proxy.
+		fail(w, p.denial(w, http.StatusBadRequest), err.Error())
+		return "", nil
 	case err != nil:
-		refuse(w, err)
-	case awaitTurn(r, &decision):
-		x.response.send(w, http.StatusOK, decision)
-	default:
-		x.response.send(w, c.denial(w, http.StatusTooManyRequests), decision)
+		return badRequest, err
 	}
+	if p.queues = p.claims.mayQueue(); p.queues && !p.holds {
+		w.WriteHeader(http.StatusTooEarly)
+		return "", nil
+	}
+	switch decision, err := h.decideInTime(w, p); {
+	case errors.Is(err, errAnsweredWithout):
+	case gateway.Unavailable(err):
+		h.answerUndecided(w, p.checkpoint, p.policy)
+	case err != nil:
+		return badRequest, err
+	case awaitTurn(r, &decision):
+		p.response.send(w, http.StatusOK, decision)
+	default:
+		p.response.send(w, p.denial(w, http.StatusTooManyRequests), decision)
+	}
+	return "", nil
+}
+
+func (h *handler) findPolicy(name string) (*policy.Policy, error) {
+	if found := h.node.Config().Policies.Policies().Find([]byte(name)); found != nil {
+		return found, nil
+	}
+	return nil, &gateway.ReplyError{Code: "ERR", Message: fmt.Sprintf("unknown policy %.40q; policies come from the file that --policies names", name)}
+}
+
+var errAnsweredWithout = errors.New("the request was answered without its decision")
+
+// decideInTime lets on_failure answer when the checkpoint's timeout has passed. A
+// decision cannot be called off, so it is still awaited. That keeps the requests
+// that wait for a node that hangs within the bound on connections.
+func (h *handler) decideInTime(w http.ResponseWriter, p *proxied) (limitheader.Decision, error) {
+	if p.timeout == 0 {
+		return p.decide()
+	}
+	answered, c, policy := make(chan struct{}), p.checkpoint, p.policy
+	timer := time.AfterFunc(p.timeout, func() {
+		defer close(answered)
+		hangUp(w)
+		h.answerUndecided(w, c, policy)
+		_ = http.NewResponseController(w).Flush() // fails only if the proxy has gone
+	})
+	decision, err := p.decide()
+	if !timer.Stop() {
+		<-answered
+		err = errAnsweredWithout
+	}
+	return decision, err
+}
+
+// decide returns the decision of the claim that binds.
+//
+// The subjects lie in different shards, and cannot be charged in one step. So all
+// but the first are looked at beforehand, and one that would deny goes first. A
+// denied request then spends nothing, unless another has come in between.
+func (p *proxied) decide() (binding limitheader.Decision, _ error) {
+	list, passed := p.claims.list, 1
+	for ; passed < len(list); passed++ {
+		decision, err := p.ask(peek, &list[passed])
+		if err != nil {
+			return decision, err
+		}
+		if !decision.Allowed || decision.Wait > maxDelay.Milliseconds() {
+			list[0], list[passed] = list[passed], list[0]
+			break
+		}
+	}
+	for i := range list {
+		if list[i].free && 0 < i && i < passed {
+			continue
+		}
+		decision, err := p.take(&list[i])
+		if err != nil || !decision.Allowed {
+			return decision, err
+		}
+		if i == 0 || bindsBefore(decision, binding) {
+			binding = decision
+		}
+	}
+	return binding, nil
+}
+
+func (p *proxied) take(c *claim) (limitheader.Decision, error) {
+	op := take
+	if c.secret {
+		op = takeSecret
+	}
+	if p.queues {
+		return p.ask(op, c, maxWaitOption...)
+	}
+	return p.ask(op, c)
+}
+
+func (p *proxied) ask(op *operation, c *claim, options ...[]byte) (limitheader.Decision, error) {
+	cost := p.cost
+	if c.free {
+		cost = "0"
+	}
+	p.given = 1<<keyField | 1<<policyField
+	p.values[keyField] = append(p.values[keyField][:0], c.subject...)
+	p.values[policyField] = append(p.values[policyField][:0], c.policy.Name...)
+	if cost != "" {
+		p.given, p.values[costField] = p.given|1<<costField, append(p.values[costField][:0], cost...)
+	}
+	p.call(op, p.user, options...)
+	// The decision is described by the limits that the file has for this name.
+	p.values[keyField] = append(p.values[keyField][:0], c.listedAs...)
+	return p.decision()
+}
+
+// bindsBefore compares two decisions that allow. That of an unlimited subject never binds.
+func bindsBefore(a, b limitheader.Decision) bool {
+	if a.Limit < 0 || b.Limit < 0 {
+		return b.Limit < 0
+	}
+	return limiter.Decision{Remaining: a.Remaining, Wait: a.Wait}.BindsBefore(limiter.Decision{Remaining: b.Remaining, Wait: b.Wait})
 }
 
 // awaitTurn reports whether the request may go on. A proxy cannot be told to
 // wait for a leaky queue, so its answer does.
 func awaitTurn(r *http.Request, decision *limitheader.Decision) bool {
-	if decision.Wait > maxDelay.Milliseconds() {
-		decision.Allowed = false
-	}
 	if decision.Allowed && decision.Wait > 0 {
 		select {
 		case <-time.After(time.Duration(decision.Wait) * time.Millisecond):
@@ -160,18 +213,20 @@ func awaitTurn(r *http.Request, decision *limitheader.Decision) bool {
 	return decision.Allowed
 }
 
-func (h *handler) answerUndecided(w http.ResponseWriter, c checkpoint) {
-	policy := h.node.Config().Policies.Policies().Find([]byte(c.policy))
-	if policy == nil {
-		fail(w, http.StatusBadRequest, fmt.Sprintf("unknown policy %.40q", c.policy))
-		return
-	}
+// answerUndecided states its length, so that the answer is whole as soon as it is flushed.
+func (h *handler) answerUndecided(w http.ResponseWriter, c *checkpoint, policy *policy.Policy) {
 	closed := policy.FailClosed && !policy.Shadow
 	h.Metrics.CountUndecided(policy.Name, closed)
+	header := w.Header()
 	if !closed {
+		header.Set("Content-Length", "0")
 		w.WriteHeader(http.StatusOK)
 		return
 	}
-	w.Header().Set("Retry-After", "1")
-	fail(w, c.denial(w, http.StatusServiceUnavailable), "the rate limiter cannot decide at present")
+	const body = `{"error":"the rate limiter cannot decide at present"}` + "\n"
+	header["Content-Type"] = jsonType
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	header.Set("Retry-After", "1")
+	w.WriteHeader(c.denial(w, http.StatusServiceUnavailable))
+	_, _ = io.WriteString(w, body)
 }

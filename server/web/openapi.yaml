@@ -93,12 +93,19 @@ paths:
       parameters:
         - {name: policy, in: query, required: true, schema: {type: string}}
         - {name: key_header, in: query, description: The header that names the caller. Without one its address does., schema: {type: string}}
+        - {name: address_policy, in: query, description: A policy that the address must pass as well., schema: {type: string}}
+        - {name: show_key, in: query, description: "Store and show the key, and not its digest.", schema: {type: boolean, default: false}}
+        - {name: trusted_hops, in: query, description: How many load balancers stand in front of the proxy., schema: {type: integer, minimum: 0}}
+        - {name: trusted_proxies, in: query, description: "The ranges of further load balancers, with commas between.", schema: {type: string}}
+        - {name: timeout, in: query, description: "How long a decision may take before on_failure answers, such as 200ms.", schema: {type: string}}
+        - {name: hold, in: query, description: Whether the answer may wait for its turn in a leaky queue., schema: {type: boolean, default: true}}
         - {name: cost, in: query, schema: {$ref: "#/components/schemas/Cost"}}
         - {name: deny_status, in: query, description: "Deny with 403, and put 429 or 503 in Sluice-Status.", schema: {type: integer, enum: [403]}}
         - {name: X-Forwarded-For, in: header, description: Ends with the caller's address., schema: {type: string}}
       responses:
-        "200": {description: "Allowed, or undecided under a policy that fails open."}
+        "200": {description: "Allowed, a CORS preflight, or undecided under a policy that fails open."}
         "403": {description: "Denied, with deny_status."}
+        "425": {description: "A leaky limit applies, with hold=false. Nothing is spent."}
         "429": {$ref: "#/components/responses/Decision"}
         default: {$ref: "#/components/responses/Failure"}
   /healthz:
