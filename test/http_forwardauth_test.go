@@ -129,7 +129,7 @@ func TestForwardAuthReportsAProxysMistakes(t *testing.T) {
 func digestOf(t *testing.T, key string) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), harness.Binary(t), "digest")
-	command.Stdin = strings.NewReader(key + "\r\n")
+	command.Stdin = strings.NewReader("\ufeff" + key + " \r\n")
 	output, err := command.Output()
 	require.NoError(t, err)
 	return strings.TrimSpace(string(output))

@@ -1,8 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -13,14 +13,16 @@ import (
 type digestCommand struct{}
 
 func (digestCommand) Run() error {
-	lines := bufio.NewScanner(os.Stdin)
-	for lines.Scan() {
-		if key := strings.TrimSpace(lines.Text()); key != "" {
+	input, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return fmt.Errorf("read keys: %w", err)
+	}
+	const byteOrderMark = "\ufeff"
+	isLineEnd := func(char rune) bool { return char == '\n' || char == '\r' }
+	for line := range strings.FieldsFuncSeq(strings.TrimPrefix(string(input), byteOrderMark), isLineEnd) {
+		if key := strings.TrimSpace(line); key != "" {
 			fmt.Printf("%s\n", policy.AppendDigest(nil, []byte(key)))
 		}
-	}
-	if err := lines.Err(); err != nil {
-		return fmt.Errorf("read keys, one to a line: %w", err)
 	}
 	return nil
 }

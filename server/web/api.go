@@ -50,7 +50,7 @@ type exchange struct {
 	// sharingRule is the rule as it is sent, so that it goes on limiting when memory is full.
 	sharingRule []byte
 
-	// query is the last URL's of forward auth, and lastCheckpoint is what it asks for.
+	// query is that of the last request to forward auth, and lastCheckpoint is what it asks for.
 	query          string
 	lastCheckpoint *checkpoint
 	claims         claims

@@ -28,7 +28,7 @@ type claim struct {
 	// secret has the subject stored as a digest. Overrides then know it as listedAs.
 	secret   bool
 	listedAs []byte
-	// free is for another spelling of a key, which is only checked for a block.
+	// free is for another spelling of a key. It is checked for a block, and not charged.
 	free bool
 }
 
@@ -57,7 +57,8 @@ func (cs *claims) gather(r *http.Request, c *checkpoint, p, addressPolicy *polic
 		return err
 	}
 	hasKey := len(cs.list) > 0
-	if hasKey && (addressPolicy == nil || !slices.ContainsFunc(cs.list, func(c claim) bool { return !c.free && !c.vouchedFor() })) {
+	mayBeMadeUp := func(key claim) bool { return !key.free && !key.vouchedFor() }
+	if hasKey && (addressPolicy == nil || !slices.ContainsFunc(cs.list, mayBeMadeUp)) {
 		return nil
 	}
 	address, err := c.addressOf(r)
@@ -134,7 +135,8 @@ func schemePrefix(scheme string) string {
 	return scheme + " "
 }
 
-// keyClaim returns the claim of the key that is made of these parts.
+// keyClaim returns the claim of the key that is made of these parts. It has no
+// subject if the key does not count.
 func (cs *claims) keyClaim(c *checkpoint, p *policy.Policy, parts ...string) claim {
 	start := len(cs.names)
 	for _, part := range parts {
