@@ -219,3 +219,12 @@ func TestNginxChargesOnceAndOutlivesSluice(t *testing.T) {
 	node.Kill()
 	s.converse("/ -> 200 app:")
 }
+
+func TestForwardAuthFindsTheOverrideOfAnAddressRange(t *testing.T) {
+	t.Parallel()
+	policies := fileWith(t, `policies: {api: {limits: [2/d], overrides: {"ip:10.0.0.0/8": unlimited, "ip:2001:db8:5::7": unlimited}}}`)
+	s := siteOf(t, harness.Sluice(t, "--http=127.0.0.1:0", "--policies", policies))
+	for address, limit := range map[string]string{"10.1.2.3": "-1", "2001:db8:5::7": "-1", "11.1.2.3": "2", "2001:db8:6::7": "2"} {
+		s.converse(`/v1/forward-auth?policy=api {} -> 200 "limit":`+limit+",", noCredentials, "X-Forwarded-For: "+address)
+	}
+}

@@ -50,12 +50,15 @@ func TestNewSubjectsAreLimitedWhenMemoryIsFull(t *testing.T) {
 		n.fill()
 		for _, call := range []string{
 			"RL.CHECK u bucket", "RL.CHECK u log", "RL.CHECK u two ID #", "RL.CHECK u global",
+			"RL.CHECKSECRET s3cret bucket", "RL.CHECK v log MAXWAIT 5",
 			"RL.TAKE k 3/d,on_full=share", "RL.TAKE k fixed:3/d,on_full=share ID #",
 			"RL.TAKEALL a 9/d,on_full=share 1 b log:3/d,on_full=share 1",
 			"RL.TAKEALL {t}a 7/d,on_full=share 1 {t}b 7/d,on_full=share 1",
 		} {
+			n.do("FLUSHALL") // or two of the subjects might happen to share
 			assert.Equal(t, 3, n.admitted(call), call)
 		}
+		assert.Equal(t, 3, n.admitted("RL.CHECK u bucket"))
 		assert.Zero(t, n.decide("RL.POLICY PEEK u bucket").remaining)
 		assert.Zero(t, n.decide("RL.POLICY ADJUST u bucket -3").remaining, "a refund came off shared usage")
 		assert.EqualValues(t, 5, n.decide("RL.ADJUST k fixed:9/h,on_full=share 4").remaining)
