@@ -20,6 +20,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 )
 
 var (
@@ -30,10 +32,12 @@ var (
 )
 
 const (
-	defaultTimeout      = 15 * time.Millisecond
+	defaultTimeout      = 250 * time.Millisecond
 	defaultBreakerPause = time.Second
 	maxBreakerPause     = 30 * time.Second
 	upkeepInterval      = time.Second
+	// minPatience is how long a connection may take to open. No call waits for that.
+	minPatience = 2 * time.Second
 )
 
 // Options say how to reach the server. Only Addresses is required.
@@ -43,16 +47,20 @@ type Options struct {
 	Username, Password string
 	TLS                *tls.Config
 
-	// Timeout bounds the wait for a decision, retries included. The default is 15 ms.
+	// Timeout is how long the server may be silent before calls are decided without
+	// it. While it keeps answering, a call waits for its turn, or until its context
+	// ends. The default is 250 ms.
 	Timeout time.Duration
-	// BreakerPause is how long a server that keeps failing is left alone before
-	// one call probes it. The default is 1 s, and the most is 30 s.
+	// BreakerPause is the longest pause between attempts to reach a node that is
+	// away. No call waits for those. The default is 1 s, and the most is 30 s.
 	BreakerPause time.Duration
 	// Logger is told when an outage begins and ends. The default is slog's.
 	Logger *slog.Logger
 }
 
-func (o Options) validate() error {
+func (o *Options) patience() time.Duration { return max(minPatience, o.Timeout) }
+
+func (o *Options) validate() error {
 	switch {
 	case len(o.Addresses) == 0:
 		return errors.New("sluice: no address is given")
@@ -75,6 +83,10 @@ type Client struct {
 	link     *link
 	hot      *hotKeys
 	fallback *fallback
+	policies policies
+	outages  outageLog
+	// reporting lets the calls on a key share one report of it.
+	reporting singleflight.Group
 
 	lifetime context.Context
 	end      context.CancelFunc
@@ -93,41 +105,53 @@ func New(options Options) (*Client, error) {
 	options.BreakerPause = cmp.Or(options.BreakerPause, defaultBreakerPause)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 
-	c := &Client{link: newLink(options), fallback: newFallback(options.BreakerPause)}
-	if err := c.link.connect(); errors.Is(err, ErrUnavailable) {
+	c := &Client{link: openLink(&options), fallback: newFallback(options.BreakerPause), outages: outageLog{logger: options.Logger}}
+	if err := c.link.err(); errors.Is(err, ErrUnavailable) {
 		options.Logger.Warn("starting without sluice", "error", err)
 	} else if err != nil {
+		c.link.close()
 		return nil, err
 	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
-	c.link.warm(c.lifetime)
-	c.hot = newHotKeys(c.link, c.lifetime.Done())
-	c.repeat(func() { c.link.mend(c.lifetime) })
+	c.hot = newHotKeys(c, c.lifetime.Done())
+	c.policies.refresh(c.lifetime, c.link)
+	c.repeat(func() { c.policies.refresh(c.lifetime, c.link) }, true)
+	c.repeat(c.reportAll, true)
 	c.repeat(func() {
 		c.hot.forgetIdle()
 		c.fallback.forgetRestored()
-	})
+		c.outages.lookForEnd(c.link.err() == nil)
+	}, false)
 	return c, nil
 }
 
-func (c *Client) repeat(chore func()) {
+// repeat runs a chore in each upkeepInterval. One that needs the server also
+// runs as soon as that is back.
+func (c *Client) repeat(chore func(), needsServer bool) {
 	c.upkeep.Go(func() {
 		for ticks := time.Tick(upkeepInterval); ; {
+			var back <-chan struct{}
+			if r := c.link.routes.Load(); needsServer && r.err != nil {
+				back = r.replaced
+			}
 			select {
 			case <-ticks:
-				chore()
+			case <-back:
 			case <-c.lifetime.Done():
 				return
 			}
+			chore()
 		}
 	})
 }
 
-// Close gives back the tokens that are leased but unused, and disconnects.
+// Close gives back the tokens that are leased but unused, reports what was
+// admitted in an outage if the server is there to hear it, and disconnects.
 func (c *Client) Close() {
 	c.end()
 	c.hot.awaitReturns()
 	c.upkeep.Wait()
+	c.reportAll()
 	c.link.close()
 }
 

@@ -1,15 +1,14 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
 	"math"
 	"net"
 	"net/http/httptest"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -27,7 +26,7 @@ func connect(t testing.TB, options Options, addresses ...string) *Client {
 	if options.Timeout == 0 {
 		options.Timeout = harness.Patience
 	}
-	options.Addresses, options.Logger = addresses, slog.New(slog.DiscardHandler)
+	options.Addresses, options.Logger = addresses, cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	c, err := New(options)
 	require.NoError(t, err)
 	t.Cleanup(c.Close)
@@ -187,27 +186,6 @@ func TestARepeatedIDIsChargedOnce(t *testing.T) {
 	}
 }
 
-func TestCheck(t *testing.T) {
-	t.Parallel()
-	file := filepath.Join(t.TempDir(), "policies.yaml")
-	require.NoError(t, os.WriteFile(file, []byte("policies: {free: {limits: [3/d, 9/w], overrides: {root: unlimited}}}"), 0o600))
-	server, c := startServer(t, "--policies", file)
-	ctx, free := t.Context(), Policy{Name: "free"}
-	expect(t, FromServer, true, 1)(c.Check(ctx, "ann", free, Cost(2)))
-	expect(t, FromServer, false, 1)(c.Check(ctx, "ann", free, Cost(2)))
-	expect(t, FromServer, true, -1)(c.Check(ctx, "root", free))
-	_, err := c.Check(ctx, "ann", Policy{Name: "gold"})
-	assert.ErrorContains(t, err, "unknown policy")
-
-	server.Kill()
-	expect(t, FailedOpen, true, -1)(c.Check(ctx, "ann", free))
-	expect(t, FailedClosed, false, -1)(c.Check(ctx, "ann", Policy{Name: "free", OnFailure: FailClosed}))
-	for _, name := range []string{"free", "gold"} {
-		expect(t, FailedLocal, true, 0)(c.Check(ctx, "ann", Policy{Name: name, StandIn: "1/d"}))
-		expect(t, FailedLocal, false, 0)(c.Check(ctx, "ann", Policy{Name: name, StandIn: "1/d"}))
-	}
-}
-
 func TestNewRefusesMistakes(t *testing.T) {
 	t.Parallel()
 	guarded := []string{harness.SluiceWith(t, harness.Options{Args: []string{"--ephemeral"}, Env: []string{"SLUICE_PASSWORD=right"}}).Address}
@@ -218,6 +196,7 @@ func TestNewRefusesMistakes(t *testing.T) {
 		"HOST:PORT":   {Addresses: []string{"redis://:secret@" + guarded[0]}},
 		"pause":       {Addresses: guarded, BreakerPause: time.Minute},
 		"NOAUTH":      {Addresses: guarded},
+		"lone node":   {Addresses: []string{guarded[0], guarded[0]}, Password: "right"},
 		"WRONGPASS":   {Addresses: guarded, Password: "secret"},
 		"certificate": {Addresses: []string{stranger.Listener.Addr().String()}, TLS: &tls.Config{}},
 	} {

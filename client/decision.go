@@ -66,6 +66,11 @@ func readGrant(reply rueidis.RedisMessage) (granted int64, _ Decision, _ error) 
 	}, nil
 }
 
+func readDecision(reply rueidis.RedisMessage) (Decision, error) {
+	_, d, err := readGrant(reply)
+	return d, err
+}
+
 func unexpected(reply rueidis.RedisMessage) error {
 	return fmt.Errorf("sluice: the reply is not a decision: %.200s", reply.String())
 }

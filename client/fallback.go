@@ -1,51 +1,77 @@
 package client
 
 import (
-	"hash/maphash"
+	"cmp"
+	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/sluicedb/sluice/engine/limiter"
+	"github.com/sluicedb/sluice/engine/rule"
 )
 
-// maxFallbackKeys bounds the keys that are limited in an outage. Past it, the
-// one that was used longest ago starts afresh.
+// maxFallbackKeys bounds each thing that the fallback remembers: limiters, keys
+// with slots, IDs and debts. Past it, what was used longest ago is forgotten.
 const maxFallbackKeys = 100_000
 
-// A fallback decides while the server cannot, with the server's algorithms.
+// A fallback decides while the server cannot, with the server's algorithms. It
+// goes on from what the server last said, and keeps count of what it admits.
 type fallback struct {
 	// retryAfter is the wait of a denial that only the server's return can lift.
 	retryAfter time.Duration
 
 	mutex    sync.Mutex
-	limiters *simplelru.LRU[uint64, storedLimiter]
-	slots    *simplelru.LRU[uint64, holders]
-	working  limiter.Limiter
+	limiters *simplelru.LRU[uint64, localLimiter]
+	slots    *simplelru.LRU[uint64, *holders]
+	// repeatableUntil has the calls with IDs that were charged here.
+	repeatableUntil *simplelru.LRU[uint64, int64]
+	debts           *simplelru.LRU[uint64, *debt]
+	// inDebt spares the usual call the mutex.
+	inDebt  atomic.Bool
+	working limiter.Limiter
 }
 
-type storedLimiter struct {
+// A localLimiter is the server's verdict until it is first charged here, and
+// from then on a stored limiter.
+type localLimiter struct {
+	verdict   verdict
 	value     []byte
 	expiresAt int64
+	changedAt moment
 }
 
 func newFallback(retryAfter time.Duration) *fallback {
-	f := &fallback{retryAfter: retryAfter}
-	// These fail only for a size below 1.
-	f.limiters, _ = simplelru.NewLRU[uint64, storedLimiter](maxFallbackKeys, nil)
-	f.slots, _ = simplelru.NewLRU[uint64, holders](maxFallbackKeys, nil)
-	return f
+	return &fallback{
+		retryAfter: retryAfter,
+		limiters:   newLRU[localLimiter](), slots: newLRU[*holders](), repeatableUntil: newLRU[int64](), debts: newLRU[*debt](),
+	}
 }
 
-var digestSeed = maphash.MakeSeed()
-
-// digest stands for a key, so that a long one costs no more memory.
-func digest(key string) uint64 { return maphash.String(digestSeed, key) }
+func newLRU[Value any]() *simplelru.LRU[uint64, Value] {
+	lru, _ := simplelru.NewLRU[uint64, Value](maxFallbackKeys, nil) // fails only for a size below 1
+	return lru
+}
 
 // unixMilliseconds never runs backwards, as the algorithms require.
-func unixMilliseconds() int64 { return origin.Add(clock()).UnixMilli() }
+func unixMilliseconds(at moment) int64 { return origin.Add(at).UnixMilli() }
+
+// remember keeps the server's decision on a call that was sent at that moment.
+func (f *fallback) remember(a account, cost int64, d Decision, sent moment) {
+	key := a.digest()
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	now := clock()
+	v := newVerdict(cost, d, unixMilliseconds(now))
+	// Calls that overlap may get here in any order, so the strictest verdict stands.
+	if known, _ := f.limiters.Peek(key); known.changedAt > sent && (known.value != nil || known.verdict.isStricterThan(v)) {
+		return
+	}
+	f.limiters.Add(key, localLimiter{verdict: v, expiresAt: v.restoredAt, changedAt: now})
+}
 
 type action uint8
 
@@ -55,75 +81,106 @@ const (
 	adjusting
 )
 
-func (f *fallback) decide(request Request, action action, outage error) (Decision, error) {
+// decide applies all claims or none. It returns a decision for each, and the
+// charges that the server has yet to hear of.
+func (f *fallback) decide(claims []claim, action action, id string, outage error) (each []Decision, charges []charge, err error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	return f.decideAt(unixMilliseconds(), request, action, outage)
-}
-
-func (f *fallback) takeAll(requests []Request, outage error) (each []Decision, err error) {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	each, now := make([]Decision, len(requests)), unixMilliseconds()
-	for _, action := range [...]action{peeking, taking} {
-		for i, request := range requests {
-			if each[i], err = f.decideAt(now, request, action, outage); err != nil {
-				return nil, err
+	each, now := make([]Decision, len(claims)), clock()
+	if action == taking && len(claims) > 1 {
+		for i, c := range claims {
+			if each[i], _, err = f.apply(c, peeking, id, now, outage); err != nil {
+				return nil, nil, err
 			}
 		}
 		if slices.ContainsFunc(each, func(d Decision) bool { return !d.Allowed }) {
-			break
+			return each, nil, nil
 		}
 	}
-	return each, nil
+	for i, c := range claims {
+		var made charge
+		if each[i], made, err = f.apply(c, action, id, now, outage); err != nil {
+			return nil, nil, err
+		} else if made.cost != 0 && !c.localOnly {
+			charges = append(charges, made)
+		}
+	}
+	return each, charges, nil
 }
 
-func (f *fallback) decideAt(now int64, request Request, action action, outage error) (Decision, error) {
-	whole, err := request.Limit.parse()
+func (f *fallback) apply(c claim, action action, id string, at moment, outage error) (Decision, charge, error) {
+	whole, err := c.limit.parse()
 	if err != nil {
-		return Decision{}, err
+		return Decision{}, charge{}, err
 	}
-	if request.Limit.OnFailure != FailLocal {
-		return f.uncounted(request.Limit.OnFailure, outage), nil
+	if c.limit.OnFailure != FailLocal {
+		return f.uncounted(c.limit.OnFailure, outage), charge{}, nil
 	}
-	part := whole
-	part.Limit, part.Capacity = shareOf(whole.Limit, request.Limit.Share), shareOf(whole.Capacity, request.Limit.Share)
-	compiled, key, l := limiter.Compile(part), digest(request.Key), &f.working
-	stored, _ := f.limiters.Get(key)
-	l.Load(stored.value, stored.expiresAt, &compiled)
-	l.Apply(&compiled, now)
-	decided := action.apply(l, request.Cost)
-	if l.Changed() {
-		size := l.Pack()
-		value := slices.Grow(stored.value, max(0, size-len(stored.value)))[:size]
-		l.CopyTo(value)
-		f.limiters.Add(key, storedLimiter{value, l.ExpiresAt()})
+	now := unixMilliseconds(at)
+	l, stored := f.open(c, whole, now)
+	repeated := f.remembersCall(c.account, id, action, now)
+	if repeated {
+		c.cost = 0
+	}
+	decided, tokens := action.apply(l, c.cost)
+	if repeated && action != adjusting {
+		decided.Allowed, decided.Wait = true, 0
 	}
 
+	var made charge
+	if tokens != 0 {
+		size := l.Pack()
+		value := slices.Grow(stored, max(0, size-len(stored)))[:size]
+		l.CopyTo(value)
+		f.limiters.Add(c.digest(), localLimiter{value: value, expiresAt: l.ExpiresAt(), changedAt: at})
+		if id != "" {
+			f.repeatableUntil.Add(digestCall(c.account, id, action), now+limiter.ReceiptLifetime)
+		}
+		made = charge{claim: c, expiresAt: l.ExpiresAt()}
+		// A refund of a take that was charged here comes off that charge, which is reported without its ID.
+		if action == adjusting && (tokens > 0 || !f.remembersCall(c.account, id, taking, now)) {
+			made.adjustmentID = id
+		}
+	}
 	d := Decision{
-		Allowed: decided.Allowed, Source: FailedLocal, Limit: part.Capacity, Remaining: decided.Remaining,
+		Allowed: decided.Allowed, Source: FailedLocal, Limit: l.Capacity(), Remaining: decided.Remaining,
 		Wait: duration(decided.Wait), Reset: duration(decided.Reset), Outage: outage,
 	}
-	if !d.Allowed && part.Capacity < request.Cost && request.Cost <= whole.Capacity {
+	if !d.Allowed && d.Limit < c.cost && c.cost <= whole.Capacity {
 		d.Wait = f.retryAfter
 	}
-	return d, nil
+	return d, made, nil
 }
 
-func (a action) apply(l *limiter.Limiter, tokens int64) limiter.Decision {
+// open loads a claim's limiter under this process's share of its rule. It also
+// returns the stored value, which is nil if nothing has been charged here.
+func (f *fallback) open(c claim, whole rule.Rule, now int64) (*limiter.Limiter, []byte) {
+	part := whole
+	part.Limit, part.Capacity = shareOf(whole.Limit, c.limit.Share), shareOf(whole.Capacity, c.limit.Share)
+	compiled, l := limiter.Compile(part), &f.working
+	local, _ := f.limiters.Get(c.digest())
+	l.Load(local.value, local.expiresAt, &compiled)
+	local.verdict.restore(l, whole, &compiled, c.limit.Share, now)
+	l.Apply(&compiled, now)
+	return l, local.value
+}
+
+// apply also returns the tokens that it charged, which are negative for a refund.
+func (a action) apply(l *limiter.Limiter, tokens int64) (limiter.Decision, int64) {
 	if a == adjusting {
 		if tokens < 0 {
 			l.Refund(-tokens)
 		} else if tokens = min(tokens, limiter.MaxUsage-l.Used()); tokens > 0 {
 			l.Charge(tokens)
 		}
-		return l.Peek(1)
+		return l.Peek(1), tokens
 	}
 	allowed, wait := l.Check(tokens)
-	if a == taking && allowed && tokens > 0 {
-		l.Charge(tokens)
+	if a == peeking || !allowed || tokens == 0 {
+		return l.Decide(allowed, wait), 0
 	}
-	return l.Decide(allowed, wait)
+	l.Charge(tokens)
+	return l.Decide(allowed, wait), tokens
 }
 
 func (f *fallback) uncounted(mode FailureMode, outage error) Decision {
@@ -133,24 +190,31 @@ func (f *fallback) uncounted(mode FailureMode, outage error) Decision {
 	return Decision{Source: FailedClosed, Limit: -1, Remaining: -1, Wait: f.retryAfter, Outage: outage}
 }
 
-// shareOf rounds to the nearest token, but never down to none.
-func shareOf(amount int64, share float64) int64 {
-	if share == 0 || amount == 0 {
-		return amount
-	}
-	return max(1, int64(float64(amount)*share+0.5))
+// scale rounds to the nearest token. A share of 0 means all.
+func scale(amount int64, share float64) int64 {
+	return int64(math.Round(float64(amount) * cmp.Or(share, 1)))
 }
 
-// forgetRestored frees what an outage has left behind.
+// shareOf never rounds a quota down to none.
+func shareOf(amount int64, share float64) int64 { return max(min(amount, 1), scale(amount, share)) }
+
+// forgetRestored frees what no longer matters.
 func (f *fallback) forgetRestored() {
-	const mostAtOnce = 10_000
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	now := unixMilliseconds()
+	at := clock()
+	now := unixMilliseconds(at)
+	forgetOldest(f.limiters, func(l localLimiter) bool { return l.expiresAt <= now })
+	forgetOldest(f.repeatableUntil, func(until int64) bool { return until <= now })
+	forgetOldest(f.slots, func(h *holders) bool { return h.count(at) == 0 })
+}
+
+func forgetOldest[Value any](lru *simplelru.LRU[uint64, Value], isOver func(Value) bool) {
+	const mostAtOnce = 10_000
 	for range mostAtOnce {
-		if _, oldest, found := f.limiters.GetOldest(); !found || oldest.expiresAt > now {
+		if _, oldest, found := lru.GetOldest(); !found || !isOver(oldest) {
 			return
 		}
-		f.limiters.RemoveOldest()
+		lru.RemoveOldest()
 	}
 }

@@ -13,7 +13,7 @@ func TestLocalSlotsEndInOrder(t *testing.T) {
 		time.Sleep(time.Until(origin)) // the bubble's clock starts in the past
 		f := newFallback(time.Second)
 		acquire := func(holder string, lifetime time.Duration) Decision {
-			return f.acquire("k", Slots{Max: 2, Lifetime: lifetime}, holder, nil)
+			return f.acquire(1, Slots{Max: 2, Lifetime: lifetime}, holder, call{}, nil)
 		}
 		assert.True(t, acquire("a", time.Minute).Allowed)
 		assert.True(t, acquire("b", 2*time.Minute).Allowed)
@@ -22,8 +22,8 @@ func TestLocalSlotsEndInOrder(t *testing.T) {
 
 		time.Sleep(2 * time.Minute)
 		assert.Equal(t, Decision{Allowed: true, Source: FailedLocal, Limit: 2, Reset: time.Minute}, acquire("c", time.Second))
-		assert.False(t, f.release("k", "b"))
-		assert.True(t, f.release("k", "a"))
-		assert.Equal(t, Never, f.acquire("none", Slots{Lifetime: time.Second}, "a", nil).Wait)
+		assert.False(t, f.release(1, "b"))
+		assert.True(t, f.release(1, "a"))
+		assert.Equal(t, Never, f.acquire(2, Slots{Lifetime: time.Second}, "a", call{}, nil).Wait)
 	})
 }

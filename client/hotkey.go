@@ -10,10 +10,14 @@ import (
 
 const (
 	maxDenialMemory = 100 * time.Millisecond
-	// A slice is at most this part of the capacity, and serves at least so many calls.
-	slicesPerCapacity = 20
-	minCallsPerSlice  = 10
-	maxLeases         = 4
+	// A slice is at most this part of what remains, and of what this client has
+	// taken itself. So however many clients stop with a lease in hand, they hold
+	// back less than a tenth of what they have used.
+	slicesPerRemainder = 20
+	slicesPerUsage     = 16
+	// A slice that serves fewer calls is not worth its own two.
+	minCallsPerSlice = 10
+	maxLeases        = 4
 )
 
 // A hotKey decides the calls on one key that it can, from its leases and the
@@ -28,6 +32,8 @@ type hotKey struct {
 	mutex  sync.Mutex
 	calls  int64 // since the last look for idle keys
 	demand demand
+	// taken is what this client has been allowed since the key became hot.
+	taken int64
 	// leases have tokens left, and are in the order in which they were granted.
 	leases []*lease
 	// nextLeaseAt is Never while a lease is being asked for.
@@ -91,6 +97,7 @@ func (h *hotKey) learn(cost int64, sent moment, d *Decision) {
 	now := clock()
 	h.remaining, h.restoredAt = d.Remaining, after(now, d.Reset)
 	if d.Allowed {
+		h.noteTaken(cost)
 		return
 	}
 	h.denial = denial{cost: cost, until: sent + min(d.Wait, maxDenialMemory), passesAt: after(now, d.Wait)}
@@ -120,8 +127,11 @@ func (h *hotKey) held(now moment) (tokens int64) {
 	return tokens
 }
 
+func (h *hotKey) noteTaken(tokens int64) { h.taken = min(h.taken+tokens, rule.MaxAmount) }
+
 // spend takes tokens that are held, the oldest first.
 func (h *hotKey) spend(tokens int64, now moment) {
+	h.noteTaken(tokens)
 	for i := 0; tokens > 0; {
 		switch l := h.leases[i]; {
 		case now >= l.end:
@@ -140,7 +150,7 @@ func (h *hotKey) spend(tokens int64, now moment) {
 // renew asks for the next slice while half of one is still held. A slice is no
 // more than this client has just used, and leaves the others most of the quota.
 func (h *hotKey) renew(held, cost int64, now moment) {
-	size := min(max(h.demand.current, h.demand.previous), h.rule.Capacity/slicesPerCapacity, h.remaining/2)
+	size := min(max(h.demand.current, h.demand.previous), h.taken/slicesPerUsage, h.remaining/slicesPerRemainder)
 	if held < size/2 && size >= minCallsPerSlice*cost && now >= h.nextLeaseAt && len(h.leases) < maxLeases {
 		h.nextLeaseAt = Never
 		h.owner.start(func() { h.lease(size) })

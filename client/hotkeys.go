@@ -1,6 +1,7 @@
 package client
 
 import (
+	"hash/maphash"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,7 +24,7 @@ const (
 
 // hotKeys finds the keys that are worth deciding in memory, and holds them.
 type hotKeys struct {
-	link    *link
+	client  *Client
 	closing <-chan struct{}
 	keys    *xsync.Map[string, *hotKey]
 	// A tally has a count in its low byte, under a mark of the key and the tick.
@@ -35,8 +36,8 @@ type hotKeys struct {
 	leases   sync.WaitGroup
 }
 
-func newHotKeys(link *link, closing <-chan struct{}) *hotKeys {
-	return &hotKeys{link: link, closing: closing, keys: xsync.NewMap[string, *hotKey]()}
+func newHotKeys(client *Client, closing <-chan struct{}) *hotKeys {
+	return &hotKeys{client: client, closing: closing, keys: xsync.NewMap[string, *hotKey]()}
 }
 
 // find counts a call, and returns its key if that is hot under this rule.
@@ -53,7 +54,7 @@ func (h *hotKeys) find(key, ruleText string, now moment) *hotKey {
 
 func (h *hotKeys) tally(key string, now moment) (isHot bool) {
 	const countBits = 8
-	hash := digest(key)
+	hash := maphash.String(digestSeed, key)
 	tally, mark := &h.tallies[hash%tallies], (hash/tallies+uint64(now/hotTick))<<countBits
 	count := tally.Load() - mark
 	if count >= hotCalls {
@@ -64,7 +65,7 @@ func (h *hotKeys) tally(key string, now moment) (isHot bool) {
 }
 
 func (h *hotKeys) add(key, ruleText string, now moment) *hotKey {
-	if len(key) > maxHotKeySize || h.keys.Size() >= maxHotKeys || h.isClosing() {
+	if len(key) > maxHotKeySize || h.keys.Size() >= maxHotKeys || isClosed(h.closing) {
 		return nil
 	}
 	r, err := rule.Parse(ruleText)
@@ -91,19 +92,10 @@ func (h *hotKeys) forgetIdle() {
 	}
 }
 
-func (h *hotKeys) isClosing() bool {
-	select {
-	case <-h.closing:
-		return true
-	default:
-		return false
-	}
-}
-
 func (h *hotKeys) start(lease func()) {
 	h.starting.Lock()
 	defer h.starting.Unlock()
-	if !h.isClosing() {
+	if !isClosed(h.closing) {
 		h.leases.Go(lease)
 	}
 }

@@ -3,13 +3,21 @@ package client
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
-const maxLeaseLifetime = 500 * time.Millisecond
+const (
+	maxLeaseLifetime = 500 * time.Millisecond
+	// leaseTerm is how soon the server is promised the rest of a lease. A call that
+	// is denied for want of those tokens is told to wait no longer.
+	leaseTerm = maxLeaseLifetime + 100*time.Millisecond
+	// A lease goes back early if its key has had no call for this long.
+	leaseIdleTime = 25 * time.Millisecond
+)
 
 // A lease is tokens that the server has charged, and that may be spent until its end.
 type lease struct {
@@ -33,33 +41,56 @@ func (h *hotKey) lease(size int64) {
 	if h.offer(l, d); granted == 0 {
 		return
 	}
-	select {
-	case <-l.spent:
-	case <-time.After(l.end - clock()):
-	case <-h.owner.closing:
+	h.awaitEnd(l)
+	// Even a return of nothing tells the server that the tokens will not come back.
+	h.giveBack(id, h.withdraw(l))
+}
+
+// awaitEnd returns when a lease is spent, over or idle, or the client closes.
+func (h *hotKey) awaitEnd(l *lease) {
+	over, looks := time.After(l.end-clock()), time.Tick(leaseIdleTime)
+	for taken := h.takenSoFar(); ; {
+		select {
+		case <-looks:
+			if now := h.takenSoFar(); now > taken {
+				taken = now
+				continue
+			}
+		case <-l.spent:
+		case <-over:
+		case <-h.owner.closing:
+		}
+		return
 	}
-	if unused := h.withdraw(l); unused > 0 {
-		h.giveBack(id, unused)
-	}
+}
+
+func (h *hotKey) takenSoFar() int64 {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	return h.taken
 }
 
 func (h *hotKey) askForLease(size int64, id string) (granted int64, _ Decision, _ error) {
-	request := details{cost: 1, id: id}.call("RL.LEASE", h.key, h.ruleText, decimal(size))
-	reply, err := h.owner.link.doWithin(context.Background(), request, h.patience())
+	c, target, sent := h.owner.client, claim{account: account{key: h.key}}, clock()
+	request := details{cost: 1, id: id}.call(h.key, "RL.LEASE", h.key, h.ruleText, decimal(size), "FOR", decimal(leaseTerm.Milliseconds()))
+	reply, err := c.ask(context.Background(), request, target)
 	if err != nil {
 		return 0, Decision{}, err
 	}
-	return readGrant(reply)
+	granted, d, err := readGrant(reply)
+	if err == nil {
+		c.fallback.remember(target.account, 1, d, sent)
+	}
+	return granted, d, err
 }
 
-// giveBack may fail, and the tokens then stay charged, which errs on the side of the limit.
+// giveBack leaves the return among the key's debts if the server is away.
 func (h *hotKey) giveBack(id string, tokens int64) {
-	request := call{name: "RL.RETURN", key: h.key, args: []string{h.ruleText, id, decimal(tokens)}, repeatable: true}
-	_, _ = h.owner.link.doWithin(context.Background(), request, h.patience())
+	c, request := h.owner.client, call{key: h.key, words: []string{"RL.RETURN", h.key, h.ruleText, id, decimal(tokens)}, repeatable: true}
+	if _, err := c.link.do(context.Background(), request); errors.Is(err, ErrUnavailable) {
+		c.fallback.oweReturn(account{key: h.key}, id, request)
+	}
 }
-
-// patience is the timeout of the calls that nobody waits for.
-func (h *hotKey) patience() time.Duration { return max(maxLeaseLifetime, h.owner.link.options.Timeout) }
 
 // lifetimeOf finds a window's end from the server's reset time, so that the
 // client's wall clock has no say.

@@ -94,6 +94,42 @@ func TestTwentyClientsStayWithinTheLimitAndUseIt(t *testing.T) {
 	}
 }
 
+func TestClientsThatTakeTurnsGetTheirTokens(t *testing.T) {
+	t.Parallel()
+	server, _ := startServer(t)
+	var clients [20]*Client
+	for i := range clients {
+		clients[i] = connect(t, Options{}, server.Address)
+	}
+	for _, text := range []string{"fixed:10000/12months", "10000/300d", "sliding:10000/300d", "log:10000/300d"} {
+		for _, c := range clients {
+			for range 450 / 2 {
+				d, err := c.Take(t.Context(), text, Limit{Rule: text}, Cost(2))
+				require.NoError(t, err)
+				require.True(t, d.Allowed, text)
+			}
+		}
+	}
+}
+
+func TestADenialThatALeaseCausesHasAShortWait(t *testing.T) {
+	t.Parallel()
+	server, other := startServer(t)
+	holder, limit := connect(t, Options{}, server.Address), Limit{Rule: "fixed:1000000/12months"}
+	var taken int64
+	// The other client asks for all that the holder has not spent, so only a lease can deny it.
+	harness.Eventually(t, "a denial has a short wait", func() bool {
+		taken += heat(t, holder, "k", limit)
+		d, err := other.Peek(t.Context(), "k", limit, Cost(1_000_000-taken))
+		require.NoError(t, err)
+		return !d.Allowed && d.Wait <= leaseTerm
+	})
+	holder.Close()
+	expect(t, FromServer, true, 0)(other.Take(t.Context(), "k", limit, Cost(1_000_000-taken)))
+	d := expect(t, FromServer, false, 0)(other.Take(t.Context(), "k", limit))
+	assert.Equal(t, d.Reset, d.Wait, "no lease is left to wait for")
+}
+
 func TestUnusedTokensGoBack(t *testing.T) {
 	t.Parallel()
 	server, observer := startServer(t)

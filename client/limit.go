@@ -12,9 +12,10 @@ import (
 type FailureMode uint8
 
 const (
-	// FailLocal applies the limit in this process alone. It is the default.
+	// FailLocal applies the limit in this process, starting from what the server last
+	// said, and reports what it admitted when the server is back. It is the default.
 	FailLocal FailureMode = iota
-	// FailOpen allows every call.
+	// FailOpen allows every call, and counts none.
 	FailOpen
 	// FailClosed denies every call.
 	FailClosed
@@ -103,15 +104,15 @@ func gather(options []Option) (details, error) {
 	return d, nil
 }
 
-// call returns the command NAME key args... [COST n] [ID id].
-func (d details) call(name, key string, args ...string) call {
+// call returns the command words... [COST n] [ID id], which goes to the node that has key.
+func (d details) call(key string, words ...string) call {
 	if d.cost != 1 {
-		args = append(args, "COST", decimal(d.cost))
+		words = append(words, "COST", decimal(d.cost))
 	}
 	if d.id != "" {
-		args = append(args, "ID", d.id)
+		words = append(words, "ID", d.id)
 	}
-	return call{name: name, key: key, args: args, repeatable: d.id != ""}
+	return call{key: key, words: words, repeatable: d.id != ""}
 }
 
 func decimal(n int64) string { return strconv.FormatInt(n, 10) }

@@ -2,124 +2,93 @@ package client
 
 import (
 	"context"
-	"net"
-	"regexp"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/redis/rueidis"
-	"github.com/sony/gobreaker/v2"
 )
 
-const (
-	// minPatience is how long a connection may take to open or to answer before
-	// it is given up. No caller waits for that.
-	minPatience  = 2 * time.Second
-	maxRedirects = 4
-	bufferSize   = 64 << 10
-)
-
-// A link is the way to the server: its connections, and the breaker before them.
+// A link is the way to the server. It keeps a connection to each address that
+// the user gave and to each member that a cluster names, and publishes those
+// that work as routes. The given addresses are never dropped, for behind a load
+// balancer or a port mapping they are the only ones within reach.
 type link struct {
-	options Options
-	state   atomic.Pointer[linkState]
-	breaker *gobreaker.CircuitBreaker[rueidis.RedisMessage]
-	flying  atomic.Int64
+	options *Options
+	routes  atomic.Pointer[routes]
+
+	lifetime context.Context
+	end      context.CancelFunc
+	keepers  sync.WaitGroup
+
+	mutex sync.Mutex
+	nodes []*node
+	slots []slotRange
 }
 
-// linkState has either a client or the reason why there is none.
-type linkState struct {
-	redis rueidis.Client
-	err   error
-}
-
-func newLink(options Options) *link { return &link{options: options, breaker: newBreaker(options)} }
-
-func (l *link) patience() time.Duration { return max(minPatience, l.options.Timeout) }
-
-// connect has to succeed only once: from then on, rueidis dials again by itself.
-func (l *link) connect() error {
-	redis, err := l.dial(l.options.Addresses)
-	if err == nil {
-		redis = l.withAllNodes(redis)
-	} else {
-		redis, err = nil, l.classify(err)
+// openLink returns when a node can decide, or when none is likely to soon.
+func openLink(options *Options) *link {
+	l := &link{options: options}
+	l.lifetime, l.end = context.WithCancel(context.Background())
+	l.change(func() {
+		for _, address := range options.Addresses {
+			l.addNode(address, "")
+		}
+	})
+	for r := l.routes.Load(); !r.reachLeaders() && r.awaitChange(nil, Never); {
+		r = l.routes.Load()
 	}
-	l.state.Store(&linkState{redis, err})
-	return err
+	return l
 }
 
-// withAllNodes returns a client that can ask any node for the slot map. That map
-// names only leaders, so when they fail, rueidis has just its first addresses to turn to.
-func (l *link) withAllNodes(redis rueidis.Client) rueidis.Client {
-	if redis.Mode() != rueidis.ClientModeCluster {
-		return redis
-	}
-	addresses := slices.Clone(l.options.Addresses)
-	nodes, _ := redis.Do(context.Background(), redis.B().ClusterNodes().Build()).ToString()
-	for _, node := range nodeAddress.FindAllStringSubmatch(nodes, -1) {
-		if address := net.JoinHostPort(node[1], node[2]); !slices.Contains(addresses, address) {
-			addresses = append(addresses, address)
+// err returns why the link has no connection, or nil.
+func (l *link) err() error { return l.routes.Load().err }
+
+// change edits the nodes or the slot map, and publishes the routes that result.
+func (l *link) change(edit func()) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	edit()
+	r := &routes{slots: l.slots, replaced: make(chan struct{})}
+	for _, n := range l.nodes {
+		if n.connection != nil {
+			r.connections = append(r.connections, n.connection)
+		}
+		// A mistake, such as a wrong password, must not hide behind another node's outage.
+		if r.expectedBy = max(r.expectedBy, n.expectedBy); n.isGiven() && (r.err == nil || errors.Is(r.err, ErrUnavailable)) {
+			r.err = n.err
 		}
 	}
-	if len(addresses) == len(l.options.Addresses) {
-		return redis
+	if l.lifetime.Err() != nil {
+		r.connections, r.err, r.expectedBy = nil, ErrClosed, 0
+	} else if len(r.connections) > 0 {
+		r.err = nil
 	}
-	wider, err := l.dial(addresses)
-	if err != nil {
-		return redis
-	}
-	redis.Close()
-	return wider
-}
-
-var nodeAddress = regexp.MustCompile(`(?m)^\w+ (\S+):(\d+)@`)
-
-func (l *link) dial(addresses []string) (rueidis.Client, error) {
-	return rueidis.NewClient(rueidis.ClientOption{
-		InitAddress: addresses,
-		Username:    l.options.Username,
-		Password:    l.options.Password,
-		TLSConfig:   l.options.TLS,
-
-		Dialer:           net.Dialer{Timeout: l.patience()},
-		ConnWriteTimeout: l.patience(),
-		ClusterOption:    rueidis.ClusterOption{MaxMovedRedirections: maxRedirects, ShardsRefreshInterval: upkeepInterval},
-
-		DisableRetry: true,
-		DisableCache: true,
-		// One connection to a node gives it the largest batches.
-		PipelineMultiplex:   -1,
-		ReadBufferEachConn:  bufferSize,
-		WriteBufferEachConn: bufferSize,
-		// Without this pause under load, a third of the client's CPU goes on small writes.
-		MaxFlushDelay: 20 * time.Microsecond,
-	})
-}
-
-// mend opens the connections that are missing, so that no call has to.
-func (l *link) mend(ctx context.Context) {
-	if l.state.Load().redis != nil || l.connect() == nil {
-		l.warm(ctx)
+	if old := l.routes.Swap(r); old != nil {
+		close(old.replaced)
 	}
 }
 
-func (l *link) warm(ctx context.Context) {
-	redis := l.state.Load().redis
-	if redis == nil {
-		return
+// learn takes in a node's view, under the link's mutex. One that is cut off
+// from the leaders may name further members, but has no say beyond that.
+func (l *link) learn(v view) {
+	if len(v.members) > 0 && !v.leaderless {
+		l.slots = v.slots
+		l.nodes = slices.DeleteFunc(l.nodes, func(n *node) bool {
+			left := !n.isGiven() && !slices.ContainsFunc(v.members, n.isMember)
+			if left {
+				n.stop()
+			}
+			return left
+		})
 	}
-	var pings sync.WaitGroup
-	for _, node := range redis.Nodes() {
-		pings.Go(func() { node.Do(ctx, node.B().Ping().Build()) })
+	for _, m := range v.members {
+		if m.address != "" && !slices.ContainsFunc(l.nodes, func(n *node) bool { return n.address == m.address }) {
+			l.addNode(m.address, m.id)
+		}
 	}
-	pings.Wait()
 }
 
 func (l *link) close() {
-	if last := l.state.Swap(&linkState{err: ErrClosed}); last.redis != nil {
-		last.redis.Close()
-	}
+	l.change(l.end)
+	l.keepers.Wait()
 }

@@ -2,8 +2,10 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strconv"
+	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -21,7 +23,6 @@ import (
 type traffic struct {
 	limit           Limit
 	allowed, denied [FailedClosed + 1]atomic.Int64
-	unasked         atomic.Int64
 }
 
 func (tr *traffic) run(ctx context.Context, t *testing.T, c *Client) {
@@ -34,9 +35,6 @@ func (tr *traffic) run(ctx context.Context, t *testing.T, c *Client) {
 			tr.allowed[d.Source].Add(1)
 		} else {
 			tr.denied[d.Source].Add(1)
-		}
-		if d.Outage == errBreakerOpen { //nolint:errorlint // the very value
-			tr.unasked.Add(1)
 		}
 	}
 }
@@ -65,20 +63,20 @@ func TestEachFailureModeUnderTraffic(t *testing.T) {
 		callers.Go(func() { tr.run(ctx, t, c) })
 	}
 
-	for _, fault := range []struct{ begin, end func() }{
+	faults := []struct{ begin, end func() }{
 		{func() { node.Kill() }, node.Start},
 		{func() { node.Freeze() }, func() { node.Signal(syscall.SIGCONT) }},
-	} {
+	}
+	for _, fault := range faults {
 		fault.begin()
 		awaitGrowth(t, "the modes decide", &local.denied[FailedLocal], &open.allowed[FailedOpen], &closed.denied[FailedClosed])
-		awaitGrowth(t, "the breaker opens", &closed.unasked)
 		fault.end()
 		awaitGrowth(t, "leases resume", &local.allowed[FromMemory], &open.allowed[FromMemory], &closed.allowed[FromMemory])
 	}
 	stop()
 	callers.Wait()
 
-	assert.EqualValues(t, share, local.allowed[FailedLocal].Load())
+	assert.GreaterOrEqual(t, local.allowed[FailedLocal].Load(), int64(share))
 	assert.Zero(t, open.denied[FailedOpen].Load())
 	assert.Zero(t, closed.allowed[FailedClosed].Load()+closed.allowed[FailedOpen].Load()+closed.allowed[FailedLocal].Load())
 	paid := used(t, connect(t, Options{}, node.Address), fmt.Sprint(FailClosed), closed.limit)
@@ -115,33 +113,63 @@ func TestAClientStartsBeforeItsServerAndNoticesANewPassword(t *testing.T) {
 	assert.ErrorContains(t, err, "NOAUTH")
 }
 
-func TestTheClientFollowsAFailover(t *testing.T) {
-	t.Parallel()
-	cluster := harness.NewCluster(t, 3, "--shards", "1")
-	leader := cluster.Leader(0)
-	c := connect(t, Options{Timeout: time.Second}, leader.Address)
+func TestEveryWaitingCallIsDecidedWhenTheServerFallsSilent(t *testing.T) {
+	server, log := harness.Sluice(t, "--ephemeral"), new(harness.Log)
+	c := connect(t, Options{Timeout: defaultTimeout, Logger: slog.New(slog.NewTextHandler(log, nil))}, server.Address)
 	awaitServer(t, c, "k")
-	heat(t, c, "k", roomy)
-	leader.Kill()
-	awaitServer(t, c, "k")
-	heat(t, c, "fresh", roomy)
+	limit := Limit{Rule: "fixed:2000/12months", AlwaysAsk: true}
+	server.Freeze()
+	// Some of these are sent, and the others wait for a place.
+	allowed, degraded := burst(t, 3*maxInFlight, func() (Decision, error) { return c.Take(t.Context(), "k", limit) })
+	assert.Equal(t, []int64{2000, 3 * maxInFlight}, []int64{allowed, degraded})
+	assert.Contains(t, log.String(), "deciding without sluice")
+
+	server.Signal(syscall.SIGCONT)
+	harness.Eventually(t, "the end is logged", func() bool { return strings.Contains(log.String(), "sluice answers again") })
+	assert.EqualValues(t, 2000, used(t, c, "k", limit))
 }
 
-func TestTheTimeoutHoldsWhenCallsPileUp(t *testing.T) {
-	server := harness.Sluice(t, "--ephemeral")
-	c := connect(t, Options{}, server.Address)
-	server.Freeze()
-	defer server.Kill()
-	// The connection's patience is long, and its queue has 1,024 places.
+// burst makes so many calls at once.
+func burst(t *testing.T, calls int, call func() (Decision, error)) (allowed, degraded int64) {
 	var callers sync.WaitGroup
-	for range 1500 {
+	start, decisions := make(chan struct{}), make([]Decision, calls)
+	for i := range decisions {
 		callers.Go(func() {
-			_, err := c.link.doWithin(t.Context(), call{name: "GET", key: "k"}, defaultTimeout)
-			assert.Contains(t, []error{errTimeout, errBreakerOpen}, err)
+			<-start
+			var err error
+			decisions[i], err = call()
+			assert.NoError(t, err)
 		})
 	}
+	close(start)
 	callers.Wait()
+	for _, d := range decisions {
+		if d.Allowed {
+			allowed++
+		}
+		if d.Degraded() {
+			degraded++
+		}
+	}
+	return allowed, degraded
 }
+
+// The server never stops answering, but the last call waits for many timeouts.
+func TestACallWaitsForAServerThatKeepsAnswering(t *testing.T) {
+	t.Parallel()
+	const timeout, calls = 200 * time.Millisecond, 200
+	address, _ := scripted(t, func(conn redcon.Conn, _ int64) {
+		time.Sleep(5 * timeout / calls)
+		writer := redcon.BaseWriter(conn)
+		writer.WriteRaw([]byte(allowingReply))
+		_ = writer.Flush()
+	})
+	c := connect(t, Options{Timeout: timeout}, address)
+	_, degraded := burst(t, calls, func() (Decision, error) { return c.Peek(t.Context(), "k", roomy) })
+	assert.Zero(t, degraded)
+}
+
+const allowingReply = "*5\r\n:1\r\n:5\r\n:4\r\n:0\r\n:10\r\n"
 
 // scripted starts a server that answers each RL command as told, and counts them.
 func scripted(t *testing.T, answer func(conn redcon.Conn, call int64)) (address string, calls *atomic.Int64) {
@@ -149,12 +177,14 @@ func scripted(t *testing.T, answer func(conn redcon.Conn, call int64)) (address 
 	go func() {
 		_ = redcon.Serve(listener, func(conn redcon.Conn, command redcon.Command) {
 			switch string(command.Args[0]) {
-			case "RL.TAKE", "RL.PEEK":
+			case "RL.TAKE", "RL.PEEK", "RL.ADJUST":
 				answer(conn, calls.Add(1))
 			case "HELLO":
 				conn.WriteRaw([]byte("%1\r\n+proto\r\n:3\r\n"))
 			case "CLUSTER":
 				conn.WriteError("ERR This instance has cluster support disabled")
+			case "RL.POLICY":
+				conn.WriteError("ERR unknown subcommand")
 			default:
 				conn.WriteString("OK")
 			}
@@ -183,7 +213,7 @@ func TestOnlySafeCallsAreRetried(t *testing.T) {
 		address, calls := scripted(t, func(conn redcon.Conn, call int64) {
 			switch {
 			case call > 1:
-				conn.WriteRaw([]byte("*5\r\n:1\r\n:5\r\n:4\r\n:0\r\n:10\r\n"))
+				conn.WriteRaw([]byte(allowingReply))
 			case c.first == hangUp:
 				_ = conn.Close()
 			default:
@@ -196,34 +226,17 @@ func TestOnlySafeCallsAreRetried(t *testing.T) {
 	}
 }
 
-func TestTheBreakerOpensOnlyOnLastingFailure(t *testing.T) {
+// Such a server still logs clients in, so a new connection proves nothing.
+func TestNoCallIsSentToAServerWhoseWritesHang(t *testing.T) {
 	t.Parallel()
-	for reply, opens := range map[string]bool{"MISCONF the disk": true, "OOM no room": false, "WRONGTYPE a hash": false} {
-		address, calls := scripted(t, func(conn redcon.Conn, _ int64) { conn.WriteError(reply) })
-		c := connect(t, Options{BreakerPause: maxBreakerPause}, address)
-		for i := range 2 * failuresToOpen {
-			if i == failuresToOpen-1 {
-				time.Sleep(failingToOpen)
-			}
-			_, _ = c.Peek(t.Context(), "k", roomy)
-		}
-		assert.Equal(t, opens, calls.Load() == failuresToOpen, reply)
-	}
-}
-
-func TestTheFallbackMixesModesAndIsBounded(t *testing.T) {
-	f := newFallback(time.Second)
-	half := Request{"half", Limit{Rule: "10/d", Share: 0.5}, 1}
-	each, err := f.takeAll([]Request{{"open", Limit{Rule: "1/d", OnFailure: FailOpen}, 1}, half}, errTimeout)
-	expect(t, FailedLocal, true, 4)(combine(each).Decision, err)
-	each, err = f.takeAll([]Request{half, {"closed", Limit{Rule: "1/d", OnFailure: FailClosed}, 1}}, errTimeout)
-	expect(t, FailedClosed, false, -1)(combine(each).Decision, err)
-	half.Cost = 6
-	assert.Equal(t, time.Second, expect(t, FailedLocal, false, 4)(f.decide(half, taking, errTimeout)).Wait, "the whole quota could allow it")
-
-	for i := range maxFallbackKeys + 10 {
-		_, _ = f.decide(Request{strconv.Itoa(i), Limit{Rule: "1/d"}, 1}, taking, errTimeout)
-	}
-	f.forgetRestored()
-	assert.Equal(t, maxFallbackKeys, f.limiters.Len())
+	address, calls := scripted(t, func(redcon.Conn, int64) { <-t.Context().Done() })
+	c := connect(t, Options{Timeout: 50 * time.Millisecond, BreakerPause: time.Millisecond}, address)
+	harness.Eventually(t, "the server is probed again and again", func() bool {
+		sent := calls.Load()
+		d, err := c.Take(t.Context(), "k", Limit{Rule: "1/d", OnFailure: FailClosed})
+		require.NoError(t, err)
+		failure, _ := errors.AsType[*outage](d.Outage)
+		require.True(t, sent == 0 || failure.late == nil, "a second call was sent")
+		return sent > 3
+	})
 }

@@ -39,10 +39,18 @@ func (c *Client) Acquire(ctx context.Context, key string, slots Slots, holder st
 	if err := slots.validate(holder); err != nil {
 		return Decision{}, err
 	}
-	args := []string{decimal(slots.Max), decimal(slots.Lifetime.Milliseconds()), holder}
-	d, err := c.link.decide(ctx, call{name: "RL.ACQUIRE", key: key, args: args, repeatable: true})
+	request := call{key: key, words: []string{"RL.ACQUIRE", key, decimal(slots.Max), decimal(slots.Lifetime.Milliseconds()), holder}, repeatable: true}
+	target := claim{account: account{key: key}}
+	reply, err := c.ask(ctx, request, target)
 	if errors.Is(err, ErrUnavailable) {
-		return c.fallback.acquire(key, slots, holder, err), nil
+		c.outages.note(err)
+		return c.fallback.acquire(target.digest(), slots, holder, request, err), nil
+	} else if err != nil {
+		return Decision{}, err
+	}
+	d, err := readDecision(reply)
+	if err == nil {
+		c.fallback.rememberSlots(target.digest(), slots, holder, d)
 	}
 	return d, err
 }
@@ -50,11 +58,14 @@ func (c *Client) Acquire(ctx context.Context, key string, slots Slots, holder st
 // Release frees a holder's slot, and reports whether it had one. If the error
 // wraps ErrUnavailable, the server's slot may stay taken for its lifetime.
 func (c *Client) Release(ctx context.Context, key, holder string) (bool, error) {
-	heldHere := c.fallback.release(key, holder)
-	reply, err := c.link.do(ctx, call{name: "RL.RELEASE", key: key, args: []string{holder}, repeatable: true})
+	target := claim{account: account{key: key}}
+	unreported := c.fallback.dropReport(target.digest(), holder)
+	heldHere := c.fallback.release(target.digest(), holder)
+	// This waits for a report of the slot that is under way, which must not overtake it.
+	reply, err := c.ask(ctx, call{key: key, words: []string{"RL.RELEASE", key, holder}, repeatable: true}, target)
 	if err != nil {
 		return heldHere, err
 	}
 	held, err := reply.ToInt64()
-	return heldHere || held == 1, err
+	return held == 1 || heldHere && unreported, err
 }

@@ -22,16 +22,16 @@ func (c *Client) Take(ctx context.Context, key string, limit Limit, options ...O
 			return d, nil
 		}
 	}
+	if c.fallback.hasCharged(account{key: key}, details.id, taking) {
+		details.cost = 0
+	}
 	return c.askToTake(ctx, Request{key, limit, details.cost}, details, hot)
 }
 
 func (c *Client) askToTake(ctx context.Context, request Request, details details, hot *hotKey) (Decision, error) {
 	sent := clock()
-	d, err := c.link.decide(ctx, details.call("RL.TAKE", request.Key, request.Limit.Rule))
-	switch {
-	case errors.Is(err, ErrUnavailable):
-		return c.fallback.decide(request, taking, err)
-	case err == nil && hot != nil:
+	d, err := c.decide(ctx, details.call(request.Key, "RL.TAKE", request.Key, request.Limit.Rule), taking, details.id, request.claim())
+	if err == nil && hot != nil && !d.Degraded() {
 		hot.learn(request.Cost, sent, &d)
 	}
 	return d, err
@@ -51,19 +51,15 @@ func (c *Client) Peek(ctx context.Context, key string, limit Limit, options ...O
 		return Decision{}, err
 	}
 	details.id = ""
-	peek := details.call("RL.PEEK", key, limit.Rule)
+	peek := details.call(key, "RL.PEEK", key, limit.Rule)
 	peek.repeatable = true
-	d, err := c.link.decide(ctx, peek)
-	if errors.Is(err, ErrUnavailable) {
-		return c.fallback.decide(Request{key, limit, details.cost}, peeking, err)
-	}
-	return d, err
+	return c.decide(ctx, peek, peeking, "", Request{key, limit, details.cost}.claim())
 }
 
 // Adjust settles a cost that is known only afterwards. A positive delta always
 // charges and may leave debt; a negative one refunds. It returns what Peek would
-// then. If that is degraded, the server may not have the change: repeat the call
-// with the same [ID] to be sure.
+// then. If that is degraded, FailLocal reports a charge to the server later, but
+// not a refund. Repeat the call with the same [ID] to be sure of either.
 func (c *Client) Adjust(ctx context.Context, key string, limit Limit, delta int64, options ...Option) (Decision, error) {
 	details, err := limit.prepare(options)
 	switch {
@@ -75,11 +71,11 @@ func (c *Client) Adjust(ctx context.Context, key string, limit Limit, delta int6
 		return Decision{}, fmt.Errorf("sluice: a delta must be within ±%d", int64(rule.MaxAmount))
 	}
 	defer c.hot.forgetDenial(key)
-	d, err := c.link.decide(ctx, details.call("RL.ADJUST", key, limit.Rule, decimal(delta)))
-	if errors.Is(err, ErrUnavailable) {
-		return c.fallback.decide(Request{key, limit, delta}, adjusting, err)
+	change := Request{key, limit, delta}.claim()
+	if delta < 0 && c.fallback.hasCharged(change.account, details.id, taking) && c.fallback.hasCharged(change.account, details.id, adjusting) {
+		change.cost = 0 // it has come off its take already
 	}
-	return d, err
+	return c.decide(ctx, change.adjustment(change.cost, details.id), adjusting, details.id, change)
 }
 
 // ErrNever is the error of a Wait that no length of time would end.

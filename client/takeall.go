@@ -42,22 +42,30 @@ func (c *Client) TakeAll(ctx context.Context, requests []Request, options ...Opt
 	if requests, err = complete(requests, shared.cost); err != nil {
 		return Decisions{}, err
 	}
-	var args []string
-	for _, r := range requests {
-		args = append(args, r.Key, r.Limit.Rule, decimal(r.Cost))
+	words, claims := []string{"RL.TAKEALL"}, make([]claim, len(requests))
+	for i, r := range requests {
+		if c.fallback.hasCharged(r.claim().account, shared.id, taking) {
+			r.Cost = 0
+		}
+		words, claims[i] = append(words, r.Key, r.Limit.Rule, decimal(r.Cost)), r.claim()
 	}
 	// The first key's node takes the call, and reaches the others.
-	reply, err := c.link.do(ctx, details{cost: 1, id: shared.id}.call("RL.TAKEALL", args[0], args[1:]...))
-	var each []Decision
+	sent := clock()
+	reply, err := c.ask(ctx, details{cost: 1, id: shared.id}.call(requests[0].Key, words...), claims...)
 	if errors.Is(err, ErrUnavailable) {
-		each, err = c.fallback.takeAll(requests, err)
-	} else if err == nil {
-		return readDecisions(reply, len(requests))
-	}
-	if err != nil {
+		each, err := c.decideAlone(err, taking, shared.id, claims)
+		if err != nil {
+			return Decisions{}, err
+		}
+		return combine(each), nil
+	} else if err != nil {
 		return Decisions{}, err
 	}
-	return combine(each), nil
+	all, err := readDecisions(reply, len(requests))
+	for i, d := range all.Each {
+		c.fallback.remember(claims[i].account, claims[i].cost, d, sent)
+	}
+	return all, err
 }
 
 // complete checks the requests, and returns a copy in which each has its cost.
@@ -96,7 +104,7 @@ func readDecisions(reply rueidis.RedisMessage, count int) (Decisions, error) {
 	}
 	each := make([]Decision, count)
 	for i := range each {
-		if _, each[i], err = readGrant(replies[i]); err != nil {
+		if each[i], err = readDecision(replies[i]); err != nil {
 			return Decisions{}, err
 		}
 	}

@@ -138,10 +138,11 @@ func TestPoliciesAndOutages(t *testing.T) {
 	s.get(500, "/unknown")
 
 	s.server.Kill()
-	assert.Empty(t, s.get(204, "/").Header())
+	s.get(429, "/")
 	assert.Equal(t, "1", s.get(503, "/closed").Header().Get("Retry-After"))
-	s.get(204, "/local")
-	s.get(429, "/local")
+	s.get(204, "/local", "User", "bob")
+	s.get(429, "/local", "User", "bob")
+	assert.Empty(t, s.get(204, "/unknown").Header())
 }
 
 func TestOnlyTrustedProxiesNameTheCaller(t *testing.T) {

@@ -1,0 +1,105 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/redis/rueidis"
+
+	"github.com/sluicedb/sluice/engine/policy"
+)
+
+// policies are the client's copy of the server's, which it applies in an outage.
+type policies struct{ current atomic.Pointer[policySet] }
+
+type policySet struct {
+	digest string
+	byName map[string]*policy.Policy
+}
+
+// find returns a policy by its name in any letter case, or nil.
+func (p *policies) find(name string) *policy.Policy {
+	if set := p.current.Load(); set != nil {
+		return set.byName[strings.ToLower(name)]
+	}
+	return nil
+}
+
+// refresh reads the policies if they have changed. If that fails, the old copy
+// stays until the next refresh. If they change while they are read, the digest
+// that is kept is the older one, so the next refresh reads them again.
+func (p *policies) refresh(ctx context.Context, l *link) {
+	reply, err := askAboutPolicies(ctx, l, "DIGEST")
+	digest, _ := reply.ToString()
+	if known := p.current.Load(); err != nil || known != nil && known.digest == digest {
+		return
+	}
+	if reply, err = askAboutPolicies(ctx, l, "LIST"); err != nil {
+		return
+	}
+	names, _ := reply.AsMap()
+	set := &policySet{digest, make(map[string]*policy.Policy, len(names))}
+	for name := range names {
+		if set.byName[name], err = fetchPolicy(ctx, l, name); err != nil {
+			return
+		}
+	}
+	p.current.Store(set)
+}
+
+func askAboutPolicies(ctx context.Context, l *link, words ...string) (rueidis.RedisMessage, error) {
+	return l.do(ctx, call{words: slices.Concat([]string{"RL.POLICY"}, words), repeatable: true})
+}
+
+func fetchPolicy(ctx context.Context, l *link, name string) (*policy.Policy, error) {
+	var overrides []policy.Override
+	for {
+		reply, err := askAboutPolicies(ctx, l, "DESCRIBE", name, "FROM", decimal(int64(len(overrides))))
+		if err != nil {
+			return nil, err
+		}
+		p, page, err := readPolicy(name, reply)
+		if err != nil {
+			return nil, err
+		}
+		if overrides = append(overrides, page...); len(page) == 0 {
+			p.SetOverrides(overrides)
+			return p, nil
+		}
+	}
+}
+
+// readPolicy reads a reply of RL.POLICY DESCRIBE.
+func readPolicy(name string, reply rueidis.RedisMessage) (*policy.Policy, []policy.Override, error) {
+	fields, err := reply.AsMap()
+	onFailure, shadow, overrides := fields["on_failure"], fields["shadow"], fields["overrides"]
+	mode, modeErr := onFailure.ToString()
+	isShadow, shadowErr := shadow.AsBool()
+	pairs, pairsErr := overrides.ToArray()
+	if err = errors.Join(err, modeErr, shadowErr, pairsErr); err != nil {
+		return nil, nil, err
+	}
+	page := make([]policy.Override, len(pairs))
+	for i := range pairs {
+		pair, _ := pairs[i].ToArray()
+		if len(pair) != 2 {
+			return nil, nil, unexpected(pairs[i])
+		}
+		page[i].Subject, _ = pair[0].ToString()
+		page[i].Limits = readLimits(pair[1])
+	}
+	return &policy.Policy{Name: name, FailClosed: mode == "closed", Shadow: isShadow, Limits: readLimits(fields["limits"])}, page, nil
+}
+
+// readLimits keeps only each limit's name and text, which is parsed when it is needed.
+func readLimits(reply rueidis.RedisMessage) (limits []policy.Limit) {
+	rules, _ := reply.AsStrMap()
+	for _, name := range slices.Sorted(maps.Keys(rules)) {
+		limits = append(limits, policy.Limit{ID: name, Text: []byte(rules[name])})
+	}
+	return limits
+}
