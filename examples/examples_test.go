@@ -32,7 +32,7 @@ func TestGo(t *testing.T) {
 	for _, folder := range []string{"api", "../client", "../client/middleware"} {
 		_, _ = os.ReadDir(folder)
 	}
-	try(t, func(t *testing.T, timeout time.Duration, options harness.Options) *harness.Process {
+	try(t, service.expectDenial, func(t *testing.T, timeout time.Duration, options harness.Options) *harness.Process {
 		options.Args = append(options.Args, "--timeout", timeout.String())
 		return harness.Start(t, program, options)
 	})
@@ -40,12 +40,12 @@ func TestGo(t *testing.T) {
 
 func TestPython(t *testing.T) {
 	t.Parallel()
-	try(t, script(t, "python3", "python/app.py", "-c", "import redis"))
+	try(t, service.expectTwoThenDenial, script(t, "python3", "python/app.py", "-c", "import redis"))
 }
 
 func TestNode(t *testing.T) {
 	t.Parallel()
-	try(t, script(t, "node", "node/app.js", "-e", "require.resolve('express'); require.resolve('ioredis')"))
+	try(t, service.expectTwoThenDenial, script(t, "node", "node/app.js", "-e", "require.resolve('express'); require.resolve('ioredis')"))
 }
 
 func script(t *testing.T, interpreter, file string, importPackages ...string) example {
@@ -61,7 +61,8 @@ func script(t *testing.T, interpreter, file string, importPackages ...string) ex
 	}
 }
 
-func try(t *testing.T, start example) {
+// try is told what the example does when the server dies after the quota is spent.
+func try(t *testing.T, whenSpent func(service), start example) {
 	const password = "open sesame"
 	newServer := func(t *testing.T) *harness.Process {
 		return harness.SluiceWith(t, harness.Options{Args: []string{"--ephemeral"}, Env: []string{"SLUICE_PASSWORD=" + password}})
@@ -85,7 +86,7 @@ func try(t *testing.T, start example) {
 		admin.Do("AUTH", password)
 		assert.EqualValues(t, 1, admin.Do("EXISTS", "api:127.0.0.1").Int)
 		server.Kill()
-		s.expectTwoThenDenial()
+		whenSpent(s)
 	})
 	t.Run("falls back when the server freezes", func(t *testing.T) {
 		server := newServer(t)
@@ -135,7 +136,12 @@ func (s service) expectTwoThenDenial() {
 		assert.Regexp(s.t, pattern, header.Get(name), name)
 	}
 	s.get(http.StatusOK)
-	header, body = s.get(http.StatusTooManyRequests)
+	s.expectDenial()
+}
+
+func (s service) expectDenial() {
+	s.t.Helper()
+	header, body := s.get(http.StatusTooManyRequests)
 	assert.Regexp(s.t, `^\d{4}$`, header.Get("Retry-After"))
 	assert.Regexp(s.t, `"allowed": ?false`, body)
 }

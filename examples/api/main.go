@@ -23,7 +23,7 @@ var (
 	listen    = flag.String("listen", "127.0.0.1:8080", "the address to serve HTTP on")
 	addresses = flag.String("sluice", "127.0.0.1:6379", "a Sluice node, or some nodes of a cluster with commas between")
 	rule      = flag.String("rule", "30/h", "the limit for each IP")
-	timeout   = flag.Duration("timeout", 15*time.Millisecond, "how long to wait for Sluice before deciding locally")
+	timeout   = flag.Duration("timeout", 250*time.Millisecond, "how long Sluice may be silent before deciding locally")
 )
 
 func main() {
