@@ -69,7 +69,7 @@ func TestCallsMeanTheSameOnANodeInAClusterAndInAnOutage(t *testing.T) {
 	for name, start := range map[string]func(*testing.T) (*Client, Source){
 		"node": func(t *testing.T) (*Client, Source) { _, c := startServer(t); return c, FromServer },
 		"cluster": func(t *testing.T) (*Client, Source) {
-			return connect(t, Options{}, harness.NewCluster(t, 1, "--shards", "2").Addresses()...), FromServer
+			return connect(t, Options{}, harness.NewCluster(t, 1, "--groups", "2").Addresses()...), FromServer
 		},
 		"outage": func(t *testing.T) (*Client, Source) { return startWithoutServer(t), FailedLocal },
 	} {

@@ -5,13 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/rpc"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/sluicedb/sluice/raft/group"
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/raft/peer"
 )
 
@@ -29,7 +28,7 @@ type controller struct{ node *Node }
 
 func (c controller) Report(caller string, reply *Report) error {
 	*reply = c.node.report()
-	reply.CallerRemoved = c.node.roster.get().wasRemoved(caller)
+	reply.CallerRemoved = c.node.roster.Load().wasRemoved(caller)
 	return nil
 }
 
@@ -44,10 +43,12 @@ func (c controller) Change(change Change, verdict *Verdict) error {
 	if err != nil {
 		return err
 	}
-	future := c.node.roster.Apply(data, group.QueueTime)
-	if future.Error() == nil {
-		verdict.Index = future.Index()
-		if refusal, refused := future.Response().(error); refused {
+	h := c.node.host.Load()
+	if h == nil || !h.roster.IsLeader() {
+		return nil
+	}
+	if index, refusal, err := h.roster.Propose(data).Wait(); err == nil {
+		if verdict.Index = index; refusal != nil {
 			verdict.Refusal = refusal.Error()
 		}
 	}
@@ -56,7 +57,7 @@ func (c controller) Change(change Change, verdict *Verdict) error {
 
 // AwaitRoster returns when the node has the roster of that index, or soon in any case.
 func (c controller) AwaitRoster(index uint64, _ *bool) error {
-	for deadline := time.Now().Add(silence); c.node.roster.get().Index < index && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(silence); c.node.roster.Load().Index < index && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 	return nil
@@ -69,23 +70,25 @@ type Order int
 const (
 	// Rebalance spreads the leaders at once, as the nodes would soon by themselves.
 	Rebalance Order = iota + 1
-	// AdoptWallClock has shards that are behind the wall clock jump to it.
+	// AdoptWallClock has groups that are behind the wall clock jump to it.
 	AdoptWallClock
+	// ForgetEvaluatedScripts is the part of SCRIPT FLUSH that no log carries.
+	ForgetEvaluatedScripts
 )
 
 func (c controller) Obey(order Order, _ *bool) error {
-	n := c.node
-	if order == Rebalance {
+	switch n := c.node; order {
+	case Rebalance:
 		select {
 		case n.rebalance <- struct{}{}:
 		default:
 		}
-		return nil
-	}
-	for number := range n.replicas {
-		if hosted := n.Replica(number); hosted != nil {
+	case AdoptWallClock:
+		for _, hosted := range n.host.Load().hosted() {
 			hosted.AdoptWallClock()
 		}
+	case ForgetEvaluatedScripts:
+		n.shards.ForgetEvaluatedScripts()
 	}
 	return nil
 }
@@ -109,7 +112,7 @@ func (n *Node) changeRoster(ctx context.Context, change Change) error {
 	ctx, cancel := context.WithTimeout(ctx, changeTime)
 	defer cancel()
 	for ticker := time.NewTicker(pollInterval / 4); ctx.Err() == nil; wait(ctx, ticker.C) {
-		leader := n.peers.contact(n.leaderID(rosterNumber, n.roster.Group))
+		leader := n.peers.contact(n.Leader(rosterNumber))
 		if leader == nil {
 			continue
 		}
@@ -138,27 +141,17 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 	return n.changeRoster(ctx, Change{Leave: name})
 }
 
-// LoadScript makes a script known to all nodes, for good.
-func (n *Node) LoadScript(ctx context.Context, source []byte) error {
-	if _, known := n.Script(ScriptName(source)); known || len(source) == 0 {
-		return nil
+// Split orders half of a group's shards to become a new group, and returns its number.
+func (n *Node) Split(ctx context.Context, number int) (added int, err error) {
+	made := n.identity.get().charter
+	planned := command.NewLayout(made.Shards, n.roster.Load().firstShards(made)).Groups
+	i := slices.IndexFunc(planned, func(e command.Extent) bool { return e.Group == number })
+	switch {
+	case i < 0:
+		return 0, fmt.Errorf("there is no group %d; the groups are numbered from 0 to %d", number, len(planned)-1)
+	case planned[i].End-planned[i].First == 1:
+		return 0, fmt.Errorf("group %d has one shard, which cannot be cut; to get more shards, restore a backup into a new cluster", number)
 	}
-	return n.changeRoster(ctx, Change{LoadScript: source})
+	split := Split{Group: len(planned), First: (planned[i].First + planned[i].End + 1) / 2}
+	return split.Group, n.changeRoster(ctx, Change{Split: &split})
 }
-
-// FlushScripts forgets the loaded scripts.
-func (n *Node) FlushScripts(ctx context.Context) error {
-	return n.changeRoster(ctx, Change{FlushScripts: true})
-}
-
-// Script returns a loaded script by its name.
-func (n *Node) Script(name string) (source []byte, found bool) {
-	source, found = n.roster.get().Scripts[name]
-	return source, found
-}
-
-// Scripts returns all the loaded scripts.
-func (n *Node) Scripts() [][]byte { return slices.Collect(maps.Values(n.roster.get().Scripts)) }
-
-// ScriptFlushes counts the times that the scripts have been flushed.
-func (n *Node) ScriptFlushes() uint64 { return n.roster.get().ScriptFlushes }

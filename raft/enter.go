@@ -30,11 +30,13 @@ type Introduction struct {
 	// Plan is what the node would found, and Charter what it belongs to.
 	Plan    string
 	Charter charter
+	// SoundWithoutCaller is set if every group has a majority without the node that asks.
+	SoundWithoutCaller bool
 }
 
-func (g greeter) Introduce(_ bool, reply *Introduction) error {
-	self := g.node.identity.get()
-	*reply = Introduction{self.Member, g.node.config.plan(), self.charter}
+func (g greeter) Introduce(caller string, reply *Introduction) error {
+	n, self := g.node, g.node.identity.get()
+	*reply = Introduction{self.Member, n.config.plan(), self.charter, n.ready.Load() && n.plan(nil).isSoundWithout(caller)}
 	return nil
 }
 
@@ -45,7 +47,7 @@ func (g greeter) Join(joiner Member, reply *Introduction) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), changeTime)
 	defer cancel()
-	for _, member := range n.roster.get().Members {
+	for _, member := range n.roster.Load().Members {
 		if member.ID != joiner.ID && member.Name == joiner.Name {
 			if running, _ := n.peers.answers(ctx, member); running {
 				return fmt.Errorf("a running member is already named %q", joiner.Name)
@@ -55,7 +57,7 @@ func (g greeter) Join(joiner Member, reply *Introduction) error {
 	if err := n.changeRoster(ctx, Change{Join: &joiner}); err != nil {
 		return err
 	}
-	return g.Introduce(true, reply)
+	return g.Introduce(joiner.Name, reply)
 }
 
 func (c *Config) checkShards(made charter) error {
@@ -66,7 +68,7 @@ func (c *Config) checkShards(made charter) error {
 }
 
 func (c *Config) plan() string {
-	return fmt.Sprintf("peers %v, %d shards, %d replicas", c.Founders, c.Shards, c.Replicas)
+	return fmt.Sprintf("peers %v, %d shards, %d groups, %d replicas", c.Founders, c.Shards, c.Groups, c.Replicas)
 }
 
 // finalError marks what waiting will not mend.
@@ -74,12 +76,21 @@ type finalError struct{ error }
 
 // enter makes the node a member, if it is not one already.
 func (n *Node) enter(ctx context.Context) error {
-	for reported := time.Now().Add(time.Second - reportInterval); n.identity.get().Cluster == ""; {
+	if n.identity.get().Cluster != "" {
+		return nil
+	}
+	if err := n.setAside(); err != nil {
+		return err
+	}
+	for attempt, reported := 0, time.Now().Add(time.Second-reportInterval); ; attempt++ {
 		var found charter
 		var err error
-		if n.config.Join != "" {
+		switch contacts := n.identity.get().Contacts; {
+		case len(contacts) > 0:
+			found, err = n.join(ctx, contacts[attempt%len(contacts)])
+		case n.config.Join != "":
 			found, err = n.join(ctx, n.config.Join)
-		} else {
+		default:
 			found, err = n.found(ctx)
 		}
 		if err == nil {
@@ -98,7 +109,6 @@ func (n *Node) enter(ctx context.Context) error {
 		case <-time.After(greetInterval):
 		}
 	}
-	return nil
 }
 
 func greet[Request any](ctx context.Context, n *Node, address, method string, request Request) (*Introduction, error) {
@@ -110,7 +120,7 @@ func greet[Request any](ctx context.Context, n *Node, address, method string, re
 }
 
 func (n *Node) join(ctx context.Context, address string) (charter, error) {
-	reply, err := greet(ctx, n, address, "Introduce", true)
+	reply, err := greet(ctx, n, address, "Introduce", n.config.Name)
 	if err == nil {
 		if err := n.config.checkShards(reply.Charter); err != nil {
 			return charter{}, finalError{err}
@@ -130,11 +140,11 @@ func (n *Node) join(ctx context.Context, address string) (charter, error) {
 // without its ID has lost its disk since, and joins as a new member.
 func (n *Node) found(ctx context.Context) (charter, error) {
 	self := n.identity.get().Member
-	made := charter{Shards: n.config.Shards, Replicas: n.config.Replicas}
+	made := charter{Shards: n.config.Shards, Groups: n.config.Groups, Replicas: n.config.Replicas}
 	var missing, disagreement error
 	for _, name := range slices.Sorted(maps.Keys(n.config.Founders)) {
 		address := n.config.Founders[name]
-		other, err := greet(ctx, n, address, "Introduce", true)
+		other, err := greet(ctx, n, address, "Introduce", n.config.Name)
 		switch {
 		case err != nil:
 			missing = cmp.Or(missing, fmt.Errorf("the founder %s: %w", name, err))

@@ -1,166 +1,271 @@
 package raft
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"os"
+	"net"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/raft/group"
+	"github.com/sluicedb/sluice/raft/peer"
 	"github.com/sluicedb/sluice/raft/replica"
-	"github.com/sluicedb/sluice/shard"
+	"github.com/sluicedb/sluice/raft/store"
+	"github.com/sluicedb/sluice/shard/frame"
+	"github.com/sluicedb/sluice/shard/journal"
 )
 
-func groupName(number int) string {
-	if number == rosterNumber {
-		return rosterFolder
-	}
-	return strconv.Itoa(number)
+// A host is a node's store, and its members of groups, which all depend on that.
+// If the store fails they are all closed, and a new host takes over once the disk is sound.
+type host struct {
+	node   *Node
+	store  *store.Store
+	roster *rosterGroup
+	// replicas are by the numbers of their groups. There are no more groups than shards.
+	replicas []atomic.Pointer[replica.Replica]
+
+	// changing is held to add or drop a replica.
+	changing sync.Mutex
+	closed   bool
 }
 
-func (n *Node) shardFolder(number int) string {
-	return filepath.Join(n.config.Dir, "shard."+strconv.Itoa(number))
-}
-
-// openGroups opens the roster and the replicas that the node had, or founds them.
-func (n *Node) openGroups() error {
+// openHost opens the roster and the replicas that the node had, or founds them.
+func (n *Node) openHost(end int64) (_ *host, err error) {
 	self := n.identity.get()
-	rosterDir := filepath.Join(n.config.Dir, rosterFolder)
-	folders := []string{rosterDir}
-	for _, number := range self.Hosted {
-		folders = append(folders, n.shardFolder(number))
+	if self.Founded && !store.Exists(n.config.Dir) {
+		return nil, &store.DamageError{Path: filepath.Join(n.config.Dir, store.Folders[0]), Err: errors.New("the node has lost its log")}
 	}
-	for _, folder := range folders {
-		if entries, _ := os.ReadDir(filepath.Join(folder, "log")); self.Founded && len(entries) == 0 {
-			return fmt.Errorf("%s has lost its log; %s", folder, startAfresh)
-		}
+	h := &host{node: n, replicas: make([]atomic.Pointer[replica.Replica], self.Shards)}
+	if h.store, err = store.Open(store.Options{Dir: n.config.Dir, End: end}); err != nil {
+		return nil, err
 	}
-	var founders []Member
-	if !self.Founded && slices.Contains(self.Founders, self.Member) {
-		founders = self.Founders
-		n.hasRoster.Store(true)
+	if !self.Founded {
+		err = h.found()
 	}
-	if err := n.openRoster(rosterDir, founders); err != nil {
-		return err
+	if err == nil {
+		err = h.start()
 	}
+	if err != nil {
+		_ = h.store.Fail(err)
+		_, _ = h.close()
+		return nil, err
+	}
+	return h, nil
+}
 
-	n.replicas = make([]atomic.Pointer[replica.Replica], self.Shards)
-	errs := make(chan error, self.Shards)
-	for number := range self.Shards {
-		first := place(number, founders, self.Replicas)
-		if !slices.Contains(first, self.Member) && !slices.Contains(self.Hosted, number) {
-			errs <- nil
-			continue
-		}
-		go func() { errs <- n.openReplica(number, first) }()
-	}
-	var err error
-	for range self.Shards {
-		err = errors.Join(err, <-errs)
-	}
-	if err != nil || self.Founded {
+// found gives the first groups their first members, and a lone node's state if the folder has one.
+func (h *host) found() error {
+	n, self := h.node, h.node.identity.get()
+	if err := h.store.Log(rosterNumber).Update(func(s *store.State) { s.Hosted = true }); err != nil {
 		return err
+	}
+	if slices.Contains(self.Founders, self.Member) {
+		if err := group.Found(h.store.Log(rosterNumber), peersOf(self.Founders)); err != nil {
+			return err
+		}
+		n.hasRoster.Store(true)
+		placement := place(self.Groups, self.Founders, self.Replicas)
+		for _, extent := range command.NewLayout(self.Shards, self.firstShards()).Groups {
+			if voters := placement[extent.Group]; slices.Contains(voters, self.Member) {
+				if err := h.foundGroup(extent, peersOf(voters)); err != nil {
+					return err
+				}
+			}
+		}
 	}
 	return n.identity.update(func(i *identity) { i.Founded = true })
 }
 
-func (n *Node) openRoster(dir string, founders []Member) error {
-	member, err := group.Open(n.groupConfig(rosterNumber, dir, founders))
+func (h *host) foundGroup(extent command.Extent, voters []group.Peer) error {
+	log, dir := h.store.Log(extent.Group), h.node.config.Dir
+	err := log.Update(func(s *store.State) {
+		s.Hosted, s.First, s.End, s.Term = true, extent.First, extent.End, store.FirstEntry.Term
+	})
+	switch {
+	case err != nil:
+		return err
+	case !journal.Exists(dir):
+		return group.Found(log, voters)
+	}
+	// A lone node's snapshot and journal, one after the other, are records that give its state.
+	source := replica.NewFirstSource(extent.End, func(sink frame.Sink) error { return journal.Read(dir, sink) })
+	return log.Seed(store.FirstEntry, group.Configuration(voters), store.FirstEntry.Index, source)
+}
+
+// start loads all replicas before any takes part, so that damage is found before the node has voted.
+func (h *host) start() error {
+	roster := &rosterGroup{node: h.node, log: h.store.Log(rosterNumber)}
+	var loading errgroup.Group
+	loading.Go(roster.Restore)
+	for _, log := range h.store.Logs() {
+		if state := log.State(); state.Hosted && log.Group() != rosterNumber {
+			h.node.learnGroup(log.Group(), state.First)
+			loading.Go(func() error {
+				opened, err := replica.Open(h.replicaConfig(), log, command.Extent{Group: log.Group(), First: state.First, End: state.End})
+				h.replicas[log.Group()].Store(opened)
+				return err
+			})
+		}
+	}
+	err := loading.Wait()
+	if err == nil {
+		roster.Group, err = group.Start(h.memberConfig(roster.log), roster)
+	}
 	if err != nil {
 		return err
 	}
-	opened := &rosterGroup{Group: member}
-	opened.machine.current.Store(&roster{Members: n.identity.get().Founders})
-	if err := member.Start(&opened.machine, rosterSnapshotEvery); err != nil {
-		return err
-	}
-	n.roster = opened
-	return nil
-}
-
-func (n *Node) openReplica(number int, founders []Member) error {
-	self, folder := n.identity.get(), n.shardFolder(number)
-	isNew := !slices.Contains(self.Hosted, number)
-	if isNew {
-		// A crash may have left part of an earlier replica.
-		if err := os.RemoveAll(folder); err != nil {
+	h.roster = roster
+	for _, hosted := range h.hosted() {
+		if err := hosted.Start(); err != nil {
 			return err
 		}
 	}
-	opened, err := replica.Open(replica.Config{
-		Group: n.groupConfig(number, folder, founders), Memory: n.config.Memory,
-		Part: shard.Part{Number: number, Of: self.Shards}, AckLeader: n.config.AckLeader,
-	})
-	if err != nil {
-		return err
-	}
-	if isNew {
-		if err := n.identity.update(func(i *identity) { i.Hosted = append(slices.Clip(i.Hosted), number) }); err != nil {
-			return errors.Join(err, opened.Close())
-		}
-	}
-	n.replicas[number].Store(opened)
 	return nil
 }
 
-// host returns the node's replica of a shard, and makes an empty one if need be.
-func (n *Node) host(number int) (*replica.Replica, error) {
-	if number < 0 || number >= len(n.replicas) {
-		return nil, errors.New("no such shard")
+func (h *host) replicaConfig() replica.Config {
+	n := h.node
+	return replica.Config{
+		Shards: n.shards, Member: h.memberConfig, AckLeader: n.config.AckLeader, FormerScripts: n.formerScripts,
+		OnSplit: func(split replica.Split, added *replica.Replica) {
+			if added != nil {
+				h.replicas[split.Group].Store(added)
+			}
+			n.learnGroup(split.Group, split.First)
+			n.log.Info("split a group", "group", split.Group, "first_shard", split.First)
+		},
 	}
-	n.hosting.Lock()
-	defer n.hosting.Unlock()
-	if !n.ready.Load() {
-		return nil, errors.New("the node is stopping")
-	}
-	if n.Replica(number) == nil {
-		if err := n.openReplica(number, nil); err != nil {
-			n.log.Error("cannot make a replica", "shard", number, "error", err)
-			return nil, err
-		}
-		n.log.Info("made a replica", "shard", number)
-	}
-	return n.Replica(number), nil
 }
 
-// Replica returns the node's replica of a shard, or nil.
-func (n *Node) Replica(number int) *replica.Replica { return n.replicas[number].Load() }
+func (h *host) memberConfig(log *store.Log) group.Config {
+	n, number := h.node, log.Group()
+	return group.Config{
+		Log: log, Self: n.identity.get().peer(), Logger: n.log.With("group", groupName(number)), Timeout: n.config.ElectionTimeout,
+		Dial: func(ctx context.Context, to group.Peer) (net.Conn, error) {
+			hello, state := n.hello(peer.Raft, to.ID), log.State()
+			hello.Group, hello.First, hello.End = number, state.First, state.End
+			return n.network.Dial(ctx, to.Address, hello)
+		},
+	}
+}
 
-func (n *Node) dropConnections() {
-	n.roster.DropConnections()
-	for number := range n.replicas {
-		if hosted := n.Replica(number); hosted != nil {
-			hosted.DropConnections()
+func groupName(number int) string {
+	if number == rosterNumber {
+		return "roster"
+	}
+	return strconv.Itoa(number)
+}
+
+// replica returns the node's replica of a group, or nil. So does a nil host.
+func (h *host) replica(number int) *replica.Replica {
+	if h == nil || number < 0 || number >= len(h.replicas) {
+		return nil
+	}
+	return h.replicas[number].Load()
+}
+
+// hosted returns the node's replicas, in the order of their groups.
+func (h *host) hosted() (replicas []*replica.Replica) {
+	for number := 0; h != nil && number < len(h.replicas); number++ {
+		if hosted := h.replica(number); hosted != nil {
+			replicas = append(replicas, hosted)
 		}
 	}
+	return replicas
+}
+
+// member returns the node's member of the group that a peer calls for. A leader
+// that calls has made this node a member, so it makes an empty replica if need be.
+func (h *host) member(hello peer.Hello) (*group.Group, error) {
+	if hello.Group == rosterNumber {
+		return h.roster.Group, nil
+	}
+	if hosted := h.replica(hello.Group); hosted != nil {
+		return hosted.Group, nil
+	}
+	if shards := len(h.replicas); hello.Group < 0 || hello.Group >= shards || hello.First < 0 || hello.First >= hello.End || hello.End > shards {
+		return nil, errors.New("no such group")
+	}
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	if h.closed {
+		return nil, errors.New("the node is stopping")
+	}
+	if h.replica(hello.Group) == nil {
+		// This fails while another replica here has yet to apply the split that made the group.
+		if err := h.add(command.Extent{Group: hello.Group, First: hello.First, End: hello.End}); err != nil {
+			return nil, fmt.Errorf("cannot make a replica: %w", err)
+		}
+		h.node.log.Info("made a replica", "group", hello.Group)
+	}
+	return h.replica(hello.Group).Group, nil
+}
+
+func (h *host) add(extent command.Extent) error {
+	added, err := replica.Open(h.replicaConfig(), h.store.Log(extent.Group), extent)
+	if err != nil {
+		return err
+	}
+	if err := added.Start(); err != nil {
+		return errors.Join(err, added.Close())
+	}
+	h.replicas[extent.Group].Store(added)
+	h.node.learnGroup(extent.Group, extent.First)
+	return nil
 }
 
 // drop deletes a replica that its group has left behind.
-func (n *Node) drop(number int, abandoned func(*replica.Replica) bool) error {
-	n.hosting.Lock()
-	defer n.hosting.Unlock()
-	hosted := n.replicas[number].Swap(nil)
+func (h *host) drop(hosted *replica.Replica, abandoned func(*replica.Replica) bool) error {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	if h.closed || hosted.Log().Pinned() {
+		return nil
+	}
+	h.replicas[hosted.Extent().Group].Store(nil)
 	if err := hosted.Close(); err != nil {
 		return err
 	}
 	// Only now can no leader's message come any more. If one just did, the group
 	// counts on what this replica has acknowledged.
-	if !abandoned(hosted) {
-		return n.openReplica(number, nil)
+	if !abandoned(hosted) || hosted.Log().Pinned() {
+		return h.add(hosted.Extent())
 	}
-	err := n.identity.update(func(i *identity) {
-		i.Hosted = slices.DeleteFunc(slices.Clone(i.Hosted), func(other int) bool { return other == number })
-		promises := make(map[int]group.Promise)
-		maps.Copy(promises, i.Promises)
-		promises[number], i.Promises = hosted.Promise(), promises
-	})
-	if err != nil {
+	if err := hosted.Log().Drop(); err != nil {
 		return err
 	}
-	n.log.Info("dropped a replica that has moved", "shard", number)
-	return os.RemoveAll(n.shardFolder(number))
+	h.node.log.Info("dropped a replica that has moved", "group", hosted.Extent().Group)
+	return nil
+}
+
+func (h *host) dropConnections() {
+	h.roster.DropConnections()
+	for _, hosted := range h.hosted() {
+		hosted.DropConnections()
+	}
+}
+
+// close returns what store.Store.Close does.
+func (h *host) close() (end int64, err error) {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	h.closed = true
+	var errs []error
+	// A replica may split until it is closed, but the new group has a higher number.
+	for number := range h.replicas {
+		if hosted := h.replicas[number].Swap(nil); hosted != nil {
+			errs = append(errs, hosted.Close())
+		}
+	}
+	if h.roster != nil {
+		errs = append(errs, h.roster.Close())
+	}
+	end, err = h.store.Close()
+	return end, errors.Join(append(errs, err)...)
 }

@@ -5,41 +5,66 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 
-	"github.com/sluicedb/sluice/raft/group"
+	"github.com/sluicedb/sluice/raft/store"
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
 // IdentityName is the file that makes a folder a cluster node's.
 const IdentityName = "node.json"
 
+// Format is the version of a cluster node's folder.
+const Format = 2
+
 // identity is what a node knows of itself before any group has started.
 type identity struct {
-	Format int
 	// The ID is made with the folder, so it stands for this disk.
 	Member
 	charter
 	// Founded is set once the node's first groups have their first members.
 	Founded bool
-	// Hosted lists the shards that have a folder here. A replica that came back
-	// empty under the same ID could vote twice in a term.
-	Hosted []int
-	// Promises has what is left of the replicas that have been dropped, by shard.
-	Promises map[int]group.Promise `json:",omitempty"`
+	// Contacts are the peer addresses of the other members, through which the node
+	// can come back if it loses its log.
+	Contacts []string `json:",omitempty"`
 }
 
 // A charter is what never changes about a cluster.
 type charter struct {
 	// Cluster is empty until the node is a member.
-	Cluster          string
-	Founders         []Member
-	Shards, Replicas int
+	Cluster  string
+	Founders []Member
+	// Groups is the number that it began with.
+	Shards, Groups, Replicas int
+	// FromFormat1 is set if the cluster was founded in that format.
+	FromFormat1 bool `json:",omitempty"`
+}
+
+// firstShards returns where each of the first groups begins.
+func (c charter) firstShards() map[int]int {
+	first := make(map[int]int)
+	for group := range c.Groups {
+		first[group] = group * c.Shards / c.Groups
+	}
+	return first
+}
+
+// storedIdentity is the content of the file. Format 1 had no Node, and had the identity's fields beside Format.
+type storedIdentity struct {
+	Format   int
+	Checksum uint32
+	Node     json.RawMessage
+}
+
+func (s storedIdentity) checksum() uint32 {
+	return crc32.ChecksumIEEE(append(strconv.AppendInt(nil, int64(s.Format), 10), s.Node...))
 }
 
 type identityFile struct {
@@ -49,50 +74,65 @@ type identityFile struct {
 	current atomic.Pointer[identity]
 }
 
-func openIdentity(config Config) (*identityFile, error) {
-	folder, err := frame.LockFolder(config.Dir)
+func lockIdentity(dir string) (*identityFile, error) {
+	folder, err := frame.LockFolder(dir)
 	if err != nil {
 		return nil, err
 	}
-	f := &identityFile{folder: folder, path: filepath.Join(config.Dir, IdentityName)}
-	if err := f.load(config); err != nil {
-		return nil, errors.Join(err, f.close())
-	}
+	f := &identityFile{folder: folder, path: filepath.Join(dir, IdentityName)}
+	f.current.Store(new(identity))
 	return f, nil
 }
 
+var errFormat1 = errors.New("the folder is of format 1")
+
+// load reads the identity, or makes one for a new folder.
 func (f *identityFile) load(config Config) error {
-	stored := &identity{}
-	f.current.Store(stored)
 	content, err := os.ReadFile(f.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Stat(filepath.Join(config.Dir, rosterFolder)); err == nil {
-			return fmt.Errorf("%s is missing; %s", f.path, startAfresh)
-		}
-		return f.update(func(i *identity) {
-			id := config.Name + "-" + strings.ToLower(rand.Text()[:10])
-			i.Format, i.Member = frame.Version, Member{ID: id, Name: config.Name, Address: config.Address}
-		})
-	}
-	if err == nil {
-		err = json.Unmarshal(content, stored)
-	}
 	switch {
-	case stored.Format > frame.Version:
-		return fmt.Errorf("%s was %w; run the version of Sluice that wrote it, or a later one", f.path, frame.ErrNewer)
+	case errors.Is(err, fs.ErrNotExist) && (store.Exists(config.Dir) || hasFormat1Groups(config.Dir)):
+		return &store.DamageError{Path: f.path, Err: errors.New("missing")}
+	case errors.Is(err, fs.ErrNotExist):
+		return f.renew(config, nil)
 	case err != nil:
-		return fmt.Errorf("cannot read %s: %w; %s", f.path, err, startAfresh)
-	case stored.Name != config.Name:
-		return fmt.Errorf("%s belongs to the node %q; give that name, or another --dir", config.Dir, stored.Name)
-	case stored.Cluster == "":
+		return err
+	}
+	var stored storedIdentity
+	loaded := new(identity)
+	switch err := json.Unmarshal(content, &stored); {
+	case err == nil && stored.Format == 1 && stored.Node == nil:
+		return errFormat1
+	case err != nil || stored.Checksum != stored.checksum() || json.Unmarshal(stored.Node, loaded) != nil:
+		return &store.DamageError{Path: f.path, Err: frame.ErrDamaged}
+	case stored.Format > Format:
+		return fmt.Errorf("%s was %w; run the version of Sluice that wrote it, or a later one", f.path, frame.ErrNewer)
+	}
+	if err := loaded.check(config); err != nil {
+		return err
+	}
+	if f.current.Store(loaded); loaded.Address != config.Address {
 		return f.update(func(i *identity) { i.Address = config.Address })
-	case stored.Address != config.Address:
-		return fmt.Errorf("the cluster knows this node at %s, not at %s; to move it, %s", stored.Address, config.Address, startAfresh)
 	}
 	return nil
 }
 
-const startAfresh = "start with an empty --dir, and the other nodes will fill it"
+func (i *identity) check(config Config) error {
+	switch {
+	case i.Name != config.Name:
+		return fmt.Errorf("%s belongs to the node %q; give that name, or another --dir", config.Dir, i.Name)
+	case i.Cluster != "" && i.Address != config.Address:
+		return fmt.Errorf("the cluster knows this node at %s, not at %s; to move it, start with an empty --dir, and the other nodes will fill it", i.Address, config.Address)
+	}
+	return nil
+}
+
+// renew makes the node one that no cluster knows. With contacts, it joins theirs and never founds one.
+func (f *identityFile) renew(config Config, contacts []string) error {
+	id := config.Name + "-" + strings.ToLower(rand.Text()[:10])
+	return f.update(func(i *identity) {
+		*i = identity{Member: Member{ID: id, Name: config.Name, Address: config.Address}, Contacts: contacts}
+	})
+}
 
 func (f *identityFile) get() *identity { return f.current.Load() }
 
@@ -102,15 +142,16 @@ func (f *identityFile) update(change func(*identity)) error {
 	defer f.mutex.Unlock()
 	changed := *f.get()
 	change(&changed)
-	content, err := json.MarshalIndent(changed, "", "  ")
-	if err != nil {
-		return err
-	}
+	stored := storedIdentity{Format: Format}
+	stored.Node, _ = json.Marshal(changed) // it has only strings, numbers and booleans
+	stored.Checksum = stored.checksum()
+	content, _ := json.Marshal(stored)
+
 	file, err := os.OpenFile(f.path+frame.PartSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(content)
+	_, err = file.Write(append(content, '\n'))
 	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
 		err = errors.Join(os.Rename(file.Name(), f.path), f.folder.Sync())
 	}

@@ -10,42 +10,43 @@ import (
 )
 
 // A node gets leaders only once it has been up this long, so that one that
-// keeps failing does not keep taking shards down with it.
+// keeps failing does not keep taking groups down with it.
 const settleTime = 3 * time.Second
 
-// preferredLeaders spreads the shards over the members that have been up for patience.
+// preferredLeaders spreads the groups over the members that have been up for patience.
 func (p plan) preferredLeaders(patience time.Duration) []string {
-	candidates := make([][]string, len(p.node.replicas))
+	candidates, present := make([][]string, len(p.placement)), make([]string, len(p.placement))
 	for number := range candidates {
+		present[number], _ = p.view.leader(number)
 		for _, member := range p.wanted(number) {
-			if seen := p.view[member.ID]; seen.up && !seen.Stopping && seen.upFor >= patience {
+			if seen := p.view[member.ID]; seen.isSound() && !seen.Stopping && seen.upFor >= patience {
 				candidates[number] = append(candidates[number], member.ID)
 			}
 		}
 	}
-	return spreadLeaders(candidates)
+	return chooseLeaders(candidates, present)
 }
 
 func (p plan) moveLeaders(ctx context.Context, patience time.Duration) {
-	// Nodes that disagree on who has settled would pass shards back and forth.
+	// Nodes that disagree on who has settled would pass groups back and forth.
 	for _, seen := range p.view {
-		if seen.up && seen.upFor < patience {
+		if seen.isSound() && seen.upFor < patience {
 			return
 		}
 	}
 	for number, id := range p.preferredLeaders(patience) {
-		hosted := p.node.Replica(number)
-		if hosted == nil || hosted.Leadership() == nil || id == p.node.ID() || !p.keepsUp(id, number) || !p.agreesOnPeers(id) {
+		hosted := p.host.replica(number)
+		if hosted == nil || !hosted.Leads() || id == p.node.ID() || !p.keepsUp(id, number) || !p.agreesOnPeers(id) {
 			continue
 		}
 		heir, _ := p.roster.member(id)
 		if voters, _ := hosted.Members(); slices.Contains(voters, id) && p.isWilling(ctx, heir) {
-			p.logStep("handing over a shard to spread the leaders", number, id, hosted.HandOver(ctx, heir.peer()))
+			p.logStep("handing over a group to spread the leaders", number, id, hosted.HandOver(ctx, heir.peer()))
 		}
 	}
 }
 
-// isWilling asks afresh. A shard serves no one during a handover, and the view
+// isWilling asks afresh. A group serves no one during a handover, and the view
 // still has a node that has just died or begun to stop.
 func (p plan) isWilling(ctx context.Context, heir Member) bool {
 	running, stopping := p.node.peers.answers(ctx, heir)
@@ -82,11 +83,11 @@ func (p plan) handOverAll(ctx context.Context) (tried bool) {
 	preferred := p.preferredLeaders(0)
 	offer := func(number int, g *group.Group, first string, handOver func(group.Peer) error) {
 		voters, _ := g.Members()
-		voters = slices.DeleteFunc(voters, func(id string) bool { return id == p.node.ID() || !p.view[id].up || p.view[id].Stopping })
+		voters = slices.DeleteFunc(voters, func(id string) bool { return id == p.node.ID() || !p.view[id].isSound() || p.view[id].Stopping })
 		if !g.IsLeader() || len(voters) == 0 {
 			return
 		}
-		// A voter that is still catching up would hold the shard up meanwhile.
+		// A voter that is still catching up would hold the group up meanwhile.
 		applied := func(id string) uint64 { return p.view[id].Groups[number].Applied }
 		best := slices.MaxFunc(voters, func(a, b string) int { return int(applied(a)) - int(applied(b)) })
 		if slices.Contains(voters, first) && p.view[first].upFor > settleTime {
@@ -96,11 +97,15 @@ func (p plan) handOverAll(ctx context.Context) (tried bool) {
 		tried = true
 		handovers.Go(func() { _ = handOver(heir.peer()) })
 	}
-	offer(rosterNumber, p.node.roster.Group, "", p.node.roster.HandOver)
-	for number := range p.node.replicas {
-		if hosted := p.node.Replica(number); hosted != nil {
-			offer(number, hosted.Group, preferred[number], func(to group.Peer) error { return hosted.HandOver(ctx, to) })
+	if p.host != nil {
+		offer(rosterNumber, p.host.roster.Group, "", p.host.roster.HandOver)
+	}
+	for _, hosted := range p.host.hosted() {
+		number, first := hosted.Extent().Group, ""
+		if number < len(preferred) {
+			first = preferred[number]
 		}
+		offer(number, hosted.Group, first, func(to group.Peer) error { return hosted.HandOver(ctx, to) })
 	}
 	return tried
 }

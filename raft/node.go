@@ -1,5 +1,5 @@
-// Package raft makes nodes into a cluster. Each shard is one Raft group on a
-// few nodes, and one more group, on all of them, keeps the roster.
+// Package raft makes nodes into a cluster. Each group of shards is one Raft group
+// on a few nodes, and one more group, on all of them, keeps the roster.
 //
 // No node is in charge. Placement follows from the roster, so all nodes work
 // out the same, and each group's leader moves its own group towards it.
@@ -11,16 +11,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/rpc"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/memory"
-	"github.com/sluicedb/sluice/raft/group"
 	"github.com/sluicedb/sluice/raft/peer"
 	"github.com/sluicedb/sluice/raft/replica"
+	"github.com/sluicedb/sluice/shard"
+	"github.com/sluicedb/sluice/shard/journal"
 )
 
 // Config describes a node. What founds or joins a cluster counts only until
@@ -35,8 +39,8 @@ type Config struct {
 	Secret string
 
 	// Founders maps the names of the first nodes to their addresses.
-	Founders         map[string]string
-	Shards, Replicas int
+	Founders                 map[string]string
+	Shards, Groups, Replicas int
 	// ExpectedShards, unless it is 0, must be the number that the cluster has.
 	ExpectedShards int
 	// Join is the address of any member.
@@ -58,31 +62,46 @@ type Node struct {
 	network  *peer.Network
 	identity *identityFile
 	services map[peer.Purpose]*rpc.Server
+	// serveForwarding takes the connections on which other nodes send calls.
+	serveForwarding func(net.Conn)
+	shards          *shard.Set
 
-	// ready is set once the node is a member and has opened its groups.
-	ready     atomic.Bool
-	stopping  atomic.Bool
-	roster    *rosterGroup
+	// ready is set while the node is a member, and has opened its groups at least once.
+	ready    atomic.Bool
+	stopping atomic.Bool
+	// host is nil while the disk has failed, and failure then says how.
+	host    atomic.Pointer[host]
+	failure atomic.Pointer[error]
+
+	roster    atomic.Pointer[roster]
 	hasRoster atomic.Bool
 	peers     peers
 
-	// hosting is held to open or close a replica.
-	hosting  sync.Mutex
-	replicas []atomic.Pointer[replica.Replica]
+	// firstShards has where each group begins that the node has heard of, and layout follows from it.
+	layoutMutex sync.Mutex
+	firstShards map[int]int
+	layout      atomic.Pointer[command.Layout]
 
-	removed   chan struct{}
 	rebalance chan struct{}
 	stop      context.CancelFunc
 	running   sync.WaitGroup
+	// ended is done once the node cannot go on, and its cause says why.
+	ended context.Context
+	end   context.CancelCauseFunc
+	// closeErr is what closing the last host returned.
+	closeErr error
 }
 
+// ErrRemoved means that the node has learnt that it is no longer a member.
+var ErrRemoved = errors.New("this node has been removed from the cluster")
+
 // Start opens the node's folder and peer port, and returns once it is a member
-// of a cluster. The shards may not have leaders yet. forwarding is the net/rpc
-// service that other nodes send calls to.
-func Start[Service any](ctx context.Context, config Config, forwarding Service) (_ *Node, err error) {
-	n := &Node{config: config, log: config.Log, removed: make(chan struct{}), rebalance: make(chan struct{}, 1), stop: func() {}}
+// of a cluster. The groups may not have leaders yet.
+func Start(ctx context.Context, config Config, serveForwarding func(net.Conn)) (_ *Node, err error) {
+	n := &Node{config: config, log: config.Log, serveForwarding: serveForwarding, rebalance: make(chan struct{}, 1), stop: func() {}}
 	n.peers.node = n
-	if n.identity, err = openIdentity(config); err != nil {
+	n.ended, n.end = context.WithCancelCause(context.Background())
+	if n.identity, err = lockIdentity(config.Dir); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -90,60 +109,136 @@ func Start[Service any](ctx context.Context, config Config, forwarding Service) 
 			err = errors.Join(err, n.Close())
 		}
 	}()
-	listen := cmp.Or(config.Listen, config.Address)
-	if n.network, err = peer.Listen(listen, config.Secret); err != nil {
-		return nil, fmt.Errorf("listen for peers on %s: %w", listen, err)
+	damage := n.loadIdentity()
+	if damage != nil && !isDamage(damage) {
+		return nil, damage
 	}
-	n.log.Info("listening for peers", "address", n.network.Address())
-	n.services = map[peer.Purpose]*rpc.Server{peer.Greeting: rpc.NewServer(), peer.Control: rpc.NewServer(), peer.Forwarding: rpc.NewServer()}
-	err = errors.Join(
-		n.services[peer.Greeting].RegisterName(greetingService, greeter{n}),
-		n.services[peer.Control].RegisterName(controlService, controller{n}),
-		n.services[peer.Forwarding].RegisterName(ForwardingService, forwarding))
+	if err := n.listen(); err != nil {
+		return nil, err
+	}
+	var h *host
+	if err = damage; err == nil {
+		h, err = n.enterAndOpen(ctx)
+	}
+	if isDamage(err) {
+		h, err = n.refill(ctx, err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	go n.network.Serve(n.admit)
 
-	if err := n.enter(ctx); err != nil {
-		return nil, err
-	}
-	if err := n.config.checkShards(n.identity.get().charter); err != nil {
-		return nil, err
-	}
-	if err := n.openGroups(); err != nil {
-		return nil, err
-	}
+	n.host.Store(h)
 	n.ready.Store(true)
 	ctx, n.stop = context.WithCancel(context.Background())
-	n.running.Go(func() { n.peers.watch(ctx) })
-	n.running.Go(func() { n.steer(ctx) })
+	n.running.Go(func() { n.shards.Reclaim(ctx) })
+	n.running.Go(func() {
+		if err := n.supervise(ctx, h); ctx.Err() != nil {
+			n.closeErr = err
+		} else {
+			n.end(err)
+		}
+	})
 	n.awaitRoster()
 	return n, nil
 }
 
+func (n *Node) loadIdentity() error {
+	isFounded := func() bool { return n.identity.get().Founded }
+	hasLoneState := journal.Exists(n.config.Dir)
+	if _, err := os.Stat(n.identity.path); err != nil && hasLoneState && len(n.config.Founders) != 1 {
+		return fmt.Errorf("%s holds a lone node's state. To found a cluster with it, name only this node in --peers, and start the others with --join", n.config.Dir)
+	}
+	err := n.identity.load(n.config)
+	if errors.Is(err, errFormat1) {
+		err = n.upgrade()
+	}
+	if err == nil && isFounded() {
+		err = n.removeFormerFiles()
+	}
+	return err
+}
+
+// removeFormerFiles deletes what the node's store has taken over, from a lone node or from format 1.
+func (n *Node) removeFormerFiles() (err error) {
+	if journal.Exists(n.config.Dir) {
+		err = journal.Remove(n.config.Dir)
+	}
+	for _, folder := range format1Folders(n.config.Dir) {
+		err = errors.Join(err, os.RemoveAll(folder))
+	}
+	return err
+}
+
+func (n *Node) listen() (err error) {
+	listen := cmp.Or(n.config.Listen, n.config.Address)
+	if n.network, err = peer.Listen(listen, n.config.Secret, n.log); err != nil {
+		return fmt.Errorf("listen for peers on %s: %w", listen, err)
+	}
+	n.log.Info("listening for peers", "address", n.network.Address())
+	n.services = map[peer.Purpose]*rpc.Server{peer.Greeting: rpc.NewServer(), peer.Control: rpc.NewServer()}
+	err = errors.Join(
+		n.services[peer.Greeting].RegisterName(greetingService, greeter{n}),
+		n.services[peer.Control].RegisterName(controlService, controller{n}))
+	if err == nil {
+		go n.network.Serve(n.admit)
+	}
+	return err
+}
+
+// enterAndOpen makes the node a member, if it is not one already, and opens its groups.
+func (n *Node) enterAndOpen(ctx context.Context) (*host, error) {
+	if err := n.enter(ctx); err != nil {
+		return nil, err
+	}
+	made := n.identity.get().charter
+	if err := n.config.checkShards(made); err != nil {
+		return nil, err
+	}
+	if n.shards == nil {
+		n.shards, n.firstShards = shard.NewClusterSet(made.Shards, n.config.Memory), made.firstShards()
+		n.layout.Store(command.NewLayout(made.Shards, n.firstShards))
+	}
+	h, err := n.openHost(0)
+	if err != nil {
+		return nil, err
+	}
+	if err := n.removeFormerFiles(); err != nil {
+		n.log.Warn("cannot delete files that are no longer needed", "error", err)
+	}
+	return h, nil
+}
+
+// startSteering has the node watch its peers and move its groups, until the result is called.
+func (n *Node) startSteering(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { n.peers.watch(ctx) })
+	running.Go(func() { n.steer(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
 // awaitRoster gives a node a moment to get the roster, so that the first thing it
-// tells clients is not a cluster without it, or without the loaded scripts.
+// tells clients is not a cluster without it.
 func (n *Node) awaitRoster() {
 	// A node that restarts may be the first to, while one that joins has just been answered.
 	const restarting, joining = 500 * time.Millisecond, 3 * time.Second
 	for began := time.Now(); time.Since(began) < joining; time.Sleep(pollInterval / 20) {
-		if n.peers.contact(n.ID()) != nil && (n.HasRoster() || time.Since(began) > restarting) {
+		if n.peers.contact(n.ID()) != nil && (n.knowsRoster() || time.Since(began) > restarting) {
 			return
 		}
 	}
 }
 
-// HasRoster reports whether the node has caught up with the roster since it started.
-func (n *Node) HasRoster() bool {
+// knowsRoster reports whether the node has caught up with the roster since it started.
+func (n *Node) knowsRoster() bool {
 	if !n.hasRoster.Load() && n.plan(nil).rosterIsCurrent() {
 		n.hasRoster.Store(true)
 	}
 	return n.hasRoster.Load()
 }
-
-// ForwardingService is the name under which Start serves forwarding.
-const ForwardingService = "Forwarding"
 
 func (n *Node) admit(hello peer.Hello) (serve func(net.Conn), refusal error) {
 	self := n.identity.get()
@@ -155,17 +250,20 @@ func (n *Node) admit(hello peer.Hello) (serve func(net.Conn), refusal error) {
 		return nil, errors.New("the node belongs to another cluster")
 	case hello.To != self.ID:
 		return nil, fmt.Errorf("the node there is %s, not %s", self.ID, hello.To)
-	case n.roster.get().wasRemoved(hello.From):
-		return nil, errRemoved
-	case hello.Purpose == peer.Raft && hello.Group == rosterNumber:
-		return n.roster.Accept, nil
+	case n.roster.Load().wasRemoved(hello.From):
+		return nil, errCallerRemoved
+	case hello.Purpose == peer.Forwarding:
+		return n.serveForwarding, nil
 	case hello.Purpose == peer.Raft:
-		// A leader that calls has made this node a member of its group.
-		hosted, err := n.host(hello.Group)
+		h := n.host.Load()
+		if h == nil {
+			return nil, errors.New("the node's disk has failed")
+		}
+		member, err := h.member(hello)
 		if err != nil {
 			return nil, err
 		}
-		return hosted.Accept, nil
+		return member.Accept, nil
 	}
 	service := n.services[hello.Purpose]
 	if service == nil {
@@ -174,37 +272,58 @@ func (n *Node) admit(hello peer.Hello) (serve func(net.Conn), refusal error) {
 	return func(conn net.Conn) { service.ServeConn(conn) }, nil
 }
 
-const errRemoved = peer.RefusalError("the caller has been removed from the cluster")
+const errCallerRemoved = peer.RefusalError("the caller has been removed from the cluster")
 
 func (n *Node) hello(purpose peer.Purpose, to string) peer.Hello {
 	self := n.identity.get()
 	return peer.Hello{Purpose: purpose, Cluster: self.Cluster, From: self.ID, To: to}
 }
 
-func (n *Node) groupConfig(number int, dir string, founders []Member) group.Config {
-	config := group.Config{
-		Dir: dir, Self: n.identity.get().peer(), Log: n.log.With("shard", groupName(number)),
-		Promise: n.identity.get().Promises[number], Timeout: n.config.ElectionTimeout,
-		Dial: func(ctx context.Context, to group.Peer) (net.Conn, error) {
-			hello := n.hello(peer.Raft, to.ID)
-			hello.Group = number
-			return n.network.Dial(ctx, to.Address, hello)
-		},
+// DialForwarding opens a connection on which to send another member calls.
+func (n *Node) DialForwarding(ctx context.Context, id string) (net.Conn, error) {
+	member, known := n.roster.Load().member(id)
+	if !known {
+		return nil, errors.New("no such member")
 	}
-	for _, founder := range founders {
-		config.Founders = append(config.Founders, founder.peer())
-	}
-	return config
+	return n.network.Dial(ctx, member.Address, n.hello(peer.Forwarding, id))
 }
+
+// learnGroup notes that a group exists. Groups only ever split, so what nodes have heard adds up.
+func (n *Node) learnGroup(number, first int) {
+	n.layoutMutex.Lock()
+	defer n.layoutMutex.Unlock()
+	if _, known := n.firstShards[number]; !known {
+		n.firstShards = maps.Clone(n.firstShards)
+		n.firstShards[number] = first
+		n.layout.Store(command.NewLayout(n.shards.Len(), n.firstShards))
+	}
+}
+
+// Layout returns the groups that the node has heard of.
+func (n *Node) Layout() *command.Layout { return n.layout.Load() }
 
 // ID returns the node's ID.
 func (n *Node) ID() string { return n.identity.get().ID }
 
-// Shards returns the cluster's number of shards.
-func (n *Node) Shards() int { return n.identity.get().Shards }
+// Shards returns the node's shards, of which those of its replicas have keys.
+func (n *Node) Shards() *shard.Set { return n.shards }
 
-// Removed is closed once the node has learnt that it is no longer a member.
-func (n *Node) Removed() <-chan struct{} { return n.removed }
+// Replica returns the node's replica of a group, or nil.
+func (n *Node) Replica(group int) *replica.Replica { return n.host.Load().replica(group) }
+
+// DiskErr returns why the node's replicas take no part at present, or nil.
+func (n *Node) DiskErr() error {
+	if h := n.host.Load(); h != nil && h.store.Stalled() {
+		return errors.New("the disk does not answer")
+	}
+	if failure := n.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+// Ended is done once the node cannot go on. Its cause is ErrRemoved, or what went wrong.
+func (n *Node) Ended() context.Context { return n.ended }
 
 // Close stops the node. Call StepAside first, to spare clients a failover.
 func (n *Node) Close() error {
@@ -214,16 +333,5 @@ func (n *Node) Close() error {
 		n.network.Close()
 	}
 	n.running.Wait()
-	n.hosting.Lock()
-	defer n.hosting.Unlock()
-	var errs []error
-	for i := range n.replicas {
-		if hosted := n.replicas[i].Swap(nil); hosted != nil {
-			errs = append(errs, hosted.Close())
-		}
-	}
-	if n.roster != nil {
-		errs = append(errs, n.roster.Close())
-	}
-	return errors.Join(append(errs, n.identity.close())...)
+	return errors.Join(n.closeErr, n.identity.close())
 }

@@ -20,13 +20,13 @@ type peers struct {
 	node  *Node
 	mutex sync.RWMutex
 	byID  map[string]*contact
-	// heardRemoval makes sure that Node.removed is closed once.
-	heardRemoval sync.Once
 }
 
 type contact struct {
-	control, forwarding *peer.Link
-	stop                context.CancelFunc
+	control *peer.Link
+	stop    context.CancelFunc
+	// due receives a value when it is time to ask for a report.
+	due chan time.Time
 
 	// The peers' mutex guards these.
 	report Report
@@ -37,38 +37,63 @@ type contact struct {
 
 func (c *contact) up() bool { return time.Since(c.heard) < silence }
 
-// watch polls the members, whoever they are at the time, until ctx is done.
+// watch polls the members, whoever they are at the time, until ctx is done. All
+// the node's frequent chores go by its one ticker, so that an idle node seldom wakes.
 func (p *peers) watch(ctx context.Context) {
 	var polls sync.WaitGroup
 	defer polls.Wait()
+	defer p.replace(nil)
+	n := p.node
+	var known *roster
 	for ticker := time.NewTicker(pollInterval); ctx.Err() == nil; wait(ctx, ticker.C) {
-		n, roster := p.node, p.node.roster.get()
-		if roster.wasRemoved(n.ID()) {
-			p.noteRemoval()
+		if roster := n.roster.Load(); roster != known {
+			known = roster
+			p.follow(ctx, roster, &polls)
 		}
-		p.mutex.Lock()
-		known := make(map[string]*contact)
-		for _, member := range roster.Members {
-			if known[member.ID] = p.byID[member.ID]; known[member.ID] == nil {
-				polling, stop := context.WithCancel(ctx)
-				added := &contact{
-					control:    n.network.Link(member.Address, n.hello(peer.Control, member.ID)),
-					forwarding: n.network.Link(member.Address, n.hello(peer.Forwarding, member.ID)),
-					stop:       stop,
-				}
-				known[member.ID] = added
-				polls.Go(func() { p.poll(polling, member, added) })
+		for _, hosted := range n.host.Load().hosted() {
+			hosted.Upkeep()
+		}
+		// Only this goroutine replaces the map.
+		for _, c := range p.byID {
+			select {
+			case c.due <- time.Now():
+			default:
 			}
 		}
-		for id, old := range p.byID {
-			if known[id] == nil {
-				old.stop()
-				n.dropConnections()
-			}
-		}
-		p.byID = known
-		p.mutex.Unlock()
 	}
+}
+
+// follow starts to poll the roster's new members, and stops for those that have gone.
+func (p *peers) follow(ctx context.Context, roster *roster, polls *sync.WaitGroup) {
+	n := p.node
+	if roster.wasRemoved(n.ID()) {
+		n.end(ErrRemoved)
+	}
+	members := make(map[string]*contact)
+	for _, member := range roster.Members {
+		if members[member.ID] = p.byID[member.ID]; members[member.ID] == nil {
+			polling, stop := context.WithCancel(ctx)
+			added := &contact{control: n.network.Link(member.Address, n.hello(peer.Control, member.ID)), stop: stop, due: make(chan time.Time)}
+			members[member.ID] = added
+			polls.Go(func() { p.poll(polling, member, added) })
+		}
+	}
+	p.replace(members)
+}
+
+func (p *peers) replace(members map[string]*contact) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for id, old := range p.byID {
+		if members[id] != nil {
+			continue
+		}
+		old.stop()
+		if h := p.node.host.Load(); h != nil {
+			h.dropConnections()
+		}
+	}
+	p.byID = members
 }
 
 func wait(ctx context.Context, tick <-chan time.Time) {
@@ -80,19 +105,18 @@ func wait(ctx context.Context, tick <-chan time.Time) {
 
 func (p *peers) poll(ctx context.Context, member Member, c *contact) {
 	defer c.control.Close()
-	defer c.forwarding.Close()
 	n := p.node
-	for ticker, wasUp := time.NewTicker(pollInterval), false; ctx.Err() == nil; wait(ctx, ticker.C) {
+	for wasUp := false; ctx.Err() == nil; wait(ctx, c.due) {
 		report, err := p.ask(ctx, member, c)
-		if errors.Is(err, errRemoved) || err == nil && report.CallerRemoved {
-			p.noteRemoval()
+		if errors.Is(err, errCallerRemoved) || err == nil && report.CallerRemoved {
+			n.end(ErrRemoved)
 		}
 		if err == nil {
-			n.learnTimes(report)
+			n.learnFrom(report)
 		}
 		p.mutex.Lock()
 		if err == nil {
-			if !c.up() || c.report.Stopping {
+			if !c.up() || c.report.Stopping || c.report.DiskFailure != "" {
 				c.upSince = time.Now()
 			}
 			c.report, c.heard = *report, time.Now()
@@ -116,8 +140,6 @@ func (p *peers) ask(ctx context.Context, member Member, c *contact) (*Report, er
 	defer cancel()
 	return peer.Call[Report](ctx, c.control, controlService+".Report", p.node.ID())
 }
-
-func (p *peers) noteRemoval() { p.heardRemoval.Do(func() { close(p.node.removed) }) }
 
 func (p *peers) contact(id string) *contact {
 	p.mutex.RLock()

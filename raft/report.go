@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/raft/group"
-	"github.com/sluicedb/sluice/raft/peer"
 )
 
 // A Report is what a node says of itself.
@@ -13,6 +12,8 @@ type Report struct {
 	Advertise string
 	Stopping  bool
 	Policies  string
+	// DiskFailure says why the node's replicas take no part, if they do not.
+	DiskFailure string
 	// CallerRemoved is how a node that is no longer in any group learns of it.
 	CallerRemoved bool
 	// Groups has the roster too.
@@ -30,8 +31,10 @@ type GroupReport struct {
 	Last, Applied    uint64
 	Voters, Learners []string
 	// Reshaping is set until the latest change of members is committed.
-	Reshaping         bool
-	Keys              int
+	Reshaping bool
+	First     int
+	// Keys has the count of each of the group's shards.
+	Keys              []int
 	Time, ClockOffset time.Duration
 }
 
@@ -48,9 +51,11 @@ func reportOn(g *group.Group) GroupReport {
 
 func (n *Node) report() Report {
 	report := Report{
-		Advertise: n.config.Advertise, Stopping: n.stopping.Load(), RosterIndex: n.roster.get().Index,
-		Policies: n.config.PolicyDigest(),
-		Groups:   map[int]GroupReport{rosterNumber: reportOn(n.roster.Group)},
+		Advertise: n.config.Advertise, Stopping: n.stopping.Load(), RosterIndex: n.roster.Load().Index,
+		Policies: n.config.PolicyDigest(), Groups: make(map[int]GroupReport),
+	}
+	if err := n.DiskErr(); err != nil {
+		report.DiskFailure = err.Error()
 	}
 	for id, seen := range n.peers.view() {
 		if seen.up {
@@ -58,20 +63,30 @@ func (n *Node) report() Report {
 		}
 	}
 	slices.Sort(report.Reaches)
-	for number := range n.replicas {
-		if hosted := n.Replica(number); hosted != nil {
-			about := reportOn(hosted.Group)
-			about.Keys, about.Time, about.ClockOffset = hosted.Set().Keys(), hosted.Time(), hosted.ClockOffset()
-			report.Groups[number] = about
+	h := n.host.Load()
+	if h != nil {
+		report.Groups[rosterNumber] = reportOn(h.roster.Group)
+	}
+	for _, hosted := range h.hosted() {
+		about, extent := reportOn(hosted.Group), hosted.Extent()
+		about.First, about.Time, about.ClockOffset = extent.First, hosted.Time(), hosted.ClockOffset()
+		for number := extent.First; number < extent.End && about.Leading; number++ {
+			about.Keys = append(about.Keys, n.shards.KeysIn(number))
 		}
+		report.Groups[extent.Group] = about
 	}
 	return report
 }
 
-func (n *Node) learnTimes(from *Report) {
-	for number := range n.replicas {
+// learnFrom takes from a report the groups that exist, and their times.
+func (n *Node) learnFrom(report *Report) {
+	for number, about := range report.Groups {
+		if number == rosterNumber {
+			continue
+		}
+		n.learnGroup(number, about.First)
 		if hosted := n.Replica(number); hosted != nil {
-			hosted.LearnTime(from.Groups[number].Time)
+			hosted.LearnTime(about.Time)
 		}
 	}
 }
@@ -86,6 +101,9 @@ type sighting struct {
 	upFor time.Duration
 }
 
+// isSound reports whether the member can take part in groups.
+func (s sighting) isSound() bool { return s.up && s.DiskFailure == "" }
+
 // leader returns who leads a group in the latest term that anyone reports.
 func (v view) leader(number int) (id string, report GroupReport) {
 	for candidate, seen := range v {
@@ -96,28 +114,18 @@ func (v view) leader(number int) (id string, report GroupReport) {
 	return id, report
 }
 
-// leaderID returns the node that probably leads a group, or "".
-func (n *Node) leaderID(number int, member *group.Group) string {
-	if member != nil {
-		// A replica that its group has left behind hears nothing more.
-		if id := member.LeaderID(); id != "" {
-			return id
-		}
+// Leader returns the node that probably leads a group, or "".
+func (n *Node) Leader(number int) string {
+	var member *group.Group
+	if h := n.host.Load(); h != nil && number == rosterNumber {
+		member = h.roster.Group
+	} else if hosted := h.replica(number); hosted != nil {
+		member = hosted.Group
+	}
+	// A replica that its group has left behind hears nothing more.
+	if member != nil && member.LeaderID() != "" {
+		return member.LeaderID()
 	}
 	id, _ := n.peers.view().leader(number)
 	return id
-}
-
-// Leader returns the node that probably leads a shard, and the link for
-// forwarding to it. The link is nil if that is this node or no one.
-func (n *Node) Leader(number int) (id string, link *peer.Link) {
-	var member *group.Group
-	if hosted := n.Replica(number); hosted != nil {
-		member = hosted.Group
-	}
-	id = n.leaderID(number, member)
-	if c := n.peers.contact(id); c != nil && id != n.ID() {
-		return id, c.forwarding
-	}
-	return id, nil
 }

@@ -8,6 +8,7 @@ import (
 )
 
 func TestRosterChanges(t *testing.T) {
+	const raced = "another split came first; look at the cluster's status, and try again"
 	current := &roster{Members: members(2)}
 	replacement := Member{ID: "new", Name: "node0"}
 	for _, step := range []struct {
@@ -19,12 +20,15 @@ func TestRosterChanges(t *testing.T) {
 		{change: Change{Forget: "id0"}, members: []string{"id1", "new"}, staying: []string{"id1", "new"}},
 		{change: Change{Join: &members(1)[0]}, members: []string{"id1", "new"}, staying: []string{"id1", "new"}},
 		{change: Change{Leave: "nobody"}, refusal: `no member is named "nobody"`},
+		{change: Change{Split: &Split{Group: 1, First: 6}}, members: []string{"id1", "new"}, staying: []string{"id1", "new"}},
+		{change: Change{Split: &Split{Group: 1, First: 3}}, refusal: raced},
+		{change: Change{Split: &Split{Group: 2, First: 6}}, refusal: raced},
 		{change: Change{Leave: "node1"}, members: []string{"id1", "new"}, staying: []string{"new"}},
 		{change: Change{Leave: "node0"}, refusal: "the last member cannot be removed"},
 	} {
 		// A change is sent again when its answer is lost.
 		for range 2 {
-			changed, err := current.with(step.change)
+			changed, err := current.with(step.change, charter{Shards: 12, Groups: 1})
 			if step.refusal != "" {
 				require.EqualError(t, err, step.refusal)
 				continue
@@ -36,4 +40,5 @@ func TestRosterChanges(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []string{"id0"}, current.Removed)
+	assert.Equal(t, []Split{{Group: 1, First: 6}}, current.Splits)
 }

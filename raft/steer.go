@@ -17,9 +17,13 @@ const (
 
 // A plan is what one pass of steer works from.
 type plan struct {
-	node   *Node
+	node *Node
+	// host is nil while the disk has failed.
+	host   *host
 	roster *roster
 	view   view
+	// placement has the members that should hold each group, by its number.
+	placement [][]Member
 	// earlier has each led group's last index a pass or two ago. A member that
 	// has applied that much is keeping up.
 	earlier map[int]uint64
@@ -41,11 +45,13 @@ func (n *Node) steer(ctx context.Context) {
 		}
 		p := n.plan(history[0])
 		history[0], history[1] = history[1], make(map[int]uint64)
-		for number, report := range n.report().Groups {
+		for number, report := range p.view[n.ID()].Groups {
 			history[1][number] = report.Last
 		}
 		if !n.stopping.Load() && p.rosterIsCurrent() {
 			n.hasRoster.Store(true)
+			p.noteContacts()
+			p.splitGroups(ctx)
 			p.moveReplicas(ctx)
 			p.moveLeaders(ctx, patience)
 			p.dropReplicas()
@@ -55,7 +61,39 @@ func (n *Node) steer(ctx context.Context) {
 }
 
 func (n *Node) plan(earlier map[int]uint64) plan {
-	return plan{n, n.roster.get(), n.peers.view(), earlier}
+	roster, made := n.roster.Load(), n.identity.get().charter
+	placement := place(made.Groups+len(roster.Splits), roster.staying(), made.Replicas)
+	return plan{n, n.host.Load(), roster, n.peers.view(), placement, earlier}
+}
+
+// noteContacts keeps the other members' addresses where damage to the log cannot reach them.
+func (p plan) noteContacts() {
+	var contacts []string
+	for _, member := range p.roster.staying() {
+		if member.ID != p.node.ID() {
+			contacts = append(contacts, member.Address)
+		}
+	}
+	if !slices.Equal(contacts, p.node.identity.get().Contacts) {
+		_ = p.node.identity.update(func(i *identity) { i.Contacts = contacts }) // the next pass tries again
+	}
+}
+
+// led returns the replicas that this node leads, among the groups that the roster has.
+func (p plan) led() []*replica.Replica {
+	return slices.DeleteFunc(p.host.hosted(), func(r *replica.Replica) bool { return !r.Leads() || r.Extent().Group >= len(p.placement) })
+}
+
+// splitGroups carries out the splits that have been ordered, oldest first.
+func (p plan) splitGroups(ctx context.Context) {
+	for _, hosted := range p.led() {
+		for _, split := range p.roster.Splits {
+			if extent := hosted.Extent(); extent.First < split.First && split.First < extent.End && !hosted.Reshaping() {
+				p.logStep("splitting the group", extent.Group, p.node.ID(), hosted.Split(ctx, split.Group, split.First))
+				break
+			}
+		}
+	}
 }
 
 // rosterIsCurrent is false on a node that has yet to catch up after a start,
@@ -67,26 +105,31 @@ func (p plan) rosterIsCurrent() bool {
 		}
 	}
 	leader, about := p.view.leader(rosterNumber)
-	return leader != "" && p.node.roster.AppliedIndex() >= about.Last && about.Applied == about.Last
+	return leader != "" && p.host != nil && p.host.roster.AppliedIndex() >= about.Last && about.Applied == about.Last
 }
 
 func (p plan) wanted(number int) []Member {
-	return place(number, p.roster.staying(), p.node.identity.get().Replicas)
+	// A node can hear of a group before it has the roster that made it.
+	if number >= len(p.placement) {
+		return nil
+	}
+	return p.placement[number]
 }
 
 func (p plan) keepsUp(id string, number int) bool {
 	seen := p.view[id]
 	target, known := p.earlier[number]
 	about, hosts := seen.Groups[number]
-	return seen.up && !seen.Stopping && known && hosts && about.Applied >= target
+	return seen.isSound() && !seen.Stopping && known && hosts && about.Applied >= target
 }
 
-// moveReplicas works on one shard at a time, which bounds the copying that a
+// moveReplicas works on one group at a time, which bounds the copying that a
 // node's clients have to share it with.
 func (p plan) moveReplicas(ctx context.Context) {
-	for number := range p.node.replicas {
-		hosted := p.node.Replica(number)
-		if hosted == nil || hosted.Leadership() == nil {
+	for _, hosted := range p.led() {
+		number := hosted.Extent().Group
+		// A group that has just been split off has no snapshot to give a newcomer yet.
+		if lacksSnapshot(hosted) {
 			continue
 		}
 		if p.reshape(number, hosted.Group, p.wanted(number), func(to group.Peer) error { return hosted.HandOver(ctx, to) }) {
@@ -115,7 +158,7 @@ func (p plan) reshape(number int, g *group.Group, wanted []Member, handOver func
 		switch {
 		case slices.Contains(voters, member.ID):
 			continue
-		case !p.view[member.ID].up:
+		case !p.view[member.ID].isSound():
 		case !slices.Contains(learners, member.ID):
 			return step("adding a learner", member.ID, g.Add(member.peer(), false))
 		case p.keepsUp(member.ID, number):
@@ -130,7 +173,7 @@ func (p plan) reshape(number int, g *group.Group, wanted []Member, handOver func
 	if !complete || len(surplus) == 0 {
 		return false
 	}
-	id := surplus[max(0, slices.IndexFunc(surplus, func(id string) bool { return !p.view[id].up }))]
+	id := surplus[max(0, slices.IndexFunc(surplus, func(id string) bool { return !p.view[id].isSound() }))]
 	if !p.majorityWithout(id, voters) {
 		return false
 	}
@@ -144,7 +187,7 @@ func (p plan) reshape(number int, g *group.Group, wanted []Member, handOver func
 }
 
 func (p plan) logStep(what string, number int, id string, err error) {
-	log := p.node.log.With("shard", groupName(number), "node", id)
+	log := p.node.log.With("group", groupName(number), "node", id)
 	if err != nil {
 		log.Warn(what+" failed, and will be tried again", "error", err)
 	} else {
@@ -155,7 +198,7 @@ func (p plan) logStep(what string, number int, id string, err error) {
 func (p plan) majorityWithout(leaver string, voters []string) bool {
 	up := 0
 	for _, id := range voters {
-		if id != leaver && p.view[id].up {
+		if id != leaver && p.view[id].isSound() {
 			up++
 		}
 	}
@@ -165,24 +208,24 @@ func (p plan) majorityWithout(leaver string, voters []string) bool {
 func (p plan) dropReplicas() {
 	self := p.node.ID()
 	abandoned := func(r *replica.Replica) bool { return r.SilentFor() > abandonTime }
-	for number := range p.node.replicas {
-		hosted := p.node.Replica(number)
+	for _, hosted := range p.host.hosted() {
+		number := hosted.Extent().Group
 		leader, about := p.view.leader(number)
-		if hosted == nil || leader == "" || about.has(self) || about.Reshaping || !abandoned(hosted) {
+		if leader == "" || about.has(self) || about.Reshaping || !abandoned(hosted) {
 			continue
 		}
 		if !slices.ContainsFunc(p.wanted(number), func(m Member) bool { return m.ID == self }) {
-			if err := p.node.drop(number, abandoned); err != nil {
-				p.node.log.Error("cannot drop a replica", "shard", number, "error", err)
+			if err := p.host.drop(hosted, abandoned); err != nil {
+				p.node.log.Error("cannot drop a replica", "group", number, "error", err)
 			}
 		}
 	}
 }
 
 // steerRoster keeps all members in the roster's group, and forgets one that is
-// leaving once no shard counts on it.
+// leaving once no group counts on it.
 func (p plan) steerRoster(ctx context.Context) {
-	g := p.node.roster.Group
+	g := p.host.roster.Group
 	if !g.IsLeader() {
 		return
 	}
@@ -199,7 +242,7 @@ func (p plan) steerRoster(ctx context.Context) {
 }
 
 func (p plan) drained(id string) bool {
-	for number := range p.node.replicas {
+	for number := range p.placement {
 		leader, about := p.view.leader(number)
 		if leader == "" || about.has(id) || about.Reshaping || p.view[leader].RosterIndex < p.roster.Index {
 			return false

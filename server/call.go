@@ -3,48 +3,63 @@ package server
 import (
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/sluicedb/sluice/engine/access"
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/shard"
 )
 
-// Call runs commands for another front end, such as HTTP, with the handlers and
-// routing of RESP. It appends their RESP2 replies, in order, once they are safe
+// Call runs commands for another front end, such as the console, with the handlers
+// and routing of RESP. It appends their RESP2 replies, in order, once they are safe
 // to show. The commands must need no connection, as MULTI, WATCH and CLIENT do.
 func (s *Server) Call(replies []byte, user *access.User, calls ...[][]byte) []byte {
-	e := newErrand(replies, user, calls)
+	e := newErrand(user, false, calls)
+	defer e.recycle()
+	e.replies = replies
 	s.runParty(e)
-	return e.finish()
+	return e.replies
 }
 
-// Decide is Call for commands that are quick and have short replies. Those of
-// requests that arrived together share one batch, and one write to the journal.
-func (s *Server) Decide(replies []byte, user *access.User, calls ...[][]byte) []byte {
-	// In a cluster, a batch would make all wait for its slowest shard.
-	if s.config.Cluster != nil {
-		return s.Call(replies, user, calls...)
-	}
-	e := newErrand(replies, user, calls)
-	if s.meeting.join(e) {
+// An Outcome is what came of one call of Decide.
+type Outcome struct {
+	Decisions []command.Decision
+	// Reply is set in their place if the command replied anything else, or an error. It is in RESP2.
+	Reply []byte
+}
+
+// Decide is Call for commands that are quick and mostly reply decisions. It reuses
+// the memory of outcomes, and returns one for each call. The calls of requests
+// that arrived together share one batch, and one commit.
+func (s *Server) Decide(outcomes []Outcome, user *access.User, calls ...[][]byte) []Outcome {
+	e := newErrand(user, true, calls)
+	defer e.recycle()
+	e.outcomes = slices.Grow(outcomes[:0], len(calls))[:len(calls)]
+	switch cluster := s.config.Cluster; {
+	case cluster != nil && len(cluster.Layout().Groups) > 1:
+		// A party would make all wait for the slowest group.
+		s.runParty(e)
+	case s.meeting.join(e):
 		<-e.done
-		return e.finish()
+	default:
+		// Every request that is ready to run gets its turn to join. None is waited for.
+		runtime.Gosched()
+		s.meeting.leave(e)
+		s.runParty(e)
+		for _, follower := range e.party[1:] {
+			follower.done <- struct{}{}
+		}
 	}
-	// Every request that is ready to run gets its turn to join. None is waited for.
-	runtime.Gosched()
-	s.meeting.leave(e)
-	s.runParty(e)
-	for _, follower := range e.party[1:] {
-		follower.done <- struct{}{}
-	}
-	return e.finish()
+	return e.outcomes
 }
 
-// An errand is one use of Call or Decide.
+// An errand is one use of Call, which fills its replies, or of Decide, which fills its outcomes.
 type errand struct {
-	caller  shard.Caller
-	calls   [][][]byte
-	replies []byte
+	caller   shard.Caller
+	calls    [][][]byte
+	replies  []byte
+	outcomes []Outcome
 	// party is this errand, and then any that have joined it.
 	party []*errand
 	done  chan struct{}
@@ -52,18 +67,18 @@ type errand struct {
 
 var idleErrands = sync.Pool{New: func() any { return &errand{done: make(chan struct{}, 1)} }}
 
-func newErrand(replies []byte, user *access.User, calls [][][]byte) *errand {
+func newErrand(user *access.User, typed bool, calls [][][]byte) *errand {
 	e, _ := idleErrands.Get().(*errand)
-	e.caller.User, e.caller.Room, e.caller.Ended, e.caller.Overflowed = user, math.MaxInt32, false, false
-	e.calls, e.replies, e.party = append(e.calls[:0], calls...), replies, append(e.party[:0], e)
+	e.caller.Assume(command.Profile{User: user, Typed: typed})
+	e.caller.Room, e.caller.Ended, e.caller.Overflowed = math.MaxInt32, false, false
+	e.calls, e.party = append(e.calls[:0], calls...), append(e.party[:0], e)
 	return e
 }
 
-func (e *errand) finish() (replies []byte) {
-	replies, e.replies = e.replies, nil
+func (e *errand) recycle() {
+	e.replies, e.outcomes = nil, nil
 	clear(e.calls)
 	idleErrands.Put(e)
-	return replies
 }
 
 func (s *Server) runParty(leader *errand) {
@@ -73,16 +88,28 @@ func (s *Server) runParty(leader *errand) {
 			w.batch.Add(&e.caller, args)
 		}
 	}
-	if !w.start() {
-		w.finish()
-	}
+	w.run()
 	first := 0
 	for _, e := range leader.party {
-		e.replies = append(e.replies, w.batch.Replies(first, first+len(e.calls))...)
+		e.collect(w.batch, first)
 		first += len(e.calls)
 	}
 	w.batch.Reset()
 	s.idleWorkers.Put(w)
+}
+
+func (e *errand) collect(batch *shard.Batch, first int) {
+	if !e.caller.Typed {
+		e.replies = append(e.replies, batch.Replies(first, first+len(e.calls))...)
+		return
+	}
+	for i := range e.outcomes {
+		outcome, reply := &e.outcomes[i], batch.Replies(first+i, first+i+1)
+		if outcome.Decisions = command.AppendDecisions(outcome.Decisions[:0], reply); len(outcome.Decisions) > 0 {
+			reply = nil
+		}
+		outcome.Reply = append(outcome.Reply[:0], reply...)
+	}
 }
 
 // maxParty keeps a batch short, and leaves other cores something to do.

@@ -6,7 +6,7 @@ import "github.com/sluicedb/sluice/shard"
 func (s *Server) Config() *Config { return &s.config }
 
 // Counts returns the totals of the calls that have run on this node.
-func (s *Server) Counts() *shard.Counts { return s.backend.Counts() }
+func (s *Server) Counts() *shard.Counts { return s.config.Shards.Counts() }
 
 // Connections returns how many RESP connections are open, and how many were refused.
 func (s *Server) Connections() (open, rejected int64) {
@@ -19,11 +19,22 @@ func (s *Server) Terms() []uint64 {
 	if s.config.Cluster == nil {
 		return nil
 	}
-	terms := make([]uint64, s.backend.Len())
-	for shard := range terms {
-		if hosted := s.config.Cluster.Node().Replica(shard); hosted != nil && hosted.Leadership() != nil {
-			terms[shard] = hosted.Term()
+	terms := make([]uint64, s.config.Shards.Len())
+	for group := range terms {
+		if hosted := s.config.Cluster.Node().Replica(group); hosted != nil && hosted.Leads() {
+			terms[group] = hosted.Term()
 		}
 	}
 	return terms
+}
+
+// DiskErr returns why the node's disk cannot be relied on at present, or nil.
+func (s *Server) DiskErr() error {
+	switch {
+	case s.config.Cluster != nil:
+		return s.config.Cluster.Node().DiskErr()
+	case s.config.Journal != nil:
+		return s.config.Journal.Health()
+	}
+	return nil
 }

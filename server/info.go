@@ -12,9 +12,9 @@ import (
 )
 
 func (h host) Info() []command.InfoSection {
-	counts, mode := h.backend.Counts(), "standalone"
+	counts, mode := h.config.Shards.Counts(), command.Mode(nil)
 	if h.config.Cluster != nil {
-		mode = "cluster"
+		mode = command.Mode(h.config.Cluster)
 	}
 	open, accepted, rejected := h.clients.counts()
 	_, port, _ := net.SplitHostPort(h.listener.Addr().String())
@@ -26,7 +26,7 @@ func (h host) Info() []command.InfoSection {
 			number("process_id", os.Getpid()),
 			text("tcp_port", port),
 			number("uptime_in_seconds", int64(time.Since(h.started).Seconds())),
-			number("shards", h.backend.Len()),
+			number("shards", h.config.Shards.Len()),
 			number("event_loops", len(h.loops))),
 		section("Clients",
 			number("connected_clients", open),

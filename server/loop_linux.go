@@ -4,6 +4,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluicedb/sluice/server/poll"
 )
@@ -24,12 +25,23 @@ type loop struct {
 	input         []byte
 	reads, writes []poll.Transfer
 	conns         map[poll.Socket]*conn
-	// waiting counts the workers whose batches other goroutines are finishing.
-	waiting int
+	// unread are the reads whose input has yet to be given to a worker.
+	unread []poll.Transfer
+	// waiting are the workers whose batches wait for commits or for other nodes.
+	waiting []*worker
+	// replying are the turns whose replies are about to be written.
+	replying []*turn
+	stopping bool
+	ended    chan struct{}
+
+	// woken is set from a Wake until the loop looks why, and spares further ones.
+	woken atomic.Bool
+	// committing is the worker whose commit the loop is making, and commits counts those. See stall_linux.go.
+	committing atomic.Pointer[worker]
+	commits    atomic.Int64
 
 	mutex    sync.Mutex
 	arrivals []*conn
-	finished []*worker
 	stopped  bool
 }
 
@@ -44,13 +56,35 @@ func newLoop(s *Server) (*loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &loop{
+	l := &loop{
 		server: s,
 		poller: poller,
-		worker: newWorker(s),
 		input:  make([]byte, roundSize*(readSize+inputStagger)),
 		conns:  make(map[poll.Socket]*conn),
-	}, nil
+		ended:  make(chan struct{}),
+	}
+	l.takeWorker()
+	return l, nil
+}
+
+func (l *loop) takeWorker() {
+	w := newWorker(l.server)
+	if w.loop != l {
+		w.loop, w.notify = l, func() { l.notify(w) }
+	}
+	l.worker = w
+}
+
+// notify has the loop look at a waiting worker. Any goroutine may call it.
+func (l *loop) notify(w *worker) {
+	w.hasNews.Store(true)
+	l.wake()
+}
+
+func (l *loop) wake() {
+	if !l.woken.Swap(true) {
+		l.poller.Wake()
+	}
 }
 
 // adopt takes a connection over from the net package.
@@ -62,7 +96,7 @@ func (l *loop) adopt(c *conn, from net.Conn) error {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.arrivals = append(l.arrivals, c)
-	l.poller.Wake()
+	l.wake()
 	return nil
 }
 
@@ -70,34 +104,48 @@ func (l *loop) stop() {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.stopped = true
-	l.poller.Wake()
+	l.wake()
 }
 
 func (l *loop) run() {
-	for stopped := false; !stopped || l.waiting > 0; {
-		events, woken := l.poller.Wait()
-		for round := range slices.Chunk(events, roundSize) {
-			l.read(round, stopped)
-			l.start()
+	go l.serve()
+	if l.server.config.Journal != nil {
+		l.watchForStalls()
+	}
+	<-l.ended
+}
+
+// serve is the loop itself. It returns early if another goroutine has taken it over.
+func (l *loop) serve() {
+	for {
+		if l.woken.Load() {
+			l.woken.Store(false)
+			l.welcome()
+			l.resume()
 		}
-		if woken {
-			stopped = l.welcome()
+		if l.stopping && len(l.waiting) == 0 {
+			break
+		}
+		for round := range slices.Chunk(l.poller.Wait(), roundSize) {
+			if l.read(round); !l.receive() {
+				return
+			}
 		}
 	}
 	for _, c := range l.conns {
 		l.dismiss(c)
 	}
+	// A late notify must not write to a descriptor that has gone to another file.
+	l.woken.Store(true)
 	l.poller.Close()
+	close(l.ended)
 }
 
-func (l *loop) welcome() (stopped bool) {
+func (l *loop) welcome() {
 	l.mutex.Lock()
-	arrivals, finished, stopped := l.arrivals, l.finished, l.stopped
-	l.arrivals, l.finished = nil, nil
+	arrivals := l.arrivals
+	l.arrivals, l.stopping = nil, l.stopped
 	l.mutex.Unlock()
-	for _, w := range finished {
-		l.resume(w)
-	}
 	for _, c := range arrivals {
 		c.setLink(loopLink{c.socket})
 		l.conns[c.socket] = c
@@ -106,49 +154,87 @@ func (l *loop) welcome() (stopped bool) {
 			l.close(c)
 		}
 	}
-	return stopped
 }
 
-// start replies at once if it can. A batch that must wait for other nodes is
-// left to a goroutine, and its connections are not read until it is done.
-func (l *loop) start() {
+// start runs the worker's batch, and replies at once if it can. Otherwise the
+// connections that have to wait are not read until they have their replies. It
+// reports false if another goroutine has taken the loop over.
+func (l *loop) start() (stillServes bool) {
 	w := l.worker
-	if w.start() {
-		l.reply(w)
-		return
+	if len(w.turns) == 0 {
+		return true
 	}
-	for i := range w.turns {
-		w.turns[i].conn.busy = true
+	w.execute()
+	done, superseded := l.commit(w)
+	if superseded {
+		return false
 	}
-	l.worker, l.waiting = newWorker(l.server), l.waiting+1
-	go func() {
-		w.finish()
-		l.mutex.Lock()
-		defer l.mutex.Unlock()
-		if l.finished = append(l.finished, w); len(l.finished) == 1 {
-			l.poller.Wake()
-		}
-	}()
+	l.collect(w, done)
+	if !done {
+		l.park(w)
+		w.batch.Watch(w.notify)
+	}
+	if l.reply(); done {
+		w.reset()
+	}
+	return true
 }
 
-func (l *loop) resume(w *worker) {
+// park sets a worker aside while its batch waits.
+func (l *loop) park(w *worker) {
 	for i := range w.turns {
-		c := w.turns[i].conn
+		if turn := &w.turns[i]; !turn.collected {
+			turn.conn.busy = true
+		}
+	}
+	l.waiting = append(l.waiting, w)
+	l.takeWorker()
+	if w.hasNews.Load() {
+		l.wake()
+	}
+}
+
+// resume replies to the connections whose waits have ended.
+func (l *loop) resume() {
+	for _, w := range l.waiting {
+		if w.hasNews.Load() && w.hasNews.Swap(false) && !w.stuck.Load() {
+			w.done = w.poll()
+			l.collect(w, w.done)
+		}
+	}
+	l.reply()
+	l.waiting = slices.DeleteFunc(l.waiting, func(w *worker) bool {
+		done := w.done
+		if done {
+			w.reset()
+			l.server.idleWorkers.Put(w)
+		}
+		return done
+	})
+}
+
+// collect queues the replies of those of a worker's turns that are ready, or of all.
+func (l *loop) collect(w *worker, all bool) {
+	for i := range w.turns {
+		turn := &w.turns[i]
+		if turn.collected || !all && !w.batch.Ready(turn.first, turn.end) {
+			continue
+		}
+		c := turn.conn
 		if c.parked && (l.poller.Add(c.socket) != nil || c.backlog.len() > 0 && l.poller.WatchWrites(c.socket, true) != nil) {
 			c.Ended = true
 		}
 		c.busy, c.parked = false, false
+		w.collect(turn)
+		l.replying = append(l.replying, turn)
 	}
-	l.reply(w)
-	l.waiting--
-	l.server.idleWorkers.Put(w)
 }
 
-func (l *loop) read(events []poll.Event, stopped bool) {
+func (l *loop) read(events []poll.Event) {
 	reads := l.reads[:0]
 	for i, event := range events {
 		c := l.conns[event.Socket()]
-		if c.busy || stopped {
+		if c.busy || l.stopping {
 			c.parked = true
 			l.poller.Remove(c.socket)
 			continue
@@ -159,12 +245,18 @@ func (l *loop) read(events []poll.Event, stopped bool) {
 		reads = append(reads, poll.Transfer{Socket: event.Socket(), Data: l.input[i*(readSize+inputStagger):][:readSize]})
 	}
 	l.poller.Read(reads)
-	for i := range reads {
-		read := &reads[i]
+	l.reads, l.unread = reads, reads
+}
+
+// receive runs the calls that have been read. It reports false if another goroutine has taken the loop over.
+func (l *loop) receive() (stillServes bool) {
+	for len(l.unread) > 0 {
+		read := &l.unread[0]
+		l.unread = l.unread[1:]
 		switch c := l.conns[read.Socket]; {
 		case read.Count > 0:
-			if l.worker.receive(c, read.Data[:read.Count]); l.worker.isFull() {
-				l.start()
+			if l.worker.receive(c, read.Data[:read.Count]); l.worker.isFull() && !l.start() {
+				return false
 			}
 		case read.Err == nil:
 		case c.backlog.len() == 0:
@@ -173,13 +265,22 @@ func (l *loop) read(events []poll.Event, stopped bool) {
 			l.dismiss(c)
 		}
 	}
-	l.reads = reads
+	return l.start()
 }
 
-func (l *loop) reply(w *worker) {
-	turns, writes := w.collect(), l.writes[:0]
-	for i := range turns {
-		if turn := &turns[i]; turn.canWrite() {
+// reply writes the replies that have been collected.
+func (l *loop) reply() {
+	for turns := range slices.Chunk(l.replying, poll.MaxTransfers) {
+		l.write(turns)
+	}
+	clear(l.replying)
+	l.replying = l.replying[:0]
+}
+
+func (l *loop) write(turns []*turn) {
+	writes := l.writes[:0]
+	for _, turn := range turns {
+		if turn.canWrite() {
 			writes = append(writes, poll.Transfer{Socket: turn.conn.socket, Data: turn.replies})
 		}
 	}
@@ -207,7 +308,6 @@ func (l *loop) reply(w *worker) {
 		}
 	}
 	clear(l.writes)
-	w.reset()
 }
 
 // canWrite reports whether there are replies that need not queue behind others.

@@ -31,8 +31,8 @@ import (
 
 // Config is all that a Server needs.
 type Config struct {
-	// One of Shards and Cluster is set.
-	Shards  *shard.Set
+	Shards *shard.Set
+	// Cluster is nil on a lone node.
 	Cluster *cluster.Router
 	// Journal is the shards' log, which INFO reports, or nil.
 	Journal *journal.Journal
@@ -71,7 +71,6 @@ type Config struct {
 // A Server serves the connections of one listener.
 type Server struct {
 	config   Config
-	backend  backend
 	listener net.Listener
 	started  time.Time
 	clients  *clients
@@ -85,9 +84,20 @@ type Server struct {
 
 func newServer(listener net.Listener, config Config) *Server {
 	s := &Server{config: config, listener: listener, started: time.Now()}
-	s.clients = newClients(config, func(caller *shard.Caller) { s.backend.End(caller) })
-	s.backend = newBackend(config, host{s})
+	s.clients = newClients(config, config.Shards.End)
+	if config.Cluster != nil {
+		config.Cluster.SetBatches(s.newBatch)
+	}
 	return s
+}
+
+func (s *Server) newBatch() *shard.Batch {
+	maxBytes := int(s.config.MaxClientMemory)
+	if s.config.Cluster != nil {
+		// A forwarded reply is held twice on each node: in its batch, and in its message.
+		maxBytes /= 2
+	}
+	return s.config.Shards.NewBatch(host{s}, maxBytes)
 }
 
 // Serve serves connections until ctx is done. Then it closes the listener,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicedb/sluice/protocol"
@@ -19,7 +20,7 @@ var errUnsent = fmt.Errorf("ERR closing the connection: its unsent replies are p
 // A worker parses input into a batch and runs it. One goroutine uses it at a time.
 type worker struct {
 	server *Server
-	batch  batch
+	batch  *shard.Batch
 	args   [][]byte
 	joined []byte
 	turns  []turn
@@ -31,6 +32,14 @@ type worker struct {
 	sawLarge bool
 	// began is the server's uptime when the batch started, if batches are observed.
 	began time.Duration
+
+	// These serve a loop while the batch waits. notify sets hasNews and wakes the loop.
+	loop    *loop
+	notify  func()
+	hasNews atomic.Bool
+	// stuck is set while a goroutine that was once the loop is still committing the batch.
+	stuck atomic.Bool
+	done  bool
 }
 
 // A turn is one read from one connection, and what came of it.
@@ -41,6 +50,7 @@ type turn struct {
 	// malformed is why the input after those calls cannot be read.
 	malformed error
 	replies   []byte
+	collected bool
 }
 
 // newWorker returns an idle worker, or makes one.
@@ -48,7 +58,7 @@ func newWorker(s *Server) *worker {
 	if w, idle := s.idleWorkers.Get().(*worker); idle {
 		return w
 	}
-	return &worker{server: s, batch: s.backend.newBatch(), mayWait: s.config.Cluster != nil}
+	return &worker{server: s, batch: s.newBatch(), mayWait: s.config.Cluster != nil}
 }
 
 // receive adds the requests that data completes. data must stay as it is, and
@@ -102,7 +112,7 @@ func (w *worker) parse(c *conn, input []byte) (rest []byte, malformed error) {
 }
 
 func (w *worker) runGuest(c *conn) {
-	if w.batch.Prepare(); c.User != nil {
+	if w.batch.Execute(); c.User != nil {
 		c.applyLimits()
 	}
 }
@@ -122,62 +132,58 @@ func (w *worker) join(c *conn, data []byte) []byte {
 	return w.joined[start:]
 }
 
-// start runs all of the batch that needs no waiting. Unless that was all, finish must follow.
-func (w *worker) start() (done bool) {
+func (w *worker) execute() {
 	if w.server.config.ObserveBatch != nil {
 		w.began = time.Since(w.server.started)
 	}
-	if done = w.batch.Start(); done {
-		w.observe()
+	w.batch.Execute()
+}
+
+// commit and poll are those of the batch.
+func (w *worker) commit() (done bool) { return w.observeIf(w.batch.Commit()) }
+func (w *worker) poll() (done bool)   { return w.observeIf(w.batch.Poll()) }
+
+func (w *worker) observeIf(done bool) bool {
+	if observe := w.server.config.ObserveBatch; done && observe != nil && w.batch.Len() > 0 {
+		observe(time.Since(w.server.started) - w.began)
 	}
 	return done
 }
 
-func (w *worker) finish() {
-	w.batch.Finish()
-	w.observe()
-}
-
-func (w *worker) observe() {
-	if observe := w.server.config.ObserveBatch; observe != nil && w.batch.Len() > 0 {
-		observe(time.Since(w.server.started) - w.began)
-	}
-}
-
-// run runs the batch, however long it has to wait.
+// run runs the batch, however long it has to wait, and returns its turns with their replies.
 func (w *worker) run() []turn {
-	if !w.start() {
-		w.finish()
+	if w.execute(); !w.commit() {
+		w.batch.Wait()
+		w.observeIf(true)
 	}
-	return w.collect()
-}
-
-// collect returns the turns of a batch that has run, with their replies. A
-// connection whose session has Ended must be closed once they are sent.
-func (w *worker) collect() []turn {
 	for i := range w.turns {
-		turn := &w.turns[i]
-		turn.conn.noteInputSize()
-		turn.replies = w.batch.Replies(turn.first, turn.end)
-		switch c := turn.conn; {
-		case c.Overflowed:
-			w.server.config.Log.Warn("closing a client that does not read its replies", "client", c.address)
-			turn.fail(errUnsent)
-		case c.Ended || turn.malformed == nil:
-		case errors.Is(turn.malformed, errCipherEnded):
-			c.Ended = true
-		case errors.Is(turn.malformed, protocol.ErrHTTP):
-			w.server.config.Log.Warn("closing a connection that sent HTTP to the RESP port", "client", c.address)
-			c.Ended = true
-		default:
-			turn.fail(fmt.Errorf("ERR Protocol error: %w", turn.malformed))
-		}
-		if start := len(w.sealed); turn.conn.cipher != nil {
-			w.sealed = turn.conn.cipher.seal(w.sealed, turn.replies)
-			turn.replies = w.sealed[start:]
-		}
+		w.collect(&w.turns[i])
 	}
 	return w.turns
+}
+
+// collect gives a turn that is ready its replies. A connection whose session has
+// Ended must be closed once they are sent.
+func (w *worker) collect(turn *turn) {
+	turn.conn.noteInputSize()
+	turn.replies, turn.collected = w.batch.Replies(turn.first, turn.end), true
+	switch c := turn.conn; {
+	case c.Overflowed:
+		w.server.config.Log.Warn("closing a client that does not read its replies", "client", c.address)
+		turn.fail(errUnsent)
+	case c.Ended || turn.malformed == nil:
+	case errors.Is(turn.malformed, errCipherEnded):
+		c.Ended = true
+	case errors.Is(turn.malformed, protocol.ErrHTTP):
+		w.server.config.Log.Warn("closing a connection that sent HTTP to the RESP port", "client", c.address)
+		c.Ended = true
+	default:
+		turn.fail(fmt.Errorf("ERR Protocol error: %w", turn.malformed))
+	}
+	if start := len(w.sealed); turn.conn.cipher != nil {
+		w.sealed = turn.conn.cipher.seal(w.sealed, turn.replies)
+		turn.replies = w.sealed[start:]
+	}
 }
 
 func (t *turn) fail(err error) {
@@ -190,6 +196,7 @@ func (t *turn) fail(err error) {
 func (w *worker) reset() {
 	w.batch.Reset()
 	clear(w.turns)
+	w.done = false
 	w.args, w.joined, w.turns = shard.Reuse(w.args), shard.Reuse(w.joined), w.turns[:0]
 	w.opened, w.sealed = shard.Reuse(w.opened), shard.Reuse(w.sealed)
 	if w.sawLarge {

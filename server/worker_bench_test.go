@@ -12,14 +12,15 @@ import (
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/shard"
+	"github.com/sluicedb/sluice/shard/commit"
 )
 
 // discardingLog has records made, and keeps none.
 type discardingLog struct{}
 
-func (discardingLog) Append([]byte, int64) {}
-func (discardingLog) Commit() error        { return nil }
-func (discardingLog) Err() error           { return nil }
+func (discardingLog) Append([]byte, int64)      {}
+func (discardingLog) Commit(int) *commit.Ticket { return nil }
+func (discardingLog) Err() error                { return nil }
 
 // BenchmarkWorker times a call from its bytes to its reply, without the kernel.
 func BenchmarkWorker(b *testing.B) {
@@ -44,7 +45,7 @@ func BenchmarkWorker(b *testing.B) {
 			shards := shard.NewSet(bench.shards, memory.NewBudget(1<<32), shard.NewSteadyClock().Now)
 			defer shards.Close()
 			if bench.name == "journal" {
-				shards.SetLog(discardingLog{})
+				shards.Lone().Serve(discardingLog{})
 			}
 			w := newWorker(newServer(nil, Config{Shards: shards, MaxClientMemory: 1 << 30, Log: slog.Default()}))
 			c := new(conn)

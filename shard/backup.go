@@ -14,30 +14,33 @@ const (
 	maxBackupLag = 64 << 20
 )
 
-// backups streams the state to clients. A stream is a scan with the changes
+// backups streams a group's state to clients. A stream is a scan with the changes
 // made during it mixed in, in the order in which they all happened. Replayed,
 // it gives the state at the instant of its last part.
 type backups struct {
-	set   *Set
+	group *Group
 	count atomic.Int32
 
-	mutex     sync.Mutex
-	bySession map[int64]*backup
+	mutex   sync.Mutex
+	byToken map[uint64]*backup
 }
 
 type backup struct {
 	dump
+	token   uint64
 	changes []byte
 	lagged  bool
+	// used is when its client last fetched a part.
+	used int64
 }
 
 func (bs *backups) running() bool { return bs.count.Load() > 0 }
 
-// append is called like Log.Append.
+// append is called like commit.Log.Append.
 func (bs *backups) append(records []byte) {
 	bs.mutex.Lock()
 	defer bs.mutex.Unlock()
-	for _, b := range bs.bySession {
+	for _, b := range bs.byToken {
 		if b.lagged = b.lagged || len(b.changes)+len(records) > maxBackupLag; b.lagged {
 			b.changes = nil
 		} else {
@@ -46,39 +49,49 @@ func (bs *backups) append(records []byte) {
 	}
 }
 
-func (bs *backups) Next(session, now int64) (records []byte, last bool, err error) {
+func (bs *backups) Next(token uint64, mayStart bool, now int64) (records []byte, last bool, err error) {
 	bs.mutex.Lock()
 	defer bs.mutex.Unlock()
-	b := bs.bySession[session]
-	if b == nil {
-		if len(bs.bySession) == maxBackups {
-			return nil, false, fmt.Errorf("%d backups are already running", maxBackups)
+	b := bs.byToken[token]
+	switch {
+	case b == nil && !mayStart:
+		return nil, false, errors.New("the group has changed its leader")
+	case b == nil && len(bs.byToken) == maxBackups:
+		return nil, false, fmt.Errorf("%d backups are already running", maxBackups)
+	case b == nil:
+		if bs.byToken == nil {
+			bs.byToken = make(map[uint64]*backup)
 		}
-		b = &backup{dump: dump{set: bs.set}}
-		bs.bySession[session] = b
+		b = &backup{dump: bs.group.newDump(), token: token}
+		bs.byToken[token] = b
 		bs.count.Add(1)
-	}
-	if b.lagged {
-		bs.endLocked(session)
+	case b.lagged:
+		bs.remove(b)
 		return nil, false, errors.New("the backup fell too far behind the node's changes; run it nearer to the node")
 	}
-	records = b.step(b.changes, backupStep, now)
+	records, b.used = b.step(b.changes, backupStep, now), now
 	if b.changes = records[:0]; b.done() {
-		bs.endLocked(session)
+		bs.remove(b)
 	}
 	return records, b.done(), nil
 }
 
-func (bs *backups) end(session int64) {
-	bs.mutex.Lock()
-	defer bs.mutex.Unlock()
-	bs.endLocked(session)
+func (bs *backups) Cancel(token uint64) {
+	bs.cancelIf(func(b *backup) bool { return b.token == token })
 }
 
-func (bs *backups) endLocked(session int64) {
-	if b := bs.bySession[session]; b != nil {
-		b.close()
-		delete(bs.bySession, session)
-		bs.count.Add(-1)
+func (bs *backups) cancelIf(unwanted func(*backup) bool) {
+	bs.mutex.Lock()
+	defer bs.mutex.Unlock()
+	for _, b := range bs.byToken {
+		if unwanted(b) {
+			bs.remove(b)
+		}
 	}
+}
+
+func (bs *backups) remove(b *backup) {
+	b.close()
+	delete(bs.byToken, b.token)
+	bs.count.Add(-1)
 }

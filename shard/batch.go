@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/keyspace"
@@ -26,7 +27,22 @@ type call struct {
 	args   [][]byte
 	// The reply's place in the batch's buffer. A call with no reply has an end of 0.
 	start, end int
+	// part is the index of the part that the call ran in, or one of the constants below.
+	part int32
+	// request is the index of a forwarded call's request, or of the one that a held
+	// call waits for. The start of a held call is its place among those that do.
+	request int32
 }
+
+// The parts of calls that ran in no group of this node.
+const (
+	// noPart is for a call that needed no shard.
+	noPart = -1 - iota
+	// forwardedPart is for a call that has become a request to another node.
+	forwardedPart
+	// heldPart is for a call that cannot even be admitted until such a request is answered.
+	heldPart
+)
 
 func (c *call) resembles(other *call) bool {
 	return c.caller == other.caller && len(c.args) == len(other.args) && string(c.args[0]) == string(other.args[0])
@@ -52,11 +68,12 @@ const (
 // Calls with one key are gathered by shard, so two of them run in the order in
 // which they were added only if they share a shard. Any other call that could
 // tell runs after all that were added before it, and before all added after it.
+//
+// In a cluster, a call whose group this node does not lead is forwarded, and
+// its reply takes its place among the others.
 type Batch struct {
 	set       *Set
 	allowance protocol.Allowance
-	counts    *Counts
-	denials   int
 	context   command.Context
 	recorder  keyspace.Recorder
 
@@ -67,6 +84,9 @@ type Batch struct {
 	held     []int
 	gathered []byte
 	subjects []keyspace.Probe
+	// parts has one for each group. See part.go.
+	parts []part
+	forwarding
 }
 
 // NewBatch returns an empty batch, whose replies may come to about maxBytes
@@ -75,22 +95,17 @@ func (s *Set) NewBatch(host command.Host, maxBytes int) *Batch {
 	b := &Batch{
 		set:       s,
 		allowance: protocol.Allowance{Limit: maxBytes, Used: &s.replyBytes},
-		counts:    &s.counts,
-		context:   command.Context{Host: host, Shards: s.keyspaces, Scripts: s.scripts, Backups: &s.backups, Part: s.part},
+		context:   command.Context{Host: host, Shards: s.keyspaces, Scripts: &groupScripts{scriptStore: &s.scripts}},
 		lanes:     make([]lane, len(s.shards)),
 	}
-	b.context.Reply.Allowance = &b.allowance
+	if b.context.Reply.Allowance = &b.allowance; s.router != nil {
+		b.context.Cluster = s.router
+	}
 	return b
 }
 
-// CountIn has the batch add to counts, and not to its set's.
-func (b *Batch) CountIn(counts *Counts) { b.counts = counts }
-
-// Denials returns how many of all the calls that the batch has ever run were
-// native commands that were denied.
-func (b *Batch) Denials() int { return b.denials }
-
-// Add queues a call. The arguments must stay as they are until Reset.
+// Add queues a call. The arguments must stay as they are until Reset. One
+// caller's calls must be added in a row.
 func (b *Batch) Add(caller *Caller, args [][]byte) {
 	// Filling the call in place is much quicker than copying one in.
 	b.calls = append(b.calls, call{})
@@ -101,16 +116,20 @@ func (b *Batch) Add(caller *Caller, args [][]byte) {
 // Len returns the number of calls.
 func (b *Batch) Len() int { return len(b.calls) }
 
-// Run runs the calls that have not yet run, and returns when their changes are safe.
-func (b *Batch) Run() {
-	log := b.set.log
-	if b.context.Unwritable = nil; log != nil && log.Err() != nil {
-		b.context.Unwritable = fmt.Errorf("MISCONF not executed, because the disk has failed: %w", cause(log.Err()))
+// Execute runs the calls that have not yet run and that this node can run. Their
+// replies may not leave before Commit allows it.
+func (b *Batch) Execute() {
+	if b.ran == len(b.calls) {
+		return
+	}
+	if b.ran == 0 {
+		b.begin()
 	}
 	// A pipeline mostly repeats one command. A call in a lane leaves its session as
 	// it is, so those that resemble it need not be admitted again. If its key comes
 	// first, it has no subcommand in which they could differ.
 	var model *call
+	forwarded := len(b.requests)
 	for i := b.ran; i < len(b.calls); i++ {
 		call := &b.calls[i]
 		if model != nil && call.resembles(model) {
@@ -119,24 +138,35 @@ func (b *Batch) Run() {
 			continue
 		}
 		var err error
-		model = nil
-		if call.spec, err = b.context.Admit(&call.caller.Session, call.args); err != nil {
+		if model = nil; call.caller == b.holding {
+			call.part = heldPart
+			forwarded--
+		} else if call.spec, err = b.context.Admit(&call.caller.Session, call.args); err != nil {
 			b.refuse(call, err)
 		} else if key, only := call.spec.OnlyKey(call.args); !only {
-			b.runAlone(call)
+			b.runAlone(i)
 		} else if b.enqueue(i, key); call.spec.Keys.First == 1 {
 			model = call
 		}
 	}
 	b.runLanes()
-	if log != nil {
-		if err := log.Commit(); err != nil {
-			b.retract(fmt.Errorf("UNKNOWN the change may or may not last, because the disk has failed: %w", cause(err)))
-		}
-	}
+	b.freeWatches()
 	b.set.uses.Add(1)
-	b.counts.add(len(b.calls)-b.ran, b.context.Decisions)
-	b.ran, b.denials, b.context.Decisions = len(b.calls), b.denials+b.context.Decisions.Denied, command.Decisions{}
+	b.set.counts.add(len(b.calls)-b.ran-(len(b.requests)-forwarded), b.context.Decisions)
+	b.ran, b.context.Decisions = len(b.calls), command.Decisions{}
+}
+
+// begin comes before the first call.
+func (b *Batch) begin() {
+	lone := b.set.lone
+	if lone == nil {
+		b.beginInCluster()
+		return
+	}
+	b.parts = append(b.parts[:0], part{extent: lone.extent})
+	if b.context.Unwritable = nil; lone.log != nil && lone.log.Err() != nil {
+		b.context.Unwritable = fmt.Errorf("MISCONF not executed, because the disk has failed: %w", cause(lone.log.Err()))
+	}
 }
 
 // cause leaves out the file's name, which is no business of clients.
@@ -147,31 +177,12 @@ func cause(err error) error {
 	return err
 }
 
-// startRecording follows taking the shards, and finishRecording precedes their release.
-func (b *Batch) startRecording(numbers ...int) {
-	if b.context.Recorder = nil; b.set.log != nil || b.set.backups.running() {
-		b.context.Recorder = &b.recorder
-	}
-	for _, number := range numbers {
-		b.set.keyspaces[number].SetRecorder(b.context.Recorder)
-	}
-}
-
-func (b *Batch) finishRecording() {
-	records := b.recorder.Finish()
-	if len(records) == 0 {
+func (b *Batch) enqueue(index int, key []byte) {
+	number, probe := b.set.keyspaces.Locate(key)
+	if b.layout != nil && !b.assign(index, b.layout.OfShard(number)) {
+		b.forwardKeyed(index)
 		return
 	}
-	if b.set.log != nil {
-		b.set.log.Append(records, b.context.Now)
-	}
-	if b.set.backups.running() {
-		b.set.backups.append(records)
-	}
-}
-
-func (b *Batch) enqueue(index int, key []byte) {
-	number, probe := keyspace.Locate(key, len(b.lanes))
 	lane := &b.lanes[number]
 	if len(lane.calls) == 0 {
 		b.waiting = append(b.waiting, number)
@@ -193,16 +204,22 @@ func (b *Batch) runLanes() {
 		number, last := b.waiting[next], len(b.waiting)-1
 		b.waiting[next], b.waiting = b.waiting[last], b.waiting[:last]
 
-		held := &b.set.shards[number]
-		b.startRecording(number)
-		b.runLane(held, &b.lanes[number])
-		b.finishRecording()
+		held, lane := &b.set.shards[number], &b.lanes[number]
+		if p := &b.parts[b.calls[lane.calls[0]].part]; p.admits(held) {
+			denied := b.context.Decisions.Denied
+			b.enterGroup(held.group, number)
+			b.runLane(held, lane)
+			b.leaveGroup(held.group, p, len(lane.calls)-(b.context.Decisions.Denied-denied))
+		} else {
+			b.forwardLane(lane)
+		}
 		held.writer.Unlock()
+		lane.calls, lane.probes = lane.calls[:0], lane.probes[:0]
 	}
 }
 
 func (b *Batch) runLane(held *shard, lane *lane) {
-	b.context.SetTime(b.set.tick(held))
+	b.context.SetTime(held.tick())
 	first := &b.calls[lane.calls[0]]
 	db := held.keyspace.DB(first.caller.DB)
 	if first.spec.Flags&command.OnSubject != 0 {
@@ -223,51 +240,107 @@ func (b *Batch) runLane(held *shard, lane *lane) {
 		}
 	}
 	b.leave(serving, from)
-	db.KeepUp(b.context.Now)
-	lane.calls, lane.probes = lane.calls[:0], lane.probes[:0]
+	db.KeepUp(held.expiryTime())
 }
 
-func (b *Batch) runAlone(call *call) {
-	local := call.spec.Flags&command.Local != 0
-	if !local {
-		b.runLanes()
+// runAlone is for a call that has no key or several.
+func (b *Batch) runAlone(index int) {
+	call := &b.calls[index]
+	if call.spec.Flags&command.Local != 0 {
+		b.runWithoutShards(call)
+		return
 	}
-	b.serve(call, func() {
-		if local {
-			b.context.Run(call.spec, call.args)
-		} else {
-			b.runHolding(call)
+	if b.runLanes(); call.caller.Ended {
+		return
+	}
+	var request command.Request
+	call.caller.Describe(&request, call.spec, call.args)
+	if b.layout == nil {
+		b.runHolding(call, &request)
+	} else {
+		b.route(index, &request)
+	}
+}
+
+func (b *Batch) runWithoutShards(call *call) {
+	call.part = noPart
+	b.serve(call, func() { b.context.Run(call.spec, call.args) })
+}
+
+// runHolding holds all the shards that a call needs, which makes it atomic. It
+// reports false if this node has stopped serving them, and nothing has run.
+func (b *Batch) runHolding(call *call, request *command.Request) (ran bool) {
+	p := &b.parts[call.part]
+	b.context.Shards.First, b.context.Shards.End = p.extent.First, p.extent.End
+	if b.held = b.context.AppendShards(b.held[:0], request); len(b.held) == 0 {
+		b.context.SetTime(b.now())
+		b.runWithoutShards(call)
+		return true
+	}
+	var now time.Duration
+	ran = true
+	for _, number := range b.held {
+		held := &b.set.shards[number]
+		held.writer.Lock()
+		now, ran = max(now, held.now), ran && p.admits(held)
+	}
+	if ran {
+		group := b.set.shards[b.held[0]].group
+		now = max(now, group.clock())
+		for _, number := range b.held {
+			b.set.shards[number].now = now
 		}
-	})
+		b.context.SetTime(now)
+		denied := b.context.Decisions.Denied
+		b.enterGroup(group, b.held...)
+		b.serve(call, func() { b.context.Run(call.spec, call.args) })
+		if call.spec.Keys.First == 0 {
+			// A script or a transaction is more than the denials in it.
+			denied = b.context.Decisions.Denied
+		}
+		b.leaveGroup(group, p, 1-(b.context.Decisions.Denied-denied))
+	}
+	for _, number := range b.held {
+		b.set.shards[number].writer.Unlock()
+	}
+	return ran
 }
 
-// runHolding holds all the shards that a call needs, which makes it atomic.
-func (b *Batch) runHolding(call *call) {
-	b.held = b.context.AppendShards(b.held[:0], call.spec, call.args)
-	b.context.SetTime(b.set.hold(b.held))
-	b.startRecording(b.held...)
-	denied := b.context.Decisions.Denied
-	b.context.Run(call.spec, call.args)
-	if call.spec.Keys.First == 0 {
-		// A script or a transaction is more than the denials in it.
-		b.denials -= b.context.Decisions.Denied - denied
+// now is the time for a call that holds no shard.
+func (b *Batch) now() time.Duration {
+	if b.set.lone != nil {
+		return b.set.lone.clock()
 	}
-	b.finishRecording()
-	b.set.release(b.held)
+	return b.set.router.Now()
 }
 
 func (b *Batch) refuse(call *call, err error) {
-	call.spec = nil
+	call.spec, call.part = nil, noPart
 	b.serve(call, func() { b.context.Reply.Error(err.Error()) })
 }
 
-// Reset empties the batch.
+// freeWatches frees the watches that calls have ended.
+func (b *Batch) freeWatches() {
+	released := b.context.Released
+	if len(released) == 0 {
+		return
+	}
+	b.set.unwatch(released)
+	b.noteRemoteWatches(released)
+	b.context.Released = Reuse(released)
+}
+
+// Reset empties the batch, none of whose calls may still be waiting.
 func (b *Batch) Reset() {
 	clear(b.calls) // or they would keep callers and their requests alive
-	b.calls, b.ran = Reuse(b.calls), 0
+	clear(b.parts)
+	b.calls, b.ran, b.parts = Reuse(b.calls), 0, b.parts[:0]
 	b.gathered = Reuse(b.gathered)
 	b.context.Reply.Buffer = Reuse(b.context.Reply.Buffer)
 	b.allowance.Release()
+	if b.layout != nil {
+		b.resetForwarding()
+	}
 }
 
 // Reuse empties a buffer, and lets go of one that a rare large batch inflated.

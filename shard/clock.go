@@ -19,6 +19,8 @@ const (
 // so that a step of the wall clock neither resets nor freezes a quota.
 type SteadyClock struct {
 	course atomic.Pointer[course]
+	// wasFar is whether the last Check found the wall clock far off.
+	wasFar bool
 }
 
 // A course says that the clock read from at the instant start, and that it is
@@ -57,31 +59,45 @@ func (c *SteadyClock) Now() time.Duration {
 	return course.after(time.Since(course.start))
 }
 
-// steer sets a course from the instant now towards wall, and returns how far
-// ahead that is.
-func (c *SteadyClock) steer(now time.Time, wall time.Duration) time.Duration {
+// steer sets a course from the instant now towards a target that the clock should then have read.
+func (c *SteadyClock) steer(now time.Time, target time.Duration) {
 	old := c.course.Load()
 	from := old.after(now.Sub(old.start))
-	c.course.CompareAndSwap(old, &course{now, from, wall - from})
-	return wall - from
+	c.course.CompareAndSwap(old, &course{now, from, target - from})
+}
+
+// Follow keeps the clock with another machine's, which read at a moment ago. A
+// message can be late but never early, so the clock jumps only forwards.
+func (c *SteadyClock) Follow(at time.Duration) {
+	c.NotBefore(at)
+	c.steer(time.Now(), at)
+}
+
+// Check logs when the wall clock has moved far from this one, and slews towards it if told to.
+func (c *SteadyClock) Check(slew bool, log *slog.Logger) {
+	now := time.Now()
+	wall := time.Duration(now.UnixNano())
+	if slew {
+		c.steer(now, wall)
+	}
+	offset := wall - c.Now()
+	isFar := offset.Abs() > largeOffset
+	if isFar && !c.wasFar {
+		log.Warn("the wall clock has stepped; limiters keep their own time and catch up slowly", "offset", offset)
+	}
+	c.wasFar = isFar
 }
 
 // Slew keeps the clock close to the wall clock until ctx is done.
 func (c *SteadyClock) Slew(ctx context.Context, log *slog.Logger) {
 	ticker := time.NewTicker(slewInterval)
 	defer ticker.Stop()
-	for wasLarge := false; ; {
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+			c.Check(true, log)
 		}
-		now := time.Now()
-		offset := c.steer(now, time.Duration(now.UnixNano()))
-		isLarge := offset.Abs() > largeOffset
-		if isLarge && !wasLarge {
-			log.Warn("the wall clock has stepped; limiters keep their own time and catch up slowly", "offset", offset)
-		}
-		wasLarge = isLarge
 	}
 }

@@ -73,7 +73,7 @@ func writeFolder(t *testing.T, dir string) {
 	require.NoDirExists(t, dir)
 	scanned, journaled := newLab(t, 2, labStart), newLab(t, 2, labStart)
 	opened := openFolder(t, dir, journaled.Replay)
-	journaled.SetLog(opened)
+	journaled.Serve(opened)
 	journaled.follow(formatPath(frame.Version, "make.txt"), 1)
 	require.NoError(t, opened.Close())
 

@@ -14,6 +14,7 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/record"
 	"github.com/sluicedb/sluice/memory"
+	"github.com/sluicedb/sluice/shard/commit"
 )
 
 var labStart = time.Date(2027, time.January, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
@@ -21,6 +22,7 @@ var labStart = time.Date(2027, time.January, 1, 0, 0, 0, 0, time.UTC).UnixMilli(
 // A lab is a set of shards with one caller, and a clock that the test sets.
 type lab struct {
 	*Set
+	*Group
 	t      testing.TB
 	now    int64
 	batch  *Batch
@@ -30,9 +32,10 @@ type lab struct {
 func newLab(t testing.TB, shards int, now int64) *lab {
 	l := &lab{t: t, now: now}
 	l.Set = NewSet(shards, memory.NewBudget(1<<30), func() time.Duration { return time.Duration(l.now) * time.Millisecond })
+	l.Group = l.Lone()
 	l.batch = l.NewBatch(nil, math.MaxInt32)
 	l.caller.Start(&access.User{Name: "default", Admin: true})
-	t.Cleanup(l.Close)
+	t.Cleanup(l.Set.Close)
 	return l
 }
 
@@ -59,12 +62,12 @@ type memoryLog struct {
 
 func (l *lab) startLog() *memoryLog {
 	log := new(memoryLog)
-	l.SetLog(log)
+	l.Serve(log)
 	return log
 }
 
 func (m *memoryLog) Append(records []byte, _ int64) { m.records = append(m.records, records...) }
-func (m *memoryLog) Commit() error                  { return m.failure }
+func (m *memoryLog) Commit(int) *commit.Ticket      { return commit.Failed(m.failure) }
 func (m *memoryLog) Err() error                     { return m.failure }
 
 func decodeAll(t testing.TB, records []byte) (decoded []record.Record) {
@@ -90,7 +93,7 @@ func (l *lab) scan() (all []byte) {
 // state describes all that a lab holds, in an order that does not depend on its
 // shards. Keys are read directly, so that a fault of the dump cannot hide itself.
 func (l *lab) state() (lines []string) {
-	for _, shard := range l.keyspaces {
+	for _, shard := range l.Set.keyspaces.All {
 		for number := range keyspace.Databases {
 			db := shard.DB(number)
 			visit := func(name []byte, kind keyspace.Kind) {

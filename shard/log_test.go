@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluicedb/sluice/engine/record"
 	"github.com/sluicedb/sluice/engine/replay"
+	"github.com/sluicedb/sluice/shard/commit"
 )
 
 func TestReplayGivesTheLiveState(t *testing.T) {
@@ -28,14 +29,14 @@ func TestReplayGivesTheLiveState(t *testing.T) {
 				log.records = nil
 				// A snapshot is followed by the changes, and a backup has them mixed in.
 				var dumped, mixed []byte
-				for d := (dump{set: live.Set}); !d.done(); {
+				for d := live.newDump(); !d.done(); {
 					part, logged := d.step(nil, 1+w.IntN(600), live.now), len(log.records)
 					for range w.IntN(4) {
 						live.now += w.wait()
 						live.run(w.batch()...)
 					}
 					dumped, mixed = append(dumped, part...), append(append(mixed, part...), log.records[logged:]...)
-					live.sweep(&live.shards[w.IntN(live.Len())])
+					live.shards[w.IntN(live.Len())].sweep()
 				}
 				want := live.state()
 
@@ -68,7 +69,7 @@ func TestReplayGivesTheLiveState(t *testing.T) {
 func TestADumpDropsACollectionThatIsReplacedMeanwhile(t *testing.T) {
 	live, large := newLab(t, 1, labStart), strings.Repeat("x", 70)
 	live.run("SADD k 1 2 3 " + large)
-	d := dump{set: live.Set}
+	d := live.newDump()
 	mixed := d.step(nil, 1, live.now)
 	mixed = append(mixed, live.logged("DEL k", "SADD k new "+large)...)
 	for !d.done() {
@@ -141,9 +142,9 @@ func TestASmallChangeToALargeValueLogsLittle(t *testing.T) {
 // A failingLog fails when it is asked to commit.
 type failingLog struct{ memoryLog }
 
-func (f *failingLog) Commit() error {
+func (f *failingLog) Commit(int) *commit.Ticket {
 	f.failure = &fs.PathError{Op: "write", Path: "/private/journal", Err: syscall.ENOSPC}
-	return f.failure
+	return commit.Failed(f.failure)
 }
 
 func TestAChangeThatIsNotSafeIsNotAcknowledged(t *testing.T) {
@@ -153,7 +154,7 @@ func TestAChangeThatIsNotSafeIsNotAcknowledged(t *testing.T) {
 	)
 	l := newLab(t, 2, labStart)
 	l.run("SET old 1")
-	l.SetLog(new(failingLog))
+	l.Serve(new(failingLog))
 	assert.Equal(t, unknown+"$1\r\n1\r\n+OK\r\n+QUEUED\r\n"+unknown, l.run("RL.TAKE a 1/h", "GET old", "MULTI", "INCR b", "EXEC"))
 	assert.Equal(t, refused+"$1\r\n1\r\n", l.run("INCR old", "GET old"))
 }

@@ -1,78 +1,186 @@
 package shard
 
 import (
-	"time"
+	"fmt"
 
 	"github.com/sluicedb/sluice/engine/command"
-	"github.com/sluicedb/sluice/engine/keyspace"
-	"github.com/sluicedb/sluice/engine/script"
-	"github.com/sluicedb/sluice/memory"
+	"github.com/sluicedb/sluice/shard/commit"
 )
 
-// A Part is one shard of a cluster.
-type Part = command.Part
+// A part is what a batch has done in one group, and the commit that it waits for.
+type part struct {
+	extent command.Extent
+	// elsewhere is set once the part's calls are forwarded. It stays set for the
+	// rest of the batch, so that no call overtakes an earlier one.
+	checked, elsewhere bool
 
-// NewPart returns a set of one shard, which holds a part of a cluster's keys.
-// Its keys are reclaimed, and left out of scans, by the logged time.
-func NewPart(part Part, budget *memory.Budget, clock, logged Clock) *Set {
-	set := NewSet(1, budget, clock)
-	set.part, set.logged = part, logged
-	return set
+	// log is the one that the calls ran under, if any have.
+	log commit.Log
+	// needsCommit is false while the calls have all been native denials, which changed nothing.
+	needsCommit bool
+	// callers counts the connections that the calls came from, of which last is the latest.
+	callers int
+	last    *Caller
+
+	// ticket is set from Commit until the outcome has been acted on.
+	ticket *commit.Ticket
 }
 
-// expiryTime returns the time by which keys that no call has asked for are
-// gone. The caller holds the shard.
-func (s *Set) expiryTime(held *shard) int64 {
-	if s.logged != nil {
-		return s.logged().Milliseconds()
+// admits reports whether the part's calls may run on a shard that the caller holds.
+func (p *part) admits(held *shard) bool {
+	g := held.group
+	if p.elsewhere || g == nil || !g.serving || g.extent != p.extent || p.log != nil && p.log != g.log {
+		p.elsewhere = true
+		return false
 	}
-	return s.tick(held).Milliseconds()
+	p.log = g.log
+	return true
 }
 
-// Hold calls do while no call runs, with a time that no call has run after.
-func (s *Set) Hold(do func(now time.Duration)) {
-	defer s.release(s.all)
-	do(s.hold(s.all))
-}
-
-// holdQuietly is Hold for changes that come from a log. It reads no clock, and
-// records nothing.
-func (s *Set) holdQuietly(do func()) {
-	for i := range s.shards {
-		s.shards[i].writer.Lock()
-		s.keyspaces[i].SetRecorder(nil)
+// enterGroup follows taking some of a group's shards, and leaveGroup precedes their release.
+func (b *Batch) enterGroup(g *Group, numbers ...int) {
+	c := &b.context
+	c.Shards.First, c.Shards.End, c.Scripts, c.Backups = g.extent.First, g.extent.End, &g.scripts, &g.backups
+	if c.Recorder = nil; g.log != nil || g.backups.running() {
+		c.Recorder = &b.recorder
 	}
-	defer s.release(s.all)
-	do()
+	for _, number := range numbers {
+		b.set.shards[number].keyspace.SetRecorder(c.Recorder)
+	}
 }
 
-// Clear frees the shards' memory, and records nothing.
-func (s *Set) Clear() {
-	s.holdQuietly(func() {
-		for _, keyspace := range s.keyspaces {
-			keyspace.Clear()
+// leaveGroup is told how many of the calls were not native denials.
+func (b *Batch) leaveGroup(g *Group, p *part, notDenied int) {
+	records := b.recorder.Finish()
+	if p.needsCommit = p.needsCommit || notDenied > 0 || len(records) > 0; len(records) == 0 {
+		return
+	}
+	if g.log != nil {
+		g.log.Append(records, b.context.Now)
+	}
+	if g.backups.running() {
+		g.backups.append(records)
+	}
+}
+
+// Run executes the batch, and returns when all its replies may leave.
+func (b *Batch) Run() {
+	if b.Execute(); b.Commit() {
+		return
+	}
+	b.Wait()
+}
+
+// Commit follows Execute, and reports whether all replies may leave at once.
+// Otherwise Watch or Wait must follow.
+func (b *Batch) Commit() (done bool) {
+	for i := range b.parts {
+		switch p := &b.parts[i]; {
+		case p.log == nil:
+		case b.layout == nil:
+			p.ticket = p.log.Commit(b.countCallers())
+		case p.needsCommit:
+			// A cluster's denials need no commit, as they can only err towards denying.
+			p.ticket = p.log.Commit(p.callers)
+		}
+	}
+	b.prepareForwarding()
+	return b.Poll()
+}
+
+// countCallers need be exact only for small batches, so it spares a large one the walk.
+func (b *Batch) countCallers() (count int) {
+	const mostWalked = 64
+	var last *Caller
+	for i, step := 0, 1+len(b.calls)/mostWalked; i < len(b.calls); i += step {
+		if b.calls[i].caller != last {
+			count, last = count+1, b.calls[i].caller
+		}
+	}
+	return count
+}
+
+// Watch sends the forwarded calls on their way, and has notify called whenever
+// Poll may have news. Any goroutine may make that call, even after Reset, so
+// notify must do no more than signal the batch's owner.
+func (b *Batch) Watch(notify func()) {
+	for i := range b.parts {
+		if ticket := b.parts[i].ticket; ticket != nil {
+			ticket.Then(notify)
+		}
+	}
+	if len(b.remote) > 0 {
+		b.set.router.Forward(b.layout, b.remote, notify)
+	}
+}
+
+// Wait is Watch for an owner that has nothing else to do.
+func (b *Batch) Wait() {
+	news := make(chan struct{}, 1)
+	b.Watch(func() {
+		select {
+		case news <- struct{}{}:
+		default:
 		}
 	})
-}
-
-// Keys returns the number of keys in all databases, or the last count if a
-// shard is busy: a long command must not make a node look dead.
-func (s *Set) Keys() int {
-	total := 0
-	for i := range s.shards {
-		shard := &s.shards[i]
-		if shard.writer.TryLock() {
-			count := 0
-			for number := range keyspace.Databases {
-				count += shard.keyspace.DB(number).Len()
-			}
-			shard.keys.Store(int64(count))
-			shard.writer.Unlock()
-		}
-		total += int(shard.keys.Load())
+	for !b.Poll() {
+		<-news
 	}
-	return total
 }
 
-// CheckScript returns the reply to a script that does not compile, or nil.
-func CheckScript(source []byte) error { return script.NewEngine(logForScript).Restore(source) }
+// Poll takes in the commits and answers that have arrived, and reports whether those were the last.
+func (b *Batch) Poll() (done bool) {
+	done = true
+	for i := range b.parts {
+		p := &b.parts[i]
+		resolved, err := p.ticket.Outcome()
+		if done = done && resolved; resolved {
+			p.ticket = nil
+		}
+		if err != nil {
+			b.retract(i, err)
+		}
+	}
+	for i := range b.remote {
+		r := &b.remote[i]
+		r.seenAnswered = r.answered.Load()
+		done = done && r.seenAnswered
+	}
+	return done
+}
+
+// Ready reports whether, as of the last Poll, the replies of one caller's calls
+// from first up to, but not including, end may leave.
+func (b *Batch) Ready(first, end int) bool {
+	for i := first; i < end; i++ {
+		switch call := &b.calls[i]; {
+		case call.part >= 0 && b.parts[call.part].ticket != nil:
+			return false
+		case call.part == forwardedPart && !b.remoteOf(call).seenAnswered:
+			return false
+		}
+	}
+	return true
+}
+
+// retract replaces the replies of a part whose commit has failed. On a lone node
+// a read stands, since no other node can have a later state.
+func (b *Batch) retract(part int, failure error) {
+	reply, places := &b.context.Reply, make(map[error][2]int)
+	unsafe := fmt.Errorf("UNKNOWN the change may or may not last, because the disk has failed: %w", cause(failure))
+	for i := range b.calls {
+		call, err := &b.calls[i], unsafe
+		if int(call.part) != part || call.end == 0 || b.layout == nil && !call.spec.MayWrite() {
+			continue
+		}
+		if b.layout != nil {
+			err = call.spec.Unconfirmed()
+		}
+		if _, written := places[err]; !written {
+			start := len(reply.Buffer)
+			reply.Error(err.Error())
+			places[err] = [2]int{start, len(reply.Buffer)}
+		}
+		call.start, call.end = places[err][0], places[err][1]
+	}
+}

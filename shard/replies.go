@@ -1,5 +1,10 @@
 package shard
 
+import "errors"
+
+// ErrNoRoom answers a request whose reply is larger than its caller may be given.
+var ErrNoRoom = errors.New("ERR the reply is too large for the node's memory for clients")
+
 // Every caller may have this much of a batch's buffer, however much others have taken.
 const assuredRoom = 64 << 10
 
@@ -40,25 +45,13 @@ func (b *Batch) keepReply(call *call, start int) {
 	}
 }
 
-// retract replaces the replies that would acknowledge a change.
-func (b *Batch) retract(err error) {
-	reply := &b.context.Reply
-	start := len(reply.Buffer)
-	reply.Error(err.Error())
-	for i := b.ran; i < len(b.calls); i++ {
-		if call := &b.calls[i]; call.end != 0 && call.spec != nil && call.spec.MayWrite() {
-			call.start, call.end = start, len(reply.Buffer)
-		}
-	}
-}
-
-// ReplyBytes returns the size of all the batch's replies.
-func (b *Batch) ReplyBytes() int { return len(b.context.Reply.Buffer) }
-
 // Replies returns the replies of one caller's calls from first up to, but not
 // including, end. They are valid until Reset. They stop at the first call that
 // has none.
 func (b *Batch) Replies(first, end int) []byte {
+	if len(b.remote) > 0 {
+		return b.mixedReplies(first, end)
+	}
 	buffer, mark := b.context.Reply.Buffer, len(b.gathered)
 	var from, to int // a run of replies that already lie in order
 	for i := first; i < end && b.calls[i].end != 0; i++ {

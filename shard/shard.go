@@ -5,18 +5,19 @@
 // the batch to another goroutine would cost a wake-up, which is dearer than
 // running it. No key has a lock.
 //
+// A group is the shards that share a log and a clock, so that one change can
+// span them. A lone node has one group. In a cluster, each replica is a group.
+//
 // Whoever needs several shards takes them in ascending order.
 package shard
 
 import (
-	"context"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/keyspace"
-	"github.com/sluicedb/sluice/engine/script"
 	"github.com/sluicedb/sluice/memory"
 )
 
@@ -26,9 +27,13 @@ type Clock func() time.Duration
 type shard struct {
 	writer   sync.Mutex
 	keyspace *keyspace.Keyspace
+	// group is nil while a cluster's node has no replica of the shard.
+	group *Group
 	// now never runs backwards, whatever the clock does.
-	now  time.Duration
-	keys atomic.Int64
+	now time.Duration
+	// tidied is when dropAbandoned last looked.
+	tidied time.Duration
+	keys   atomic.Int64
 
 	_ [64]byte // keeps neighbouring shards' locks out of one cache line
 }
@@ -36,50 +41,71 @@ type shard struct {
 // A Set is the shards of one node. It is safe for concurrent use.
 type Set struct {
 	shards    []shard
-	keyspaces []*keyspace.Keyspace
-	scripts   *script.Engine
-	clock     Clock
-	log       Log
-	backups   backups
+	keyspaces keyspace.Shards
+	scripts   scriptStore
 	counts    Counts
 	// uses counts batches and replays, so that a scan can tell that it is in the way.
 	uses atomic.Int64
 	// replyBytes is what the batches' large replies take.
 	replyBytes atomic.Int64
-	// all has the numbers of the shards.
-	all []int
 
-	// These are set if the set is part of a cluster.
-	part   Part
-	logged Clock
+	// A lone node has lone, and a cluster's node has router.
+	lone   *Group
+	router Router
 }
 
-// NewSet returns count empty shards that share a memory budget.
+// NewSet returns a lone node's shards, which are empty and share a memory budget.
 func NewSet(count int, budget *memory.Budget, clock Clock) *Set {
-	set := &Set{shards: make([]shard, count), scripts: script.NewEngine(logForScript), clock: clock}
-	set.backups.set, set.backups.bySession = set, make(map[int64]*backup)
+	set := newSet(count, budget)
+	set.lone, _ = set.AddGroup(command.Extent{End: count}, clock, nil) // no other group is in its way
+	set.lone.Serve(nil)
+	return set
+}
+
+// NewClusterSet returns the shards of a cluster's node, which belong to no group yet.
+func NewClusterSet(count int, budget *memory.Budget) *Set {
+	set := newSet(count, budget)
+	set.keyspaces.BySlot = true
+	return set
+}
+
+func newSet(count int, budget *memory.Budget) *Set {
+	set := &Set{shards: make([]shard, count), scripts: newScriptStore()}
 	for i := range set.shards {
 		set.shards[i].keyspace = keyspace.New(budget)
-		set.all = append(set.all, i)
-		set.keyspaces = append(set.keyspaces, set.shards[i].keyspace)
+		set.keyspaces.All = append(set.keyspaces.All, set.shards[i].keyspace)
 	}
 	return set
 }
 
-// logForScript takes Redis's levels: debug, verbose, notice and warning.
-func logForScript(level int, message string) {
-	levels := [...]slog.Level{slog.LevelDebug, slog.LevelDebug, slog.LevelInfo, slog.LevelWarn}
-	slog.Log(context.Background(), levels[level], "a script logged", "text", message)
-}
+// Lone returns the one group of a lone node.
+func (s *Set) Lone() *Group { return s.lone }
+
+// SetRouter must come before a cluster's node makes any batch.
+func (s *Set) SetRouter(router Router) { s.router = router }
 
 // End frees what a caller that has left holds in the shards.
 func (s *Set) End(caller *Caller) {
-	s.backups.end(caller.ID)
-	watched := caller.WatchedShards(nil)
-	s.hold(watched)
-	caller.End()
-	s.release(watched)
+	watches := caller.End(nil)
+	s.unwatch(watches)
+	if s.router != nil {
+		s.router.Release(append(command.Unwatch(watches), caller.CancelBackup()...))
+	} else {
+		s.lone.backups.Cancel(caller.BackupToken())
+	}
 }
+
+func (s *Set) unwatch(watches []command.Watch) {
+	for _, watch := range watches {
+		shard := &s.shards[watch.Shard]
+		shard.writer.Lock()
+		shard.keyspace.Unwatch(watch.Token)
+		shard.writer.Unlock()
+	}
+}
+
+// ForgetEvaluatedScripts is this node's part of a SCRIPT FLUSH that another node was sent.
+func (s *Set) ForgetEvaluatedScripts() { s.scripts.ForgetEvaluated() }
 
 // Len returns the number of shards.
 func (s *Set) Len() int { return len(s.shards) }
@@ -87,34 +113,44 @@ func (s *Set) Len() int { return len(s.shards) }
 // Counts returns the totals of the set's batches.
 func (s *Set) Counts() *Counts { return &s.counts }
 
-// ClockOffset returns how far the wall clock is ahead of the set's.
-func (s *Set) ClockOffset() time.Duration { return time.Duration(time.Now().UnixNano()) - s.clock() }
-
-// Close frees the shards' memory. Nothing may use the set afterwards.
-func (s *Set) Close() { s.Clear() }
-
-// tick brings a shard that the caller holds up to the clock.
-func (s *Set) tick(held *shard) time.Duration {
-	held.now = max(held.now, s.clock())
-	return held.now
+// Keys returns the number of keys in all shards.
+func (s *Set) Keys() (total int) {
+	for number := range s.shards {
+		total += s.KeysIn(number)
+	}
+	return total
 }
 
-// hold takes the shards with these ascending numbers, and returns the time on
-// which they then agree.
-func (s *Set) hold(numbers []int) (now time.Duration) {
-	for _, number := range numbers {
-		s.shards[number].writer.Lock()
-		now = max(now, s.shards[number].now)
+// KeysIn returns the number of a shard's keys in all databases, or the last count
+// if the shard is busy: a long command must not make a node look dead.
+func (s *Set) KeysIn(number int) int {
+	shard := &s.shards[number]
+	if shard.writer.TryLock() {
+		count := 0
+		for db := range keyspace.Databases {
+			count += shard.keyspace.DB(db).Len()
+		}
+		shard.keys.Store(int64(count))
+		shard.writer.Unlock()
 	}
-	now = max(now, s.clock())
-	for _, number := range numbers {
-		s.shards[number].now = now
-	}
-	return now
+	return int(shard.keys.Load())
 }
 
-func (s *Set) release(numbers []int) {
-	for _, number := range numbers {
-		s.shards[number].writer.Unlock()
+// Close frees a lone node's memory. Nothing may use the set afterwards.
+func (s *Set) Close() { s.lone.Close() }
+
+// tick brings a shard that the caller holds up to its group's clock.
+func (s *shard) tick() time.Duration {
+	s.now = max(s.now, s.group.clock())
+	return s.now
+}
+
+// expiryTime returns the time by which keys that no call has asked for are gone.
+// In a cluster that is the logged time, on the leader too: no replica may drop
+// a key that a later leader could still take to be alive.
+func (s *shard) expiryTime() int64 {
+	if logged := s.group.logged; logged != nil {
+		return logged().Milliseconds()
 	}
+	return s.now.Milliseconds()
 }

@@ -13,7 +13,7 @@ const (
 	sweepStep = 500 * time.Microsecond
 	// The rests between steps: short while much has expired, else long.
 	busyRest = time.Millisecond
-	idleRest = 50 * time.Millisecond
+	idleRest = 100 * time.Millisecond
 	// A step goes on while one record in this many is found expired.
 	worthwhile = 16
 
@@ -25,7 +25,7 @@ const (
 // the system, until ctx is done.
 func (s *Set) Reclaim(ctx context.Context) {
 	for next, fruitless := 0, 0; ctx.Err() == nil; next = (next + 1) % len(s.shards) {
-		if s.sweep(&s.shards[next]) {
+		if s.shards[next].sweep() {
 			fruitless = 0
 			time.Sleep(busyRest)
 		} else if fruitless++; fruitless == len(s.shards) {
@@ -37,13 +37,19 @@ func (s *Set) Reclaim(ctx context.Context) {
 }
 
 // sweep reports whether it stopped for lack of time.
-func (s *Set) sweep(shard *shard) (more bool) {
-	shard.writer.Lock()
-	defer shard.writer.Unlock()
-	now, deadline := s.expiryTime(shard), time.Now().Add(sweepStep)
+func (s *shard) sweep() (more bool) {
+	s.writer.Lock()
+	defer s.writer.Unlock()
+	if s.group == nil {
+		return false
+	}
+	if s.group.logged != nil {
+		s.dropAbandoned()
+	}
+	now, deadline := s.sweepTime(), time.Now().Add(sweepStep)
 	for number := range keyspace.Databases {
 		for {
-			examined, removed := shard.keyspace.DB(number).Sweep(now, sweepEffort)
+			examined, removed := s.keyspace.DB(number).Sweep(now, sweepEffort)
 			if removed == 0 || removed*worthwhile < examined {
 				break
 			}
@@ -54,4 +60,27 @@ func (s *Set) sweep(shard *shard) (more bool) {
 		}
 	}
 	return more
+}
+
+// sweepTime is expiryTime for a shard that no call has just brought up to the clock.
+func (s *shard) sweepTime() int64 {
+	if s.group.logged == nil {
+		s.tick()
+	}
+	return s.expiryTime()
+}
+
+// In a cluster, watches and backups are ended by the node that their client is
+// connected to. In case that node has gone, they last no longer than this unused.
+const abandonedAfter = 5 * time.Minute
+
+func (s *shard) dropAbandoned() {
+	now := s.group.clock()
+	if (now - s.tidied).Abs() < abandonedAfter/5 {
+		return
+	}
+	s.tidied = now
+	before := (now - abandonedAfter).Milliseconds()
+	s.keyspace.UnwatchBefore(before)
+	s.group.backups.cancelIf(func(b *backup) bool { return b.used < before })
 }

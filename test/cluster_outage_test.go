@@ -12,7 +12,7 @@ import (
 
 func TestClientsThroughAFailoverAndAnOutage(t *testing.T) {
 	t.Parallel()
-	c := steadyCluster(t, "--shards=1")
+	c := steadyCluster(t)
 	leader, survivor := c.Leader(0), c.Follower(0)
 	name := leader.Dial(t).Do("SCRIPT", "LOAD", countingScript).Text
 	client := survivor.Dial(t)
@@ -48,7 +48,7 @@ func TestClientsThroughAFailoverAndAnOutage(t *testing.T) {
 
 func TestTakeAllNeverRefundsAnAdmissionWhileAShardIsDown(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t, 2, "--replicas=1")
+	c := harness.NewCluster(t, 2, "--replicas=1", "--groups=6")
 	c.SpreadLeaders()
 	leaders := c.AwaitLeaders()
 	lost := 1
@@ -71,7 +71,7 @@ func TestTakeAllNeverRefundsAnAdmissionWhileAShardIsDown(t *testing.T) {
 
 func TestTakeAllAcrossShardsKeepsEarlierChargesAndWorksAtTheMemoryCap(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t, 1, "--max-memory=8MiB")
+	c := harness.NewCluster(t, 1, "--max-memory=8MiB", "--groups=6")
 	c.AwaitLeaders()
 	keys := strings.NewReplacer("$a", keyOn(0, "k"), "$b", keyOn(1, "k"), "$new", keyOn(1, "new")).Replace
 	client := c.Nodes[0].Dial(t)

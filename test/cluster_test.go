@@ -36,11 +36,15 @@ func shareCluster(t *testing.T, c *harness.Cluster, tests []clusterTest) {
 	}
 }
 
-const defaultShards = 6
+// defaultShards is the number of shards of a cluster.
+const defaultShards = 12
 
-func keyOn(shard int, prefix string) string { return harness.KeyOn(shard, defaultShards, prefix) }
+var severalGroups = []string{"--groups=6"}
 
-// acrossShards puts keys of the shards 0, 1 and 2 in the place of $a, $b and $c.
+// keyOn returns a key of one of severalGroups.
+func keyOn(group int, prefix string) string { return harness.KeyOn(group, 6, prefix) }
+
+// acrossShards puts keys of the groups 0, 1 and 2 in the place of $a, $b and $c.
 var acrossShards = strings.NewReplacer("$a", keyOn(0, "a"), "$b", keyOn(1, "b"), "$c", keyOn(2, "c")).Replace
 
 // pipeline sends commands, which are apart by semicolons or lines, all at once.
@@ -52,9 +56,9 @@ func pipeline(c *harness.Client, text string) []harness.Reply {
 	return c.Pipeline(commands...)
 }
 
-func TestAClusterOfSeveralShards(t *testing.T) {
+func TestAClusterOfSeveralGroups(t *testing.T) {
 	t.Parallel()
-	shareCluster(t, steadyCluster(t), []clusterTest{
+	shareCluster(t, steadyCluster(t, severalGroups...), []clusterTest{
 		{"keeps a pipeline in order", pipelinesKeepTheirOrder},
 		{"answers like Redis on any node", anyNodeAnswersLikeRedis},
 		{"scans and counts all shards", allShardsAreScannedAndCounted},
@@ -73,11 +77,11 @@ func TestAClusterOfSeveralShards(t *testing.T) {
 	})
 }
 
-func TestAClusterOfOneShard(t *testing.T) {
+func TestADefaultCluster(t *testing.T) {
 	t.Parallel()
-	shareCluster(t, steadyCluster(t, "--shards=1"), []clusterTest{
+	shareCluster(t, steadyCluster(t), []clusterTest{
 		{"agrees with Redis through a follower", aFollowerAgreesWithRedis},
-		{"has no slot rule", oneShardHasNoSlotRule},
+		{"has no slot rule", oneGroupHasNoSlotRule},
 		{"is exact through a follower", func(t *testing.T, c *harness.Cluster) { harness.ProveExactness(t, c.Follower(0).Address) }},
 	})
 }
@@ -88,7 +92,7 @@ func aFollowerAgreesWithRedis(t *testing.T, c *harness.Cluster) {
 	compareRun(t, redis.Dial(t), follower.Dial(t), "3", newGenerator(2, false))
 }
 
-func oneShardHasNoSlotRule(t *testing.T, c *harness.Cluster) {
+func oneGroupHasNoSlotRule(t *testing.T, c *harness.Cluster) {
 	client := c.Follower(0).Dial(t)
 	assert.Equal(t, "[+OK +OK +OK +QUEUED +QUEUED +QUEUED [2 3 2]]",
 		fmt.Sprint(pipeline(client, "MSET a 1 b 2; WATCH a b; MULTI; INCR a; INCR b; DBSIZE; EXEC")))
@@ -194,10 +198,10 @@ func crossSlotHasAdvice(t *testing.T, c *harness.Cluster) {
 		"MSET $a 1 " + keyOn(0, "other") + " 2",
 	} {
 		replies := pipeline(client, acrossShards(commands))
-		assert.Regexp(t, `^-CROSSSLOT .*hash tag.*--shards 1`, replies[len(replies)-1].String(), commands)
+		assert.Regexp(t, `^-CROSSSLOT .*hash tag.*one group`, replies[len(replies)-1].String(), commands)
 	}
-	assert.Regexp(t, `^-CROSSSLOT 'dbsize'.*--shards 1`, pipeline(client, "MULTI; DBSIZE; EXEC")[2].String())
-	assert.Regexp(t, `^-EXECABORT .*'cluster\|slots'`, pipeline(client, "MULTI; SET k v; CLUSTER SLOTS; EXEC")[3].String())
+	assert.Regexp(t, `^-CROSSSLOT 'dbsize'.*one group`, pipeline(client, "MULTI; DBSIZE; EXEC")[2].String())
+	assert.Regexp(t, `^-CROSSSLOT 'keys'.*one group`, say(client, "EVAL return(redis.call('keys','*')) 0"))
 	converse(t, client, "DBSIZE -> 0")
 }
 
@@ -277,7 +281,7 @@ func scriptsRunOnAllNodes(t *testing.T, c *harness.Cluster) {
 	name := c.Nodes[0].Dial(t).Do("SCRIPT", "LOAD", countingScript).Text
 	for i, node := range c.Nodes {
 		client := node.Dial(t)
-		for shard := range defaultShards {
+		for shard := range 6 {
 			assert.EqualValues(t, i+1, client.Do("EVALSHA", strings.ToUpper(name), "1", keyOn(shard, "n")).Int)
 		}
 	}
@@ -289,7 +293,7 @@ func scriptsRunOnAllNodes(t *testing.T, c *harness.Cluster) {
 
 func TestRolesHoldOnEveryNode(t *testing.T) {
 	t.Parallel()
-	c := harness.PlanCluster(t, 3, harness.Options{Args: []string{"--shards=2", "--users-file", fileWith(t, usersFile)}})
+	c := harness.PlanCluster(t, 3, harness.Options{Args: []string{"--users-file", fileWith(t, usersFile)}})
 	c.Login = []string{"AUTH", "ops", "ops-s3cr3t"}
 	c.Start()
 	for _, node := range c.Nodes {

@@ -28,7 +28,7 @@ func theSlotMapIsTrue(t *testing.T, c *harness.Cluster) {
 	var slots []string
 	ranges := make(map[*harness.Node][]any)
 	for shard, leader := range leaders {
-		first, last := protocol.SlotsOf(shard, defaultShards)
+		first, last := protocol.SlotsOf(shard, len(leaders))
 		slots = append(slots, fmt.Sprintf(`[%d %d ["127.0.0.1" %s %q []]]`, first, last, leader.Port(), ids[leader]))
 		ranges[leader] = append(ranges[leader], first, last)
 
@@ -55,7 +55,7 @@ func theSlotMapIsTrue(t *testing.T, c *harness.Cluster) {
 
 func clusterToolsWork(t *testing.T, c *harness.Cluster) {
 	node := c.Nodes[0].Process
-	for shard := range defaultShards {
+	for shard := range 6 {
 		assert.Equal(t, "1,100,99,0,600", runTool(t, "redis-cli", node, "-c", "--csv", "RL.TAKE", keyOn(shard, "k"), "100/m"))
 	}
 	assert.Contains(t, runTool(t, "redis-cli", node, "--cluster", "check", node.Address), "All 16384 slots covered")
@@ -67,7 +67,7 @@ func clusterToolsWork(t *testing.T, c *harness.Cluster) {
 }
 
 func backupsMoveBetweenShardCounts(t *testing.T, c *harness.Cluster) {
-	lone, smaller := harness.Sluice(t, "--ephemeral"), harness.NewCluster(t, 1, "--shards=2", "--replicas=1").Nodes[0]
+	lone, smaller := harness.Sluice(t, "--ephemeral"), harness.NewCluster(t, 1, "--groups=2", "--replicas=1").Nodes[0]
 	fillWithEveryType(lone.Dial(t))
 	name := lone.Dial(t).Do("SCRIPT", "LOAD", countingScript).Text
 	first := backUp(t, lone)
@@ -97,7 +97,7 @@ func statusShowsNodesAndShards(t *testing.T, c *harness.Cluster) {
 	for _, member := range c.Nodes {
 		assert.Regexp(t, fmt.Sprintf(`(?m)^%s +up +%s +%s +2 +6\b`, member.Name, member.Address, member.PeerAddress), output)
 	}
-	assert.Regexp(t, `(?m)^5 +13654-16383 +`+c.Leader(5).Name+` +\d+ +\d+ +[abc] \d+, [abc] \d+, [abc] \d+$`, output)
+	assert.Regexp(t, `(?m)^5 +10-11 +13654-16383 +`+c.Leader(5).Name+` +\d+ +\d+ +[abc] \d+, [abc] \d+, [abc] \d+$`, output)
 
 	var topology command.Topology
 	require.NoError(t, json.Unmarshal([]byte(succeedsOn(t, node, "cluster", "status", "--json")), &topology))
@@ -110,7 +110,7 @@ func statusShowsNodesAndShards(t *testing.T, c *harness.Cluster) {
 
 func TestNodesJoinAndLeaveByCommand(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t, 3, "--shards=2")
+	c := harness.NewCluster(t, 3, "--groups=2")
 	first := c.Nodes[0]
 	name := first.Dial(t).Do("SCRIPT", "LOAD", countingScript).Text
 	count := func(node *harness.Node, want string) {
@@ -132,7 +132,7 @@ func TestTheLocalClusterScript(t *testing.T) {
 	require.NoError(t, err)
 	require.FileExists(t, script) // which also has go test notice a change to it
 	_, port, _ := net.SplitHostPort(harness.LastingAddress(t))
-	run := harness.Start(t, harness.Program(t, "bash"), harness.Options{Args: []string{script, "--shards=3"}, Env: []string{"PORT=" + port}})
+	run := harness.Start(t, harness.Program(t, "bash"), harness.Options{Args: []string{script}, Env: []string{"PORT=" + port}})
 	// Only the script can stop the nodes, so it must not be killed.
 	defer func() {
 		if !run.Exited() {

@@ -95,7 +95,7 @@ func TestEnvoyOnALoneNode(t *testing.T) {
 
 func TestEnvoyInAClusterAndItsOutage(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t, 3, envoyFlags(t, "--shards=3", "--http=127.0.0.1:0")...)
+	c := harness.NewCluster(t, 3, envoyFlags(t, "--groups=3", "--http=127.0.0.1:0")...)
 	checkEnvoyDecisions(t, c.Nodes[0].Process, c.Nodes[1].Process, c.Nodes[2].Process)
 
 	p := dialGRPC(t, c.Nodes[0].Process)

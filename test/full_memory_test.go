@@ -70,7 +70,7 @@ func TestGatewaysGoOnLimitingWhenMemoryIsFull(t *testing.T) {
 
 func TestAClusterGoesOnLimitingWhenMemoryIsFull(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t, 3, scantMemoryFlags(t, "--shards=3")...)
+	c := harness.NewCluster(t, 3, scantMemoryFlags(t, "--groups=3")...)
 	fillMemory(t, c.Nodes[0].Dial(t))
 	checkGatewaysLimit(t, c.Nodes[0].Process)
 

@@ -218,7 +218,7 @@ func TestMadeUpKeysAreLimitedByAddress(t *testing.T) {
 
 func TestKeysInACluster(t *testing.T) {
 	t.Parallel()
-	node := steadyCluster(t, "--shards=3", "--http", "127.0.0.1:0", "--policies", fileWith(t, proxyPolicies)).Follower(0).Process
+	node := steadyCluster(t, "--groups=3", "--http", "127.0.0.1:0", "--policies", fileWith(t, proxyPolicies)).Follower(0).Process
 	s, client := siteOf(t, node), node.Dial(t)
 	for i := range 10 {
 		key := fmt.Sprint("pro:", i)

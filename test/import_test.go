@@ -181,7 +181,7 @@ func TestImportCarriesTheCountersOfEnvoy(t *testing.T) {
 	command := []string{"import", "--merge", "--from", "redis://" + redis.Address}
 	for name, node := range map[string]*harness.Process{
 		"lone":    harness.Sluice(t, envoyFlags(t)...),
-		"cluster": harness.NewCluster(t, 3, envoyFlags(t, "--shards=3")...).Nodes[0].Process,
+		"cluster": harness.NewCluster(t, 3, envoyFlags(t, "--groups=3")...).Nodes[0].Process,
 	} {
 		for range 2 {
 			output := succeedsOn(t, node, command...)

@@ -87,7 +87,7 @@ func TestAPolicyFileIsCheckedAndABadOneStopsStartUp(t *testing.T) {
 func TestPoliciesInACluster(t *testing.T) {
 	t.Parallel()
 	content := policyOf(3) + "      - log:5/366d\n"
-	c := harness.PlanCluster(t, 3, harness.Options{Args: []string{"--shards=3"}})
+	c := harness.PlanCluster(t, 3, harness.Options{Args: []string{"--groups=3"}})
 	var paths []string
 	for i, node := range c.Nodes {
 		paths = append(paths, fileWith(t, content))

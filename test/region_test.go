@@ -50,7 +50,7 @@ func newPlanet(t *testing.T) *planet {
 	}
 	flags := []string{"--shards=2", "--policies", fileWith(t, globalPolicies), "--regions", strings.Join(regions, ","), "--region"}
 	p.eu, p.us = harness.PlanLoneNode(t, append(flags, "eu")...), harness.PlanLoneNode(t, append(flags, "us")...)
-	p.asia = harness.PlanCluster(t, 3, harness.Options{Args: append(flags, "asia")})
+	p.asia = harness.PlanCluster(t, 3, harness.Options{Args: append(flags, "asia", "--groups=2")})
 	p.eu.Start()
 	p.us.Start()
 	p.asia.Start()

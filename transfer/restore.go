@@ -39,7 +39,7 @@ func Restore(ctx context.Context, client rueidis.Client, path string, existing E
 	if err := readBackup(ctx, path, state, progress); err != nil {
 		return fmt.Errorf("read the backup %s: %w", path, err)
 	}
-	if err := node.awaitTime(ctx, state.Replayed(), progress); err != nil {
+	if err := node.awaitTime(ctx, state.Lone().Replayed(), progress); err != nil {
 		return err
 	}
 	total, err := node.checkRoom(ctx, state)
@@ -83,7 +83,7 @@ func readBackup(ctx context.Context, path string, state *shard.Set, progress *pr
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		return state.Replay(records, at)
+		return state.Lone().Replay(records, at)
 	})
 	return err
 }
@@ -146,7 +146,7 @@ func (p *piece) isString() bool {
 }
 
 func eachPiece(ctx context.Context, state *shard.Set, use func(piece) error) error {
-	return state.Scan(ctx, func(records []byte, _ int64) error {
+	return state.Lone().Scan(ctx, func(records []byte, _ int64) error {
 		for len(records) > 0 {
 			p, err := firstPiece(records)
 			if err == nil {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -15,13 +16,15 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/protocol"
 )
 
 type clusterCommand struct {
-	Status     statusCommand     `cmd:"" help:"Show nodes, shards, leaders and lag."`
+	Status     statusCommand     `cmd:"" help:"Show nodes, groups, leaders and lag."`
+	Split      splitCommand      `cmd:"" help:"Make half of a group's shards a new group, under load, so that more nodes can share the keys."`
 	Remove     removeCommand     `cmd:"" help:"Move a node's replicas to the others and drop it, whether it is running or dead."`
 	Rebalance  rebalanceCommand  `cmd:"" help:"Spread the leaders now, and wait until all leaders and replicas are where they belong."`
-	AdoptClock adoptClockCommand `cmd:"" help:"Move shards whose clocks are behind the wall clock up to it. Limiters refill by that much."`
+	AdoptClock adoptClockCommand `cmd:"" help:"Move groups whose clocks are behind the wall clock up to it. Limiters refill by that much."`
 }
 
 type statusCommand struct {
@@ -69,6 +72,39 @@ func (c *removeCommand) Run(ctx context.Context) error {
 	})
 }
 
+type splitCommand struct {
+	Group   *int         `arg:"" optional:"" help:"The group's number (default: the one with most shards)."`
+	Connect connectFlags `embed:""`
+}
+
+const splitNotice = `With several groups, keys that are used as one need one hash tag, as in {user:42}:a and {user:42}:b.
+Without it, these get CROSSSLOT: EVAL and EVALSHA, MULTI and EXEC with their watched keys, MSET, MSETNX, RENAME and RENAMENX.
+Scripts and transactions can no longer use KEYS, SCAN, DBSIZE, FLUSHDB, FLUSHALL or RL.TOP, nor transactions SCRIPT LOAD.
+MGET, DEL, UNLINK, EXISTS, TOUCH and RL.TAKEALL still take any keys, but are atomic only within a group.`
+
+func (c *splitCommand) Run(ctx context.Context) error {
+	return withCluster(c.Connect, func(node clusterClient) error {
+		before, err := node.topology(ctx)
+		if err != nil {
+			return err
+		}
+		// Groups of one size can differ by a slot, so their shards are counted.
+		shards := make([]int, len(before.Shards))
+		for _, shard := range before.Shards {
+			shards[shard.Group]++
+		}
+		group := *cmp.Or(c.Group, new(slices.Index(shards, slices.Max(shards))))
+		added, err := node.Do(ctx, node.B().Arbitrary("CLUSTER", "SPLIT").Args(strconv.Itoa(group)).Build()).AsInt64()
+		if err != nil {
+			return err
+		}
+		fmt.Printf("Half of the shards of group %d become group %d.\n%s\n\n", group, added, splitNotice)
+		return node.settle(ctx, func(t command.Topology) bool {
+			return slices.ContainsFunc(t.Shards, func(s command.ClusterShard) bool { return s.Group == int(added) })
+		})
+	})
+}
+
 type rebalanceCommand struct {
 	Connect connectFlags `embed:""`
 }
@@ -78,11 +114,7 @@ func (c *rebalanceCommand) Run(ctx context.Context) error {
 		if err := node.order(ctx, "REBALANCE"); err != nil {
 			return err
 		}
-		return node.await(ctx, func(t command.Topology) bool {
-			// A node passes the order over for a shard whose heir has not caught up.
-			_ = node.order(ctx, "REBALANCE")
-			return unsettled(t) == 0
-		})
+		return node.settle(ctx, func(command.Topology) bool { return true })
 	})
 }
 
@@ -114,6 +146,15 @@ func (c clusterClient) topology(ctx context.Context) (topology command.Topology,
 	return topology, err
 }
 
+// settle waits until the cluster is as wanted, and all its replicas and leaders are in place.
+func (c clusterClient) settle(ctx context.Context, wanted func(command.Topology) bool) error {
+	return c.await(ctx, func(t command.Topology) bool {
+		// A node passes the order over for a group whose heir has not caught up.
+		_ = c.order(ctx, "REBALANCE")
+		return wanted(t) && unsettled(t) == 0
+	})
+}
+
 // await shows progress until done, and then the cluster.
 func (c clusterClient) await(ctx context.Context, done func(command.Topology) bool) error {
 	const interval = 250 * time.Millisecond
@@ -132,13 +173,13 @@ func (c clusterClient) await(ctx context.Context, done func(command.Topology) bo
 		}
 		if left := unsettled(topology); left != shown {
 			shown = left
-			fmt.Fprintf(os.Stderr, "%d of %d shards have replicas or a leader still to move\n", left, len(topology.Shards))
+			fmt.Fprintf(os.Stderr, "%d of %d groups have replicas or a leader still to move\n", left, len(topology.Groups()))
 		}
 	}
 }
 
 func unsettled(t command.Topology) (count int) {
-	for _, shard := range t.Shards {
+	for _, shard := range t.Groups() {
 		if !shard.Settled() {
 			count++
 		}
@@ -151,26 +192,27 @@ func printTopology(output io.Writer, t command.Topology) error {
 	for _, node := range t.Nodes {
 		names[node.ID] = node.Name
 	}
-	var shards strings.Builder
-	for _, shard := range t.Shards {
-		leads[shard.Leader]++
+	var groups strings.Builder
+	for _, group := range t.Groups() {
+		leads[group.Leader]++
 		var replicas []string
-		for _, replica := range shard.Replicas {
+		for _, replica := range group.Replicas {
 			holds[replica.Node]++
 			replicas = append(replicas, fmt.Sprintf("%s%s %d", names[replica.Node], when(!replica.Voter, " (learner)"), replica.Lag))
 		}
-		fmt.Fprintf(&shards, "%d\t%d-%d\t%s\t%d\t%d\t%s%s\n", shard.Number, shard.FirstSlot, shard.LastSlot,
-			names[shard.Leader], shard.Term, shard.Keys, strings.Join(replicas, ", "), when(shard.Moving, "; moving"))
+		lastShard := group.LastSlot * len(t.Shards) / protocol.Slots
+		fmt.Fprintf(&groups, "%d\t%d-%d\t%d-%d\t%s\t%d\t%d\t%s%s\n", group.Group, group.Number, lastShard, group.FirstSlot, group.LastSlot,
+			names[group.Leader], group.Term, group.Keys, strings.Join(replicas, ", "), when(group.Moving, "; moving"))
 	}
 	var nodes strings.Builder
 	self := max(0, slices.IndexFunc(t.Nodes, func(n command.ClusterNode) bool { return n.Self }))
 	for _, node := range t.Nodes {
-		state := when(node.Up, "up") + when(!node.Up, "down") + when(node.Leaving, ", leaving")
+		state := when(node.Up, "up") + when(!node.Up, "down") + when(node.Leaving, ", leaving") + when(node.Up && node.DiskFailure != "", ", disk failed")
 		fmt.Fprintf(&nodes, "%s\t%s\t%s\t%s\t%d\t%d\t%s%s\n", node.Name, state, node.Address, node.PeerAddress, leads[node.ID], holds[node.ID],
 			cmp.Or(node.Policies, "none"), when(node.Up && node.Policies != t.Nodes[self].Policies, " (differs)"))
 	}
 	table := tabwriter.NewWriter(output, 0, 0, 2, ' ', 0)
-	if _, err := fmt.Fprintf(table, "NODE\tSTATE\tADDRESS\tPEER ADDRESS\tLEADS\tREPLICAS\tPOLICIES\n%s\nSHARD\tSLOTS\tLEADER\tTERM\tKEYS\tREPLICAS AND THEIR LAG\n%s", &nodes, &shards); err != nil {
+	if _, err := fmt.Fprintf(table, "NODE\tSTATE\tADDRESS\tPEER ADDRESS\tLEADS\tREPLICAS\tPOLICIES\n%s\nGROUP\tSHARDS\tSLOTS\tLEADER\tTERM\tKEYS\tREPLICAS AND THEIR LAG\n%s", &nodes, &groups); err != nil {
 		return err
 	}
 	return table.Flush()

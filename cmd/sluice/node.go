@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/raft"
 	"github.com/sluicedb/sluice/raft/group"
 	"github.com/sluicedb/sluice/raft/peer"
@@ -21,8 +22,8 @@ import (
 
 const (
 	secretVariable = "SLUICE_CLUSTER_SECRET"
-	// See docs/cluster.md for what this allows, and what it costs.
-	defaultClusterShards = 6
+	// A shard is never cut, so this bounds the groups. It shares out evenly among 2, 3, 4 or 6.
+	defaultClusterShards = 12
 	defaultReplicas      = 3
 )
 
@@ -34,7 +35,8 @@ type nodeFlags struct {
 	PeerListen        string        `placeholder:"ADDR" help:"Address to listen for peers on. With --peers, the default is this node's entry."`
 	PeerAdvertise     string        `placeholder:"ADDR" help:"With --join, the address at which peers reach this node, if not that of --peer-listen."`
 	Advertise         string        `placeholder:"ADDR" help:"RESP address that the slot map gives for this node, if not that of --listen."`
-	Replicas          int           `default:"${replicas}" placeholder:"N" help:"Copies of each shard, fixed when the cluster is made (default: ${default})."`
+	Groups            int           `placeholder:"N" help:"Raft groups that a new cluster starts with (default: 1, or one for each founder if there are more founders than replicas)."`
+	Replicas          int           `default:"${replicas}" placeholder:"N" help:"Copies of each group, fixed when the cluster is made (default: ${default})."`
 	Ack               string        `default:"majority" enum:"majority,leader" placeholder:"majority|leader" help:"Reply once a majority has a change on disk, or at once, at the risk of losing the last 100 ms (default: ${default})."`
 	ElectionTimeout   time.Duration `default:"200ms" placeholder:"TIME" help:"How long a leader may be silent before another is elected, up to 2s. Raise it for distant nodes or slow disks (default: ${default})."`
 	ClusterSecretFile string        `placeholder:"FILE" help:"File with the secret that peers authenticate and encrypt with. Needed beyond loopback."`
@@ -58,6 +60,8 @@ func (f *nodeFlags) check(storage storageFlags) error {
 		return errors.New("with --peers a node is reached at its own entry, so --peer-advertise is not needed")
 	case storage.Ephemeral || storage.SyncAlways:
 		return errors.New("a node of a cluster always keeps its log on disk; --ephemeral and --sync-always are for a lone node, and --ack is for a cluster")
+	case f.Groups < 0 || f.Groups > command.MaxShards:
+		return fmt.Errorf("--groups must be from 1 to %d", command.MaxShards)
 	case f.Replicas < 1 || f.Replicas > mostReplicas:
 		return fmt.Errorf("--replicas must be from 1 to %d", mostReplicas)
 	case f.ElectionTimeout < group.LeastTimeout || f.ElectionTimeout > group.MostTimeout:
@@ -82,6 +86,21 @@ func (f *nodeFlags) founders() (map[string]string, error) {
 		return nil, fmt.Errorf("--peers has no entry for this node, %q; to add a node to a cluster, use --peer-listen and --join", f.Node)
 	}
 	return founders, nil
+}
+
+// shape returns the numbers of shards and groups of a new cluster. shards is 0 if it is left to the default.
+func (f *nodeFlags) shape(shards, founders int) (_, groups int, _ error) {
+	// While every node holds every key, more groups would only make emptier commits.
+	if groups = cmp.Or(f.Groups, 1); f.Groups == 0 && founders > f.Replicas {
+		groups = min(founders, cmp.Or(shards, command.MaxShards))
+	}
+	switch {
+	case shards == 0:
+		shards = (defaultClusterShards + groups - 1) / groups * groups
+	case groups > shards:
+		return 0, 0, fmt.Errorf("--groups %d needs at least as many --shards", groups)
+	}
+	return shards, groups, nil
 }
 
 // isReachable reports whether an address names one host and port.
@@ -109,10 +128,14 @@ func (c *serveCommand) raftConfig(listening net.Addr, config server.Config) (raf
 	if !isReachable(advertise) {
 		return raft.Config{}, fmt.Errorf("--advertise %q is not a HOST:PORT that clients can connect to", advertise)
 	}
+	shards, groups, err := f.shape(c.shards(), len(founders))
+	if err != nil {
+		return raft.Config{}, err
+	}
 	secret, err := readPassword(secretVariable, f.ClusterSecretFile)
 	return raft.Config{
 		Dir: c.Storage.Dir, Name: f.Node, Address: address, Listen: f.PeerListen, Advertise: advertise, Secret: secret,
-		Founders: founders, Shards: cmp.Or(c.shards(), defaultClusterShards), ExpectedShards: c.shards(), Replicas: f.Replicas, Join: f.Join,
+		Founders: founders, Shards: shards, Groups: groups, ExpectedShards: c.shards(), Replicas: f.Replicas, Join: f.Join,
 		AckLeader: f.Ack == "leader", ElectionTimeout: f.ElectionTimeout,
 		PolicyDigest: config.Policies.Digest, Memory: config.KeyMemory, Log: config.Log,
 	}, err
@@ -124,9 +147,6 @@ func (c *serveCommand) serveInCluster(ctx context.Context, listener net.Listener
 	if err != nil {
 		return err
 	}
-	if hasFile(c.Storage.Dir, "snapshot") {
-		return fmt.Errorf("%s holds a lone node's state; give the cluster's node its own --dir, and move the data with sluice backup and sluice restore", c.Storage.Dir)
-	}
 	config.Cluster, err = cluster.Start(ctx, raftConfig)
 	switch {
 	case errors.Is(err, peer.ErrNeedsSecret):
@@ -137,6 +157,7 @@ func (c *serveCommand) serveInCluster(ctx context.Context, listener net.Listener
 		return err
 	}
 	node := config.Cluster.Node()
+	config.Shards = node.Shards()
 	defer func() { err = errors.Join(err, node.Close()) }()
 
 	// Clients are served until the node has handed over all that it leads.
@@ -147,12 +168,16 @@ func (c *serveCommand) serveInCluster(ctx context.Context, listener net.Listener
 		select {
 		case <-ctx.Done():
 			node.StepAside(serving)
-		case <-node.Removed():
-			config.Log.Warn("this node has been removed from the cluster, and stops; to add it again, start it with an empty --dir")
+		case <-node.Ended().Done():
 		case <-serving.Done():
 		}
 	}()
-	return serve(serving, listener, config, slog.Int("shards", node.Shards()), slog.String("node", node.ID()))
+	err = serve(serving, listener, config, slog.Int("shards", config.Shards.Len()), slog.String("node", node.ID()))
+	if cause := context.Cause(node.Ended()); !errors.Is(cause, raft.ErrRemoved) {
+		return errors.Join(err, cause)
+	}
+	config.Log.Warn("this node has been removed from the cluster, and has stopped; to add it again, start it with an empty --dir")
+	return err
 }
 
 func hasFile(dir, name string) bool {

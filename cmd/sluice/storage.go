@@ -39,11 +39,11 @@ func (c *serveCommand) serveAlone(ctx context.Context, listener net.Listener, co
 	if c.Storage.Ephemeral {
 		config.Log.Info("keeping nothing on disk, so a restart forgets all usage")
 	} else {
-		if config.Journal, err = c.Storage.open(shards, config.Log); err != nil {
+		if config.Journal, err = c.Storage.open(shards.Lone(), config.Log); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, config.Journal.Close()) }()
-		clock.NotBefore(shards.Replayed())
+		clock.NotBefore(shards.Lone().Replayed())
 	}
 
 	var background sync.WaitGroup
@@ -53,13 +53,13 @@ func (c *serveCommand) serveAlone(ctx context.Context, listener net.Listener, co
 	background.Go(func() { clock.Slew(ctx, config.Log) })
 	background.Go(func() { shards.Reclaim(ctx) })
 	if config.Journal != nil {
-		background.Go(func() { config.Journal.Run(ctx, shards.Scan) })
+		background.Go(func() { config.Journal.Run(ctx, shards.Lone().Scan) })
 	}
 	return serve(ctx, listener, config, slog.Int("shards", shards.Len()))
 }
 
 // open loads the state into shards, and has their changes go to the journal.
-func (f *storageFlags) open(shards *shard.Set, log *slog.Logger) (*journal.Journal, error) {
+func (f *storageFlags) open(shards *shard.Group, log *slog.Logger) (*journal.Journal, error) {
 	if hasFile(f.Dir, raft.IdentityName) {
 		return nil, fmt.Errorf("%s belongs to a node of a cluster; start it with its --node and --peers or --join, or choose another --dir", f.Dir)
 	}
@@ -68,7 +68,7 @@ func (f *storageFlags) open(shards *shard.Set, log *slog.Logger) (*journal.Journ
 	if err != nil {
 		return nil, err
 	}
-	shards.SetLog(opened)
+	shards.Serve(opened)
 	log.Info("loaded the state", "dir", f.Dir, "took", time.Since(started).Round(time.Millisecond))
 	return opened, nil
 }

@@ -83,12 +83,25 @@ func (c *Context) admitAndRunNested(args [][]byte, readOnly bool) error {
 	if err := c.Session.permit(spec); err != nil {
 		return err
 	}
-	for key := range spec.KeysOf(args) {
-		if c.Part.Of > 1 && protocol.ShardOf(key, c.Part.Of) != c.Part.Number {
-			return fmt.Errorf("CROSSSLOT the script's key '%s' is in another shard than its declared keys. "+
-				"Give them one hash tag, or run the cluster with --shards 1", excerpt(key))
-		}
+	if err := c.checkWithinGroup(spec, args); err != nil {
+		return err
 	}
 	c.args = args
 	return spec.run(c)
+}
+
+// checkWithinGroup refuses a script's call that needs another group's keys.
+func (c *Context) checkWithinGroup(spec *Spec, args [][]byte) error {
+	if c.Shards.Whole() {
+		return nil
+	}
+	if spec.needsAllKeys() {
+		return needsAllGroups(spec, "script")
+	}
+	for key := range spec.KeysOf(args) {
+		if !c.Shards.Has(c.shardOf(key)) {
+			return fmt.Errorf("CROSSSLOT the script's key '%s' is in another group than its declared keys. Give them one hash tag; %s", excerpt(key), groupAdvice)
+		}
+	}
+	return nil
 }

@@ -10,6 +10,32 @@ import (
 	"github.com/sluicedb/sluice/protocol"
 )
 
+// A Cluster is a node's cluster, as commands see it. Only spread handlers may
+// call the methods after Layout, which wait for other nodes.
+type Cluster interface {
+	Topology() Topology
+	Layout() *Layout
+
+	// Run answers requests. Those for one group run in order.
+	Run(requests []Request)
+	RemoveNode(name string) error
+	// Split returns the number of the new group.
+	Split(group int) (int, error)
+	// These go to all nodes that are up.
+	Rebalance()
+	AdoptWallClock()
+	ForgetEvaluatedScripts()
+}
+
+// Mode returns the kind of server that INFO and HELLO name. Some clients take
+// "cluster" to mean that a call's keys must share a slot, and with one group they need not.
+func Mode(cluster Cluster) string {
+	if cluster == nil || len(cluster.Layout().Groups) == 1 {
+		return "standalone"
+	}
+	return "cluster"
+}
+
 var clusterCommands = []*Spec{
 	{Name: "cluster", Arity: -2, Summary: "Describes and changes the cluster.", subcommands: []*Spec{
 		{Name: "cluster|info", Arity: 2, run: withTopology(clusterInfo), Summary: "Returns the cluster's state."},
@@ -19,31 +45,31 @@ var clusterCommands = []*Spec{
 		{Name: "cluster|myid", Arity: 2, run: withTopology(clusterMyID), Summary: "Returns this node's ID."},
 		{Name: "cluster|keyslot", Syntax: "key", Arity: 3, run: clusterKeySlot, Summary: "Returns a key's slot."},
 		{Name: "cluster|status", Arity: 2, run: withTopology(clusterStatus), Summary: "Returns nodes, shards, leaders and lag, as JSON."},
-		{Name: "cluster|remove", Syntax: "name", Arity: 3, Flags: Admin | NoScript, run: noCluster, Summary: "Starts to move a node's replicas away, and then drops it."},
-		{Name: "cluster|rebalance", Arity: 2, Flags: Admin | NoScript, run: noCluster, Summary: "Spreads the leaders now."},
-		{Name: "cluster|adoptclock", Arity: 2, Flags: Admin | NoScript, run: noCluster, Summary: "Moves shards' clocks forward to the wall clock."},
+		order("remove", "name", 3, removeNode, "Starts to move a node's replicas away, and then drops it."),
+		order("rebalance", "", 2, rebalance, "Spreads the leaders now."),
+		order("adoptclock", "", 2, adoptClock, "Moves groups' clocks forward to the wall clock."),
+		order("split", "group", 3, splitGroup, "Starts to make half of a group's shards a new group, and returns its number."),
 	}},
 	{Name: "readonly", Arity: 1, run: acceptInCluster, Summary: "Has no effect: all reads go to the leader."},
 	{Name: "readwrite", Arity: 1, run: acceptInCluster, Summary: "Has no effect."},
 	{Name: "wait", Syntax: "numreplicas timeout", Arity: 3, run: wait, Summary: "Returns how many other nodes are sure to have every acknowledged write."},
 }
 
-// Clients tell a lone node by these words. A cluster's router has its own
-// handlers for the commands that wait for other nodes.
+// Clients tell a lone node by these words.
 func noCluster(*Context) error { return errors.New("ERR This instance has cluster support disabled") }
 
 func withTopology(reply func(*Context, Topology)) func(*Context) error {
 	return func(c *Context) error {
-		if c.Topology == nil {
+		if c.Cluster == nil {
 			return noCluster(c)
 		}
-		reply(c, c.Topology())
+		reply(c, c.Cluster.Topology())
 		return nil
 	}
 }
 
 func acceptInCluster(c *Context) error {
-	if c.Topology == nil {
+	if c.Cluster == nil {
 		return noCluster(c)
 	}
 	c.Reply.OK()
@@ -51,7 +77,7 @@ func acceptInCluster(c *Context) error {
 }
 
 func clusterKeySlot(c *Context) error {
-	if c.Topology == nil {
+	if c.Cluster == nil {
 		return noCluster(c)
 	}
 	c.Reply.Int(int64(protocol.Slot(c.args[2])))
@@ -67,7 +93,7 @@ func clusterStatus(c *Context, t Topology) {
 
 func clusterInfo(c *Context, t Topology) {
 	state, led, epoch := "ok", 0, uint64(0)
-	for _, shard := range t.Shards {
+	for _, shard := range t.Groups() {
 		if epoch += shard.Term; shard.Leader == "" {
 			state = "fail"
 		} else {
@@ -80,15 +106,16 @@ func clusterInfo(c *Context, t Topology) {
 }
 
 func clusterSlots(c *Context, t Topology) {
-	ownerOf := make([]ClusterNode, len(t.Shards))
+	ownerOf := make(map[int]ClusterNode)
 	for _, owner := range t.owners() {
-		for _, shard := range owner.shards {
-			ownerOf[shard.Number] = owner.ClusterNode
+		for _, group := range owner.shards {
+			ownerOf[group.Group] = owner.ClusterNode
 		}
 	}
-	c.Reply.Array(len(t.Shards))
-	for _, shard := range t.Shards {
-		nodes := append([]ClusterNode{ownerOf[shard.Number]}, t.standbys(shard)...)
+	groups := t.Groups()
+	c.Reply.Array(len(groups))
+	for _, shard := range groups {
+		nodes := append([]ClusterNode{ownerOf[shard.Group]}, t.standbys(shard)...)
 		c.Reply.Array(2 + len(nodes))
 		c.Reply.Int(int64(shard.FirstSlot))
 		c.Reply.Int(int64(shard.LastSlot))
@@ -137,18 +164,21 @@ func (c *Context) replyShardNode(node ClusterNode, role string) {
 func clusterNodes(c *Context, t Topology) {
 	var text strings.Builder
 	for _, owner := range t.owners() {
-		flags, link := "master", "connected"
+		flags, primary, link := "master", "-", "connected"
+		if leader, follows := t.primaryOf(owner); follows {
+			flags, primary = "slave", leader.redisID()
+		}
 		switch {
 		case owner.Self:
-			flags = "myself,master"
+			flags = "myself," + flags
 		case owner.Address == "":
-			flags, link = "master,fail,noaddr", "disconnected"
+			flags, link = flags+",fail,noaddr", "disconnected"
 		case !owner.Up:
-			flags, link = "master,fail", "disconnected"
+			flags, link = flags+",fail", "disconnected"
 		}
 		host, port := owner.hostPort()
 		_, peerPort, _ := net.SplitHostPort(owner.PeerAddress)
-		fmt.Fprintf(&text, "%s %s:%d@%s %s - 0 0 0 %s", owner.redisID(), host, port, peerPort, flags, link)
+		fmt.Fprintf(&text, "%s %s:%d@%s %s %s 0 0 0 %s", owner.redisID(), host, port, peerPort, flags, primary, link)
 		for _, shard := range owner.shards {
 			fmt.Fprintf(&text, " %d-%d", shard.FirstSlot, shard.LastSlot)
 		}
@@ -164,8 +194,8 @@ func wait(c *Context) error {
 		}
 	}
 	var others int
-	if c.Topology != nil {
-		if t := c.Topology(); !t.AckLeader {
+	if c.Cluster != nil {
+		if t := c.Cluster.Topology(); !t.AckLeader {
 			others = len(t.Nodes) / 2
 			for _, shard := range t.Shards {
 				others = min(others, len(shard.Replicas)/2)

@@ -20,12 +20,12 @@ var connectionCommands = []*Spec{
 	{Name: "echo", Syntax: "message", Arity: 2, Flags: Local, run: echo, Summary: "Replies the message."},
 	{Name: "time", Arity: 1, run: tellTime, Summary: "Returns the limiters' clock, in Unix seconds and microseconds."},
 	{
-		Name: "hello", Syntax: "[protover [AUTH (username password)] [SETNAME clientname]]", Arity: -1, Flags: BeforeAuth | NoScript, run: hello,
+		Name: "hello", Syntax: "[protover [AUTH (username password)] [SETNAME clientname]]", Arity: -1, Flags: BeforeAuth | NoScript | changesProfile, run: hello,
 		Summary: "Chooses RESP2 or RESP3, and describes the server.",
 	},
-	{Name: "auth", Syntax: "[username] password", Arity: -2, Flags: BeforeAuth | NoScript, run: auth, Summary: "Authenticates the connection."},
-	{Name: "select", Syntax: "index", Arity: 2, run: selectDB, Summary: "Chooses one of the databases 0 to 15."},
-	{Name: "reset", Arity: 1, Flags: BeforeAuth | NoScript | immediate | endsWatches, run: reset, Summary: "Makes the connection as it was when new."},
+	{Name: "auth", Syntax: "[username] password", Arity: -2, Flags: BeforeAuth | NoScript | changesProfile, run: auth, Summary: "Authenticates the connection."},
+	{Name: "select", Syntax: "index", Arity: 2, Flags: changesProfile, run: selectDB, Summary: "Chooses one of the databases 0 to 15."},
+	{Name: "reset", Arity: 1, Flags: BeforeAuth | NoScript | immediate, run: reset, Summary: "Makes the connection as it was when new."},
 	{Name: "quit", Arity: -1, Flags: BeforeAuth | NoScript | immediate, run: quit, Summary: "Closes the connection."},
 }
 
@@ -77,16 +77,12 @@ func hello(c *Context) error {
 	c.Session.Profile, c.Reply.RESP3 = profile, profile.RESP3
 	c.Session.publish()
 
-	mode := "standalone"
-	if c.Topology != nil {
-		mode = "cluster"
-	}
 	c.Reply.Map(7)
 	c.replyStrings("server", "sluice", "version", RedisVersion, "proto")
 	c.Reply.Int(profile.protocolVersion())
 	c.Reply.String("id")
 	c.Reply.Int(c.Session.ID)
-	c.replyStrings("mode", mode, "role", "master", "modules")
+	c.replyStrings("mode", Mode(c.Cluster), "role", "master", "modules")
 	c.Reply.Array(0)
 	return nil
 }
@@ -132,7 +128,7 @@ func auth(c *Context) error {
 }
 
 func reset(c *Context) error {
-	c.Session.endTransaction()
+	c.endTransaction()
 	c.Session.Start(c.Host.Users().Guest())
 	c.Reply.Status("RESET")
 	return nil

@@ -7,7 +7,6 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/policy"
-	"github.com/sluicedb/sluice/engine/script"
 	"github.com/sluicedb/sluice/engine/tally"
 	"github.com/sluicedb/sluice/protocol"
 )
@@ -32,9 +31,6 @@ type Host interface {
 	RequestSnapshot() error
 }
 
-// A Part is shard Number of a cluster that has Of shards. Of is 0 on a lone node.
-type Part struct{ Number, Of int }
-
 // Decisions counts calls by their outcome.
 type Decisions struct{ Allowed, Denied int }
 
@@ -50,14 +46,14 @@ func (d *Decisions) count(allowed bool) {
 // call, so that handlers need not allocate.
 type Context struct {
 	Host Host
-	// Shards are the node's keyspaces, as keyspace.Locate numbers them.
-	Shards []*keyspace.Keyspace
-	// Scripts is used only by commands that hold all the shards.
-	Scripts *script.Engine
+	// Cluster is nil on a lone node.
+	Cluster Cluster
+	// Shards, Scripts and Backups are those of the group that the call runs in.
+	Shards  keyspace.Shards
+	Scripts Scripts
 	Backups Backups
-	// Topology is set where a cluster's calls come in, and Part where they run.
-	Topology func() Topology
-	Part     Part
+	// Released gathers the watches that calls have ended. Whoever runs the calls frees them in their shards.
+	Released []Watch
 	// Decisions counts what the native commands have decided.
 	Decisions Decisions
 	// Recorder takes the changes that no keyspace knows of. It may be nil.
@@ -71,6 +67,8 @@ type Context struct {
 	Now, NowMicros int64
 
 	args [][]byte
+	// spreading is the request that RunSpread is running.
+	spreading *Request
 	// home and probe locate the key of a call that has only one, if they are known.
 	home  *keyspace.Keyspace
 	probe keyspace.Probe
@@ -119,8 +117,8 @@ func (c *Context) open(name []byte) *keyspace.Key {
 	home, probe := c.home, c.probe
 	if home == nil {
 		var number int
-		number, probe = keyspace.Locate(name, len(c.Shards))
-		home = c.Shards[number]
+		number, probe = c.Shards.Locate(name)
+		home = c.Shards.All[number]
 	} else if c.sameSlot {
 		probe = keyspace.ProbeFor(name)
 	}

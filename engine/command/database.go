@@ -5,18 +5,19 @@ import "github.com/sluicedb/sluice/engine/keyspace"
 const flushSyntax = "[ASYNC|SYNC]"
 
 var databaseCommands = []*Spec{
-	{Name: "dbsize", Arity: 1, Flags: Reads | Everywhere, run: dbSize, Summary: "Counts the keys of the database."},
-	{Name: "flushdb", Syntax: flushSyntax, Arity: -1, Flags: Writes | Everywhere | Admin, run: flushDB, Summary: "Deletes all keys of the database."},
-	{Name: "flushall", Syntax: flushSyntax, Arity: -1, Flags: Writes | Everywhere | Admin, run: flushAll, Summary: "Deletes all keys of all databases."},
+	{Name: "dbsize", Arity: 1, Flags: Reads | Everywhere, run: dbSize, spread: onAllGroups(sum), Summary: "Counts the keys of the database."},
+	{Name: "flushdb", Syntax: flushSyntax, Arity: -1, Flags: Writes | Everywhere | Admin, run: flushDB, spread: onAllGroups(sameReply), Summary: "Deletes all keys of the database."},
+	{Name: "flushall", Syntax: flushSyntax, Arity: -1, Flags: Writes | Everywhere | Admin, run: flushAll, spread: onAllGroups(sameReply), Summary: "Deletes all keys of all databases."},
 }
 
-// countKeys sweeps a little first, which makes the count of a small database exact.
+// countKeys leaves out some of the keys that have expired, which makes the count
+// of a small database exact. It must not reclaim them: in a cluster, that goes by the logged time.
 func (c *Context) countKeys(number int) (keys, expiring int) {
-	const sweepEffort = 2048
-	for _, shard := range c.Shards {
+	const effort = 2048
+	for _, shard := range c.Shards.Own() {
 		db := shard.DB(number)
-		db.Sweep(c.Now, sweepEffort/len(c.Shards))
-		keys, expiring = keys+db.Len(), expiring+db.Expiring()
+		expired := db.Expired(c.Now, effort/len(c.Shards.All))
+		keys, expiring = keys+db.Len()-expired, expiring+db.Expiring()-expired
 	}
 	return keys, expiring
 }
@@ -37,7 +38,7 @@ func (c *Context) flush(empty func(shard *keyspace.Keyspace)) error {
 	if len(c.args) > 2 || len(c.args) == 2 && !is(c.args[1], "async") && !is(c.args[1], "sync") {
 		return errSyntax
 	}
-	for _, shard := range c.Shards {
+	for _, shard := range c.Shards.Own() {
 		empty(shard)
 	}
 	c.Reply.OK()

@@ -30,7 +30,7 @@ func newStore(t *testing.T) *store {
 	for range 8 {
 		shard := keyspace.New(s.budget)
 		t.Cleanup(shard.Clear)
-		s.Shards = append(s.Shards, shard)
+		s.Shards.All, s.Shards.End = append(s.Shards.All, shard), s.Shards.End+1
 	}
 	return s
 }

@@ -1,15 +1,16 @@
 package command
 
 import (
+	"github.com/tidwall/redcon"
+
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/top"
-	"github.com/sluicedb/sluice/protocol"
 )
 
 var inspectCommands = []*Spec{
 	{
-		Name: "rl.top", Syntax: "[DENIED] [COUNT n]", Arity: -1, Flags: Reads | Everywhere, run: topKeys,
+		Name: "rl.top", Syntax: "[DENIED] [COUNT n]", Arity: -1, Flags: Reads | Everywhere, run: topKeys, spread: onAllGroups(mergeTop),
 		Summary: "Returns the busiest or most denied keys of the last minute, each with its approximate count.",
 	},
 	{
@@ -18,8 +19,8 @@ var inspectCommands = []*Spec{
 	},
 }
 
-// ParseTop reads the options of RL.TOP.
-func ParseTop(args [][]byte) (denied bool, count int, err error) {
+// parseTop reads the options of RL.TOP.
+func parseTop(args [][]byte) (denied bool, count int, err error) {
 	const usual, most = 10, 256
 	number := int64(usual)
 	for args = args[1:]; len(args) > 0 && err == nil; args = args[1:] {
@@ -37,26 +38,37 @@ func ParseTop(args [][]byte) (denied bool, count int, err error) {
 }
 
 func topKeys(c *Context) error {
-	denied, count, err := ParseTop(c.args)
+	denied, count, err := parseTop(c.args)
 	if err != nil {
 		return err
 	}
 	totals := make(map[string]int64)
-	for _, shard := range c.Shards {
+	for _, shard := range c.Shards.Own() {
 		shard.Top(denied).AddTo(totals, c.Now)
 	}
-	WriteTop(&c.Reply, totals, count)
+	c.replyTop(totals, count)
 	return nil
 }
 
-// WriteTop writes the reply of RL.TOP.
-func WriteTop(w *protocol.Writer, totals map[string]int64, count int) {
+func mergeTop(c *Context, replies []redcon.RESP) {
+	totals := make(map[string]int64)
+	for _, reply := range replies {
+		for pair := range reply.ForEach {
+			key := nextItem(&pair).String()
+			totals[key] = nextItem(&pair).Int()
+		}
+	}
+	_, count, _ := parseTop(c.args) // the groups have accepted the options
+	c.replyTop(totals, count)
+}
+
+func (c *Context) replyTop(totals map[string]int64, count int) {
 	entries := top.Largest(totals, count)
-	w.Array(len(entries))
+	c.Reply.Array(len(entries))
 	for _, entry := range entries {
-		w.Array(2)
-		w.String(entry.Key)
-		w.Int(entry.Count)
+		c.Reply.Array(2)
+		c.Reply.String(entry.Key)
+		c.Reply.Int(entry.Count)
 	}
 }
 

@@ -6,11 +6,11 @@ import (
 )
 
 var keyCommands = []*Spec{
-	{Name: "del", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: Writes, run: del, Summary: "Deletes keys, which resets limiters."},
-	{Name: "exists", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: Reads, run: exists, Summary: "Counts the keys that exist."},
+	{Name: "del", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: Writes, run: del, spread: sumOverKeys, Summary: "Deletes keys, which resets limiters."},
+	{Name: "exists", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: Reads, run: exists, spread: sumOverKeys, Summary: "Counts the keys that exist."},
 	{Name: "type", Syntax: "key", Arity: 2, Keys: oneKey, Flags: Reads, run: keyType, Summary: "Returns the kind of a key."},
-	{Name: "unlink", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: Writes, run: del, Summary: "Deletes keys, as DEL does."},
-	{Name: "touch", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: Reads, run: exists, Summary: "Counts the keys that exist, as EXISTS does."},
+	{Name: "unlink", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: Writes, run: del, spread: sumOverKeys, Summary: "Deletes keys, as DEL does."},
+	{Name: "touch", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: Reads, run: exists, spread: sumOverKeys, Summary: "Counts the keys that exist, as EXISTS does."},
 	{Name: "rename", Syntax: "key newkey", Arity: 3, Keys: twoKeys, Flags: Writes, run: rename, Summary: "Renames a key, and replaces any of that name."},
 	{Name: "renamenx", Syntax: "key newkey", Arity: 3, Keys: twoKeys, Flags: Writes, run: renameIfAbsent, Summary: "Renames a key if the name is free."},
 }

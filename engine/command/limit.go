@@ -17,7 +17,7 @@ var limitCommands = []*Spec{
 		Summary: "Shows what RL.TAKE would decide, and takes nothing.",
 	},
 	{
-		Name: "rl.takeall", Syntax: "(key rule cost)... [ID id]", Arity: -4, Keys: KeyRange{First: 1, Last: -3, Step: 3}, Flags: Writes, run: takeAll,
+		Name: "rl.takeall", Syntax: "(key rule cost)... [ID id]", Arity: -4, Keys: KeyRange{First: 1, Last: -3, Step: 3}, Flags: Writes, run: takeAll, spread: spreadTakeAll,
 		Summary: "Takes from all of several limits or from none. Replies allowed, wait_ms and each decision.",
 	},
 	{
@@ -131,24 +131,4 @@ func giveBack(c *Context) error {
 	}
 	c.Reply.Int(given)
 	return nil
-}
-
-func (c *Context) replyDecision(limit int64, d limiter.Decision) {
-	var allowed int64
-	if d.Allowed {
-		allowed = 1
-	}
-	c.replyGrant(allowed, limit, d)
-}
-
-func (c *Context) replyGrant(granted, limit int64, d limiter.Decision) {
-	c.Reply.Five(granted, limit, d.Remaining, milliseconds(d.Wait), milliseconds(d.Reset))
-}
-
-// milliseconds returns a wait as replies give it.
-func milliseconds(wait int64) int64 {
-	if wait == limiter.Never {
-		return -1
-	}
-	return wait
 }

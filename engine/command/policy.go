@@ -106,7 +106,7 @@ func (c *Context) replyEach(s *subject) {
 // replyBinding replies with the longest wait, else the least remaining.
 func (c *Context) replyBinding(s *subject) {
 	if len(c.claims) == 0 {
-		c.Reply.Five(1, -1, -1, 0, 0)
+		c.writeDecision(Decision{Granted: 1, Limit: -1, Remaining: -1})
 		return
 	}
 	binding := &c.claims[0]

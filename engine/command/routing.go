@@ -1,50 +1,46 @@
 package command
 
-import (
-	"math/bits"
-
-	"github.com/sluicedb/sluice/engine/keyspace"
-)
+import "math/bits"
 
 // MaxShards bounds the shards of a node.
 const MaxShards = 256
 
-// AppendShards appends the numbers of the shards that the session's call
-// needs, in ascending order.
-func (c *Context) AppendShards(numbers []int, spec *Spec, args [][]byte) []int {
+// AppendShards appends the numbers of the shards that a call needs, in
+// ascending order. c.Shards must be those of the group that it runs in.
+func (c *Context) AppendShards(numbers []int, r *Request) []int {
 	var needed shardSet
-	c.addShards(&needed, spec, args)
-	if t := c.Session.transaction; t != nil && spec.Flags&runsQueue != 0 {
-		for _, call := range t.calls {
-			c.addShards(&needed, call.Spec, call.Args)
+	c.addShards(&needed, r.Call)
+	for _, call := range r.Queue {
+		c.addShards(&needed, call)
+	}
+	if r.Spec.Flags&runsQueue != 0 {
+		for _, watch := range r.Watches {
+			needed.add(watch.Shard)
 		}
 	}
 	return needed.appendTo(numbers)
 }
 
-func (c *Context) addShards(needed *shardSet, spec *Spec, args [][]byte) {
-	if spec.Flags&Everywhere != 0 {
-		for number := range c.Shards {
+func (c *Context) addShards(needed *shardSet, call Call) {
+	if call.Spec.Flags&Everywhere != 0 {
+		for number := c.Shards.First; number < c.Shards.End; number++ {
 			needed.add(number)
 		}
 		return
 	}
-	for key := range spec.KeysOf(args) {
+	for key := range call.Spec.KeysOf(call.Args) {
 		needed.add(c.shardOf(key))
-		if spec.Flags&onDigest != 0 {
+		if call.Spec.Flags&onDigest != 0 {
 			needed.add(c.shardOf(c.digestOf(key)))
 		}
-	}
-	if spec.Flags&endsWatches != 0 {
-		c.Session.addWatchedShards(needed)
 	}
 }
 
 func (c *Context) shardOf(key []byte) int {
-	if len(c.Shards) == 1 {
+	if len(c.Shards.All) == 1 {
 		return 0
 	}
-	number, _ := keyspace.Locate(key, len(c.Shards))
+	number, _ := c.Shards.Locate(key)
 	return number
 }
 

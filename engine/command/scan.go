@@ -11,37 +11,43 @@ import (
 )
 
 var scanCommands = []*Spec{{
-	Name: "scan", Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Arity: -2, Flags: Reads | Everywhere, run: scan,
+	Name: "scan", Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Arity: -2, Flags: Reads | Everywhere, run: scan, shardOf: shardOfCursor,
 	Summary: "Returns some keys, and the cursor for the next ones.",
 }, {
-	Name: "keys", Syntax: "pattern", Arity: 2, Flags: Reads | Everywhere, run: matchingKeys,
+	Name: "keys", Syntax: "pattern", Arity: 2, Flags: Reads | Everywhere, run: matchingKeys, spread: onAllGroups(joinArrays),
 	Summary: "Returns all keys that match. Every shard waits meanwhile.",
 }}
 
-// A Cursor is where a scan goes on.
-type Cursor struct {
-	Shard  int
+// A scanCursor is where a scan goes on.
+type scanCursor struct {
+	shard  int
 	within uint32
 	// Each process has its keys in another order. After a restart or a failover a
 	// lone node, or a cluster's shard, is begun again. That repeats keys but misses none.
 	process uint16
 }
 
-// The number of a Cursor is below 2^53, which JavaScript can hold.
+// The number of a scanCursor is below 2^53, which JavaScript can hold.
 var thisProcess = uint16(1 + rand.N(1<<13-1))
 
-// ParseCursor reads a Cursor's number.
-func ParseCursor(text []byte) (Cursor, error) {
+// parseCursor reads a scanCursor's number.
+func parseCursor(text []byte) (scanCursor, error) {
 	number, err := strconv.ParseUint(string(text), 10, 64)
 	if err != nil {
-		return Cursor{}, errors.New("ERR invalid cursor")
+		return scanCursor{}, errors.New("ERR invalid cursor")
 	}
-	return Cursor{int(uint8(number >> 32)), uint32(number), uint16(number >> 40)}, nil
+	return scanCursor{int(uint8(number >> 32)), uint32(number), uint16(number >> 40)}, nil
 }
 
-// Number returns the cursor as clients see it.
-func (c Cursor) Number() uint64 {
-	return uint64(c.process)<<40 | uint64(c.Shard)<<32 | uint64(c.within)
+// number returns the cursor as clients see it.
+func (c scanCursor) number() uint64 {
+	return uint64(c.process)<<40 | uint64(c.shard)<<32 | uint64(c.within)
+}
+
+// shardOfCursor sends a scan to the group that it has got to.
+func shardOfCursor(args [][]byte) int {
+	cursor, _ := parseCursor(args[1]) // the first group reports one that is invalid
+	return cursor.shard
 }
 
 // A keyFilter says which keys a walk through the keyspace returns.
@@ -63,7 +69,7 @@ func parsePattern(arg []byte) (*glob.Pattern, error) {
 }
 
 func scan(c *Context) error {
-	cursor, err := ParseCursor(c.args[1])
+	cursor, err := parseCursor(c.args[1])
 	if err != nil {
 		return err
 	}
@@ -90,7 +96,7 @@ func scan(c *Context) error {
 	}
 	names, cursor := c.walk(cursor, count, filter)
 	c.Reply.Array(2)
-	c.Reply.String(strconv.FormatUint(cursor.Number(), 10))
+	c.Reply.String(strconv.FormatUint(cursor.number(), 10))
 	c.replyAll(names)
 	return nil
 }
@@ -100,15 +106,17 @@ func matchingKeys(c *Context) error {
 	if err != nil {
 		return err
 	}
-	names, _ := c.walk(Cursor{}, math.MaxInt64, keyFilter{pattern: pattern})
+	names, _ := c.walk(scanCursor{}, math.MaxInt64, keyFilter{pattern: pattern})
 	c.replyAll(names)
 	return nil
 }
 
 // walk looks at about count keys, one shard after the other.
-func (c *Context) walk(cursor Cursor, count int64, filter keyFilter) (names [][]byte, next Cursor) {
+func (c *Context) walk(cursor scanCursor, count int64, filter keyFilter) (names [][]byte, next scanCursor) {
 	if cursor.process != thisProcess {
-		cursor = Cursor{}
+		if cursor.within = 0; !c.Shards.BySlot {
+			cursor.shard = 0
+		}
 	}
 	const keyWork = 128
 	c.walked = 0
@@ -121,17 +129,20 @@ func (c *Context) walk(cursor Cursor, count int64, filter keyFilter) (names [][]
 		}
 	}
 	// Expired keys are not visited, and must not make one call endless.
-	steps := min(count, math.MaxInt64/2) + int64(len(c.Shards))
-	for shard, within := cursor.Shard, cursor.within; shard < len(c.Shards); steps-- {
-		db := c.Shards[shard].DB(c.Session.DB)
+	steps := min(count, math.MaxInt64/2) + int64(len(c.Shards.All))
+	for shard, within := max(cursor.shard, c.Shards.First), cursor.within; shard < c.Shards.End; steps-- {
+		db := c.Shards.All[shard].DB(c.Session.DB)
 		if db.Len() > 0 && (count <= 0 || steps <= 0) {
-			return names, Cursor{shard, within, thisProcess}
+			return names, scanCursor{shard, within, thisProcess}
 		}
 		if within = db.Scan(within, c.Now, visit); within == 0 {
 			shard++
 		}
 	}
-	return names, Cursor{}
+	if c.Shards.End < len(c.Shards.All) {
+		next = scanCursor{shard: c.Shards.End, process: thisProcess}
+	}
+	return names, next
 }
 
 func (c *Context) replyAll(items [][]byte) {

@@ -3,13 +3,31 @@ package command
 import (
 	"errors"
 	"slices"
+	"strings"
+
+	"github.com/tidwall/redcon"
 
 	"github.com/sluicedb/sluice/engine/record"
 	"github.com/sluicedb/sluice/engine/script"
 )
 
-// A script holds all the shards, so it is atomic even on keys that it does not
-// declare, and it has the node's one interpreter to itself.
+// Scripts is a group's view of the node's one store of scripts, and of its interpreter.
+type Scripts interface {
+	// Add returns the script with this source, which it compiles and keeps for a while if it is new.
+	Add(source []byte) (*script.Script, error)
+	// Load keeps a script until Flush.
+	Load(source []byte) (sha string, err error)
+	// Find returns the script with a SHA-1, or nil.
+	Find(sha []byte) *script.Script
+	// FindEvaluated returns the source of a script that EVAL has brought to this node, or nil.
+	FindEvaluated(sha []byte) []byte
+	// Flush forgets the group's loaded scripts, and ForgetEvaluated those that EVAL has brought to this node.
+	Flush()
+	ForgetEvaluated()
+	Run(*script.Script, script.Invocation) error
+}
+
+// A script holds all its group's shards, so it is atomic even on keys that it does not declare.
 const scripting = Everywhere | NoScript
 
 var countedKeys = KeyRange{CountAt: 2}
@@ -30,9 +48,9 @@ var scriptCommands = []*Spec{{
 	run: evaluate(scriptBySHA, Reads), Summary: "Runs a cached Lua script that may not write.",
 }, {
 	Name: "script", Arity: -2, Flags: NoScript, Summary: "Manages the script cache.", subcommands: []*Spec{
-		{Name: "script|load", Syntax: "script", Arity: 3, Flags: Writes | scripting, run: loadScript, Summary: "Caches a script, and returns its SHA-1."},
-		{Name: "script|exists", Syntax: "sha1 [sha1 ...]", Arity: -3, Flags: scripting, run: scriptsExist, Summary: "Tells which scripts are cached."},
-		{Name: "script|flush", Syntax: "[ASYNC|SYNC]", Arity: -2, Flags: Writes | Admin | scripting, run: flushScripts, Summary: "Empties the script cache."},
+		{Name: "script|load", Syntax: "script", Arity: 3, Flags: Writes | scripting, run: loadScript, spread: onAllGroups(sameReply), Summary: "Caches a script, and returns its SHA-1."},
+		{Name: "script|exists", Syntax: "sha1 [sha1 ...]", Arity: -3, Flags: scripting, run: scriptsExist, spread: onAllGroups(existInAllGroups), Summary: "Tells which scripts are cached."},
+		{Name: "script|flush", Syntax: "[ASYNC|SYNC]", Arity: -2, Flags: Writes | Admin | scripting | alwaysSpread, run: flushScripts, spread: spreadFlushScripts, Summary: "Empties the script cache."},
 		{Name: "script|kill", Arity: 2, Flags: NoScript, run: killScript, Summary: "Finds nothing to kill: a budget stops long scripts."},
 	},
 }}
@@ -40,7 +58,7 @@ var scriptCommands = []*Spec{{
 var errNoScript = errors.New("NOSCRIPT No matching script. Please use EVAL.")
 
 func scriptBySource(c *Context) (*script.Script, error) {
-	return c.Scripts.Add(c.args[1], script.Evaluated)
+	return c.Scripts.Add(c.args[1])
 }
 
 func scriptBySHA(c *Context) (*script.Script, error) {
@@ -76,10 +94,10 @@ func evaluate(findScript func(*Context) (*script.Script, error), access Flags) f
 }
 
 func loadScript(c *Context) error {
-	loaded, err := c.Scripts.Add(c.args[2], script.Loaded)
+	sha, err := c.Scripts.Load(c.args[2])
 	if err == nil {
 		c.Recorder.Add(&record.Record{Op: record.Script, Value: c.args[2]})
-		c.Reply.String(loaded.SHA)
+		c.Reply.String(sha)
 	}
 	return err
 }
@@ -92,8 +110,36 @@ func scriptsExist(c *Context) error {
 	return nil
 }
 
-// CheckScriptFlush returns what is wrong with the arguments of SCRIPT FLUSH.
-func CheckScriptFlush(args [][]byte) error {
+func existInAllGroups(c *Context, replies []redcon.RESP) {
+	c.Reply.Array(len(c.args) - 2)
+	for _, sha := range c.args[2:] {
+		everywhere := true
+		for i := range replies {
+			everywhere = nextItem(&replies[i]).Int() == 1 && everywhere
+		}
+		c.Reply.Flag(everywhere || c.Scripts.FindEvaluated(sha) != nil)
+	}
+}
+
+// prepareScript comes before a call goes to another node. A client that has sent
+// this node a script with EVAL may call it by name, whichever node then leads
+// the keys. So the script is kept here, and its source goes in place of its name.
+func (c *Context) prepareScript(call *Call) {
+	switch name := call.Spec.Name; name {
+	case "eval", "eval_ro":
+		_, _ = c.Scripts.Add(call.Args[1]) // the leader reports a script that does not compile
+	case "evalsha", "evalsha_ro":
+		if source := c.Scripts.FindEvaluated(call.Args[1]); source != nil {
+			*call = newCall("eval"+strings.TrimPrefix(name, "evalsha"), append([][]byte{source}, call.Args[2:]...)...)
+		}
+	case "script|flush":
+		if checkScriptFlush(call.Args) == nil {
+			c.Scripts.ForgetEvaluated()
+		}
+	}
+}
+
+func checkScriptFlush(args [][]byte) error {
 	if options := args[2:]; len(options) > 1 || len(options) == 1 && !is(options[0], "sync") && !is(options[0], "async") {
 		return errors.New("ERR SCRIPT FLUSH only support SYNC|ASYNC option")
 	}
@@ -101,11 +147,21 @@ func CheckScriptFlush(args [][]byte) error {
 }
 
 func flushScripts(c *Context) error {
-	if err := CheckScriptFlush(c.args); err != nil {
+	if err := checkScriptFlush(c.args); err != nil {
 		return err
 	}
 	c.Scripts.Flush()
+	c.Scripts.ForgetEvaluated()
 	c.Recorder.Add(&record.Record{Op: record.FlushScripts})
+	c.Reply.OK()
+	return nil
+}
+
+func spreadFlushScripts(c *Context) error {
+	if _, err := c.broadcast(c.spreading.Call); err != nil {
+		return err
+	}
+	c.Cluster.ForgetEvaluatedScripts()
 	c.Reply.OK()
 	return nil
 }
@@ -155,5 +211,5 @@ func (h scriptHost) hiddenSteps(spec *Spec, args [][]byte) int {
 	}
 	walked := h.c.walked
 	h.c.walked = 0
-	return shardSteps*len(h.c.Shards) + min(walked/bytesPerWalkStep, maxWalkSteps)
+	return shardSteps*len(h.c.Shards.Own()) + min(walked/bytesPerWalkStep, maxWalkSteps)
 }

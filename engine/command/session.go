@@ -14,7 +14,12 @@ type Session struct {
 	Ended bool
 
 	transaction *transaction
-	watches     []watch
+	watches     []Watch
+	// watchToken is that of the next watch, or 0 before the first.
+	watchToken uint64
+	backup     backup
+	// isPart is set while the session runs one group's part of a spread call.
+	isPart bool
 	// size is the memory of the transaction and the watches.
 	size int
 	// refusedCaching dooms the next command or transaction: see clientCaching.
@@ -23,12 +28,14 @@ type Session struct {
 	published atomic.Pointer[Profile]
 }
 
-// A Profile is the part of a session that CLIENT LIST shows.
+// A Profile is the part of a session that CLIENT LIST shows, and that goes with a call to another node.
 type Profile struct {
 	// User is nil until the client has authenticated.
 	User  *access.User
 	DB    int
 	RESP3 bool
+	// Typed has decisions written for AppendDecisions, and not in RESP.
+	Typed bool
 
 	Name, Library, LibraryVersion string
 }
@@ -37,6 +44,14 @@ type Profile struct {
 func (s *Session) Start(user *access.User) {
 	s.Profile, s.refusedCaching = Profile{User: user}, false
 	s.publish()
+}
+
+// Assume gives a session that no connection has a profile.
+func (s *Session) Assume(profile Profile) {
+	if s.Profile != profile || s.published.Load() == nil {
+		s.Profile = profile
+		s.publish()
+	}
 }
 
 // Select chooses a database.

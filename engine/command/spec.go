@@ -24,13 +24,18 @@ type Spec struct {
 	Keys  KeyRange
 	Flags Flags
 
-	run         func(*Context) error
+	run func(*Context) error
+	// In a cluster of several groups, a call goes to the group of its keys' one slot,
+	// unless one of these is set. spread runs it in parts, and shardOf says where it runs.
+	spread  func(*Context) error
+	shardOf func(args [][]byte) int
+
 	subcommands []*Spec
 	group       string
 }
 
 // Flags describe what a command does.
-type Flags uint16
+type Flags uint32
 
 const (
 	// Reads is for a command that reads keys and changes none.
@@ -51,9 +56,11 @@ const (
 	OnSubject
 
 	immediate      // is not queued by MULTI
-	runsQueue      // needs the shards of the queued calls
-	endsWatches    // needs the shards of the watched keys
-	changesSession // must run in its turn, though it may have only one key
+	runsQueue      // needs the shards of the queued calls and the watched keys
+	addsWatches    // must run in its turn, though it may have only one key
+	changesProfile // changes how the session's later calls run
+	onThisNode     // is about the connections of the node that runs it
+	alwaysSpread   // uses its spread handler in any cluster, even one of one group
 	onDigest       // also needs the shard of its key's digest, which is in the same slot
 )
 
@@ -72,7 +79,7 @@ var (
 // OnlyKey returns the key of a call that touches that one and nothing else.
 func (s *Spec) OnlyKey(args [][]byte) (key []byte, only bool) {
 	keys := &s.Keys
-	if keys.First == 0 || keys.First+keys.Step <= keys.last(args) || s.Flags&(changesSession|onDigest) != 0 {
+	if keys.First == 0 || keys.First+keys.Step <= keys.last(args) || s.Flags&(addsWatches|onDigest) != 0 {
 		return nil, false
 	}
 	return args[keys.First], true
@@ -80,6 +87,13 @@ func (s *Spec) OnlyKey(args [][]byte) (key []byte, only bool) {
 
 // MayWrite reports whether a call's reply can depend on a change being kept.
 func (s *Spec) MayWrite() bool { return s.Flags&(Writes|runsQueue) != 0 }
+
+func (s *Spec) needsShards() bool { return s.Keys != KeyRange{} || s.Flags&Everywhere != 0 }
+
+// needsAllKeys reports whether a call in one of several groups would see or change too little.
+func (s *Spec) needsAllKeys() bool {
+	return s.Flags&Everywhere != 0 && s.Flags&(Reads|Writes) != 0 && s.Keys.CountAt == 0
+}
 
 // KeysOf yields the keys among args.
 func (s *Spec) KeysOf(args [][]byte) iter.Seq[[]byte] {

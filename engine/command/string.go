@@ -9,7 +9,7 @@ import (
 
 var stringCommands = []*Spec{
 	{Name: "get", Syntax: "key", Arity: 2, Keys: oneKey, Flags: Reads, run: get, Summary: "Returns a string."},
-	{Name: "mget", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: Reads, run: getMany, Summary: "Returns several strings."},
+	{Name: "mget", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: Reads, run: getMany, spread: spreadMGet, Summary: "Returns several strings."},
 	{Name: "strlen", Syntax: "key", Arity: 2, Keys: oneKey, Flags: Reads, run: stringLength, Summary: "Returns the length of a string."},
 	{Name: "getdel", Syntax: "key", Arity: 2, Keys: oneKey, Flags: Writes, run: getAndDelete, Summary: "Returns a string and deletes it."},
 	{

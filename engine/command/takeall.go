@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
@@ -21,41 +20,35 @@ func takeAll(c *Context) error {
 	var wait int64
 	for i := range claims {
 		claim := &claims[i]
-		if wait = max(wait, claim.decision.Wait); allowed && claim.repeated && c.Part.Of > 1 {
+		if wait = max(wait, claim.decision.Wait); allowed && claim.repeated && !c.Shards.Whole() {
 			c.open(claim.key).StoreReceipt(reliedOn(claim.id), claim.receipt)
 		}
 	}
 	c.Decisions.count(allowed)
-	c.Reply.Array(3)
-	c.Reply.Flag(allowed)
-	c.Reply.Int(milliseconds(wait))
-	c.Reply.Array(len(claims))
+	c.startTakeAllReply(allowed, milliseconds(wait), len(claims))
 	for i := range claims {
 		c.replyDecision(claims[i].capacity, claims[i].decision)
 	}
 	return nil
 }
 
-// CheckTakeAll returns the ID of a call of RL.TAKEALL, if it has one, or what
-// is wrong with its arguments.
-func (c *Context) CheckTakeAll(args [][]byte) (id []byte, err error) {
-	claims, err := c.parseClaims(args[1:])
-	if err != nil {
-		return nil, err
+// startTakeAllReply writes what comes before the decisions. It follows from them, so a typed session goes without.
+func (c *Context) startTakeAllReply(allowed bool, wait int64, decisions int) {
+	if !c.Session.Typed {
+		c.Reply.Array(3)
+		c.Reply.Flag(allowed)
+		c.Reply.Int(wait)
+		c.Reply.Array(decisions)
 	}
-	for i := range claims {
-		if _, err := c.parseRule(claims[i].rule); err != nil {
-			return nil, err
-		}
-	}
-	return claims[0].id.Text, nil
 }
+
+// claimArgs is the number of arguments for each limit: a key, a rule and a cost.
+const claimArgs = 3
 
 // maxClaims bounds the limits of one RL.TAKEALL.
 const maxClaims = 1024
 
 func (c *Context) parseClaims(args [][]byte) ([]claim, error) {
-	const claimArgs = 3
 	var options claim
 	count := len(args) / claimArgs
 	if len(args)%claimArgs == 1 || options.parseOptions(args[count*claimArgs:], idOption) != nil {
@@ -88,30 +81,5 @@ func checkDistinct(claims []claim) error {
 			return fmt.Errorf("ERR the key '%s' is given twice", excerpt(keys[i]))
 		}
 	}
-	return nil
-}
-
-// reliedOn names the mark of a charge that more than one call has been granted.
-// One of them may have been admitted, so the other's denial must not undo it.
-func reliedOn(id keyspace.CallID) keyspace.CallID {
-	return keyspace.CallID{Settlement: true, Text: append([]byte(RouterIDPrefix), id.Text...)}
-}
-
-func undo(c *Context) error {
-	claim := c.newClaim(c.args[1], c.args[2])
-	if err := claim.setID(c.args[3]); err != nil {
-		return err
-	}
-	if err := c.openClaim(claim); err != nil {
-		return err
-	}
-	if mark, marked := c.key.Receipt(reliedOn(claim.id)); claim.repeated && (!marked || mark.Epoch != claim.receipt.Epoch) {
-		c.limiter.Return(claim.receipt, claim.receipt.Returnable)
-		// A receipt of another epoch is void, so a retry is decided afresh.
-		claim.receipt.Epoch++
-		c.key.StoreReceipt(claim.id, claim.receipt)
-		c.storeLimiter()
-	}
-	c.Reply.OK()
 	return nil
 }

@@ -29,11 +29,15 @@ type ClusterNode struct {
 	Leaving     bool   `json:"leaving"`
 	// Policies is the digest of the node's policies, or "" if it has none.
 	Policies string `json:"policies"`
+	// DiskFailure says why the node's replicas take no part, if they do not.
+	DiskFailure string `json:"disk_failure,omitempty"`
 }
 
-// A ClusterShard is a run of slots, and the nodes that keep it.
+// A ClusterShard is a run of slots, and the nodes that keep it. All but its slots
+// and its keys are the same for the shards of one group.
 type ClusterShard struct {
 	Number    int `json:"number"`
+	Group     int `json:"group"`
 	FirstSlot int `json:"first_slot"`
 	LastSlot  int `json:"last_slot"`
 	// Leader is a node's ID, or "".
@@ -51,6 +55,19 @@ type ClusterShard struct {
 
 // Settled reports whether the shard's replicas and its leader are where they belong.
 func (s ClusterShard) Settled() bool { return !s.Moving && s.Leader != "" && s.Leader == s.Preferred }
+
+// Groups returns each group as one shard, with the slots and keys of all that it has.
+func (t Topology) Groups() (groups []ClusterShard) {
+	for _, shard := range t.Shards {
+		if last := len(groups) - 1; last >= 0 && groups[last].Group == shard.Group {
+			groups[last].LastSlot = shard.LastSlot
+			groups[last].Keys += shard.Keys
+		} else {
+			groups = append(groups, shard)
+		}
+	}
+	return groups
+}
 
 // A ClusterReplica is one node's copy of a shard.
 type ClusterReplica struct {
@@ -76,7 +93,7 @@ func (t Topology) self() ClusterNode {
 	return ClusterNode{}
 }
 
-// A slotOwner is a node and the shards that clients should send to it.
+// A slotOwner is a node and the groups that clients should send to it.
 type slotOwner struct {
 	ClusterNode
 	shards []ClusterShard
@@ -87,7 +104,7 @@ type slotOwner struct {
 func (t Topology) owners() (owners []slotOwner) {
 	for _, node := range t.Nodes {
 		owner := slotOwner{ClusterNode: node}
-		for _, shard := range t.Shards {
+		for _, shard := range t.Groups() {
 			if shard.Leader == node.ID || shard.Leader == "" && node.Self {
 				owner.shards = append(owner.shards, shard)
 			}
@@ -101,15 +118,26 @@ func (t Topology) leaders() []slotOwner {
 	return slices.DeleteFunc(t.owners(), func(owner slotOwner) bool { return len(owner.shards) == 0 })
 }
 
+// primaryOf returns the leader of a group that a node follows, if it leads none itself.
+func (t Topology) primaryOf(node slotOwner) (primary ClusterNode, follows bool) {
+	for _, leader := range t.leaders() {
+		if len(node.shards) == 0 && slices.ContainsFunc(leader.shards, node.holds) {
+			return leader.ClusterNode, true
+		}
+	}
+	return ClusterNode{}, false
+}
+
+func (n ClusterNode) holds(shard ClusterShard) bool {
+	return slices.ContainsFunc(shard.Replicas, func(r ClusterReplica) bool { return r.Node == n.ID })
+}
+
 // standbys returns the nodes that lead nothing but hold one of these shards. A
 // client must know of them to find its way after a failover. Nodes that lead
 // some shard are never listed as replicas, since clients give a node one role.
 func (t Topology) standbys(shards ...ClusterShard) (nodes []ClusterNode) {
 	for _, node := range t.owners() {
-		holds := func(shard ClusterShard) bool {
-			return slices.ContainsFunc(shard.Replicas, func(r ClusterReplica) bool { return r.Node == node.ID })
-		}
-		if len(node.shards) == 0 && node.Up && !node.Leaving && slices.ContainsFunc(shards, holds) {
+		if len(node.shards) == 0 && node.Up && !node.Leaving && slices.ContainsFunc(shards, node.holds) {
 			nodes = append(nodes, node.ClusterNode)
 		}
 	}

@@ -4,16 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/sluicedb/sluice/engine/keyspace"
 )
 
 var transactionCommands = []*Spec{
 	{Name: "multi", Arity: 1, Flags: NoScript | immediate, run: multi, Summary: "Starts to queue commands for EXEC."},
-	{Name: "exec", Arity: 1, Flags: NoScript | immediate | endsWatches | runsQueue, run: exec, Summary: "Runs the queued commands as one."},
-	{Name: "discard", Arity: 1, Flags: NoScript | immediate | endsWatches, run: discard, Summary: "Drops the queued commands."},
-	{Name: "watch", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: NoScript | immediate | changesSession, run: watchKeys, Summary: "Makes EXEC fail if one of these keys changes first."},
-	{Name: "unwatch", Arity: 1, Flags: NoScript | endsWatches, run: unwatch, Summary: "Forgets the watched keys."},
+	{Name: "exec", Arity: 1, Flags: NoScript | immediate | runsQueue, run: exec, Summary: "Runs the queued commands as one."},
+	{Name: "discard", Arity: 1, Flags: NoScript | immediate, run: discard, Summary: "Drops the queued commands."},
+	{Name: "watch", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: NoScript | immediate | addsWatches, run: watchKeys, Summary: "Makes EXEC fail if one of these keys changes first."},
+	{Name: "unwatch", Arity: 1, Flags: NoScript, run: unwatch, Summary: "Forgets the watched keys."},
 }
 
 // MaxSessionBytes bounds a connection's queued commands and watched keys.
@@ -38,11 +36,6 @@ type transaction struct {
 type Call struct {
 	Spec *Spec
 	Args [][]byte
-}
-
-type watch struct {
-	keyspace.Watch
-	shard int
 }
 
 // queued stands in for a call that Admit has put into a transaction.
@@ -98,8 +91,8 @@ func exec(c *Context) error {
 	if t == nil {
 		return errors.New("ERR EXEC without MULTI")
 	}
-	broken := slices.ContainsFunc(c.Session.watches, func(w watch) bool { return w.Broken(c.Now) })
-	c.Session.endTransaction()
+	broken := !t.doomed && slices.ContainsFunc(c.Session.watches, func(w Watch) bool { return !c.Shards.All[w.Shard].Unchanged(w.Token, c.Now) })
+	c.endTransaction()
 	switch {
 	case t.doomed:
 		return errors.New("EXECABORT Transaction discarded because of previous errors.")
@@ -125,71 +118,17 @@ func discard(c *Context) error {
 	if c.Session.transaction == nil {
 		return errors.New("ERR DISCARD without MULTI")
 	}
-	c.Session.endTransaction()
+	c.endTransaction()
 	c.Reply.OK()
 	return nil
 }
 
-func watchKeys(c *Context) error {
-	s, names := c.Session, c.args[1:]
-	if s.transaction != nil {
-		return errors.New("ERR WATCH inside MULTI is not allowed")
-	}
-	size := s.size
-	for _, name := range names {
-		size += watchCost + len(name)
-	}
-	if size > MaxSessionBytes {
-		return errSessionSize
-	}
-	for _, name := range names {
-		s.watches = append(s.watches, watch{c.open(name).Watch(), c.shardOf(name)})
-	}
-	s.size = size
-	c.Reply.OK()
-	return nil
-}
+// endTransaction ends the watches too.
+func (c *Context) endTransaction() { c.Released = c.Session.End(c.Released) }
 
-func unwatch(c *Context) error {
-	c.Session.endTransaction()
-	c.Reply.OK()
-	return nil
-}
-
-// endTransaction ends the watches too, so their shards must be held.
-func (s *Session) endTransaction() {
-	for _, watch := range s.watches {
-		watch.End()
-	}
+// End drops the session's transaction, and appends its watches to those that are to be freed.
+func (s *Session) End(released []Watch) []Watch {
+	released = append(released, s.watches...)
 	s.transaction, s.watches, s.size = nil, nil, 0
-}
-
-// WatchedShards appends the numbers of the shards that End needs, in ascending order.
-func (s *Session) WatchedShards(numbers []int) []int {
-	var needed shardSet
-	s.addWatchedShards(&needed)
-	return needed.appendTo(numbers)
-}
-
-func (s *Session) addWatchedShards(needed *shardSet) {
-	for _, watch := range s.watches {
-		needed.add(watch.shard)
-	}
-}
-
-// End frees what the session holds in the shards.
-func (s *Session) End() { s.endTransaction() }
-
-// InTransaction reports whether the session is between MULTI and EXEC.
-func (s *Session) InTransaction() bool { return s.transaction != nil }
-
-// TakeQueue ends a transaction whose calls are to run elsewhere. If there is
-// none, or it must not run, it is left for EXEC to say so.
-func (s *Session) TakeQueue() (calls []Call, runnable bool) {
-	if s.transaction == nil || s.transaction.doomed {
-		return nil, false
-	}
-	calls = s.transaction.calls
-	s.endTransaction()
-	return calls, true
+	return released
 }

@@ -17,7 +17,7 @@ func (k *Key) Append(suffix []byte) {
 	}
 	k.db.keys.Store(&k.entry, k.entry.Kind, k.ExpiresAt(), start+len(suffix))
 	copy(k.entry.Value[start:], suffix)
-	k.breakWatches()
+	k.BreakWatches()
 	var change record.Record
 	k.describe(&change, record.Patch)
 	for part := range slices.Chunk(suffix, TailSize) {

@@ -82,7 +82,7 @@ func (k *Key) Put(kind Kind, expiresAt int64, value []byte) {
 	k.db.keys.Store(&k.entry, table.Kind(kind), expiresAt, len(value))
 	copy(k.entry.Value, value)
 	if k.db.watched != nil {
-		k.breakWatches()
+		k.BreakWatches()
 	}
 	if recorder := k.db.keyspace.recorder; recorder != nil {
 		recorder.put(k)
@@ -121,7 +121,7 @@ func (k *Key) Delete() {
 
 func (k *Key) changed(span Span) {
 	if k.db.watched != nil {
-		k.breakWatches()
+		k.BreakWatches()
 	}
 	if recorder := k.db.keyspace.recorder; recorder != nil {
 		recorder.mark(k, span)

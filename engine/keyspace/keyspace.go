@@ -24,6 +24,7 @@ type Keyspace struct {
 	dbs             [Databases]DB
 	recorder        *Recorder
 	busiest, denied top.Sketch
+	watches         map[uint64]watch
 }
 
 // New returns an empty keyspace. Call Clear when done, to free its memory.
@@ -55,6 +56,16 @@ func (k *Keyspace) Clear() {
 	}
 }
 
+// Due reports whether a sweep at this time may find something to reclaim.
+func (k *Keyspace) Due(now int64) bool {
+	for i := range k.dbs {
+		if db := &k.dbs[i]; db.keys.Due(now) || db.receipts.Due(now) {
+			return true
+		}
+	}
+	return false
+}
+
 // A DB is one shard's part of a database.
 type DB struct {
 	keyspace *Keyspace
@@ -79,6 +90,9 @@ func (db *DB) Len() int { return db.keys.Len() }
 
 // Expiring returns how many of the keys have an expiry time.
 func (db *DB) Expiring() int { return db.keys.Expiring() }
+
+// Expired counts the keys that wait for Sweep, as table.Table.Expired does.
+func (db *DB) Expired(now int64, effort int) int { return db.keys.Expired(now, effort) }
 
 // Clear removes all keys.
 func (db *DB) Clear() {

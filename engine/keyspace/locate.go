@@ -11,7 +11,7 @@ type Probe = table.Probe
 // ProbeFor returns the Probe for a key's name.
 func ProbeFor(name []byte) Probe { return table.ProbeFor(name) }
 
-// Locate returns which of a process's keyspaces holds a key, and the key's Probe.
+// Locate returns which of a lone node's keyspaces holds a key, and the key's Probe.
 //
 // No file and no other node depends on the choice, so it comes from the hash that
 // the lookup needs anyway. A slot would cost a quarter of a decision. Keys with

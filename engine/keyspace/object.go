@@ -102,7 +102,7 @@ func (k *Key) DropMember(member []byte) bool {
 }
 
 func (k *Key) objectChanged() {
-	k.breakWatches()
+	k.BreakWatches()
 	slot := k.db.objectSlot(k.entry.Value)
 	k.db.setCost(slot, memory.HeapCost(slot.object.Size()))
 }

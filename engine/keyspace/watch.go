@@ -1,5 +1,11 @@
 package keyspace
 
+import (
+	"encoding/binary"
+
+	"github.com/sluicedb/sluice/engine/record"
+)
+
 // A watched key counts its changes for as long as anyone watches it.
 type watched struct {
 	name     string
@@ -7,17 +13,28 @@ type watched struct {
 	changes  uint64
 }
 
-// A Watch tells whether a key has changed since it was made.
-type Watch struct {
-	db        *DB
-	key       *watched
-	changes   uint64
-	expiresAt int64
+// A watch tells whether a key has changed since it was made. Its client knows
+// it by a token, which can travel between nodes where a pointer could not.
+type watch struct {
+	db               *DB
+	key              *watched
+	changes          uint64
+	since, expiresAt int64
 }
 
-// Watch starts to watch the key. The watch must be ended.
-func (k *Key) Watch() Watch {
-	db := k.db
+func (w watch) isBroken(now int64) bool { return w.key.changes != w.changes || w.expiresAt <= now }
+
+// Watch starts to watch the key, until Unwatch is called with the same token.
+func (k *Key) Watch(token uint64) { k.watch(token, k.now, k.ExpiresAt()) }
+
+func (k *Key) watch(token uint64, since, expiresAt int64) {
+	db, keyspace := k.db, k.db.keyspace
+	if _, exists := keyspace.watches[token]; exists {
+		return
+	}
+	if keyspace.watches == nil {
+		keyspace.watches = make(map[uint64]watch)
+	}
 	key := db.watched[string(k.entry.Key)]
 	if key == nil {
 		if db.watched == nil {
@@ -27,14 +44,25 @@ func (k *Key) Watch() Watch {
 		db.watched[key.name] = key
 	}
 	key.watchers++
-	return Watch{db, key, key.changes, k.ExpiresAt()}
+	keyspace.watches[token] = watch{db, key, key.changes, since, expiresAt}
 }
 
-// Broken reports whether the key has changed or expired.
-func (w Watch) Broken(now int64) bool { return w.key.changes != w.changes || w.expiresAt <= now }
+// Unchanged reports whether a watch exists, and its key has neither changed nor expired.
+func (k *Keyspace) Unchanged(token uint64, now int64) bool {
+	w, exists := k.watches[token]
+	return exists && !w.isBroken(now)
+}
 
-// End stops watching.
-func (w Watch) End() {
+// Unwatch ends a watch, if it exists.
+func (k *Keyspace) Unwatch(token uint64) {
+	w, exists := k.watches[token]
+	if !exists {
+		return
+	}
+	// Go's maps never shrink, so an empty one is let go.
+	if delete(k.watches, token); len(k.watches) == 0 {
+		k.watches = nil
+	}
 	if w.key.watchers--; w.key.watchers == 0 {
 		delete(w.db.watched, w.key.name)
 	}
@@ -43,7 +71,37 @@ func (w Watch) End() {
 	}
 }
 
-func (k *Key) breakWatches() {
+// UnwatchBefore ends the watches that were made before a time.
+func (k *Keyspace) UnwatchBefore(at int64) {
+	for token, w := range k.watches {
+		if w.since < at {
+			k.Unwatch(token)
+		}
+	}
+}
+
+// WatchSize is the size of a watch's record's value: its token, and when it was made.
+const WatchSize = 16
+
+// AppendWatches appends a record for each watch that is not broken.
+func (k *Keyspace) AppendWatches(records []byte, now int64) []byte {
+	for token, w := range k.watches {
+		if !w.isBroken(now) {
+			value := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, token), uint64(w.since))
+			change := record.Record{Op: record.Watch, DB: w.db.number, ExpiresAt: w.expiresAt, Key: []byte(w.key.name), Value: value}
+			records = change.AppendTo(records)
+		}
+	}
+	return records
+}
+
+// RestoreWatch applies one of those records to its key.
+func (k *Key) RestoreWatch(r *record.Record) {
+	k.watch(binary.LittleEndian.Uint64(r.Value), int64(binary.LittleEndian.Uint64(r.Value[8:])), r.ExpiresAt)
+}
+
+// BreakWatches tells those who watch the key that it has changed.
+func (k *Key) BreakWatches() {
 	if key := k.db.watched[string(k.entry.Key)]; key != nil {
 		key.changes++
 	}
@@ -55,7 +113,7 @@ func (db *DB) breakAllWatches() {
 	var key Key
 	for name := range db.watched {
 		if key.Open(db, []byte(name), ProbeFor([]byte(name)), 0); key.Exists() {
-			key.breakWatches()
+			key.BreakWatches()
 		}
 	}
 }

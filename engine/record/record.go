@@ -43,6 +43,8 @@ const (
 	// Script loads the script in Value, and FlushScripts unloads all.
 	Script
 	FlushScripts
+	// Watch passes a WATCH on a key to the next leader. Only a Raft log has it.
+	Watch
 )
 
 // A Record is one change. The fields that its operation lacks are ignored.
@@ -82,6 +84,7 @@ var fieldsOf = [16]fields{
 	Clear:        known,
 	Script:       known | value,
 	FlushScripts: known,
+	Watch:        known | expiry | key | value,
 }
 
 // MayRepeat reports whether one call may record so many members under a key of this

@@ -16,16 +16,16 @@ import (
 	"github.com/sluicedb/sluice/engine/record"
 )
 
-// Scripts are a node's loaded scripts.
+// Scripts are a group's loaded scripts.
 type Scripts interface {
-	Restore(source []byte) error
+	Load(source []byte) (sha string, err error)
 	Flush()
 }
 
 // A Target is the state that records apply to.
 type Target struct {
-	// Shards are as keyspace.Locate numbers them.
-	Shards  []*keyspace.Keyspace
+	// Records of keys in another group's shards are skipped. A log has them from before a split.
+	Shards  keyspace.Shards
 	Scripts Scripts
 	// Recorder is that of the shards, if they have one.
 	Recorder *keyspace.Recorder
@@ -44,17 +44,21 @@ func (t Target) Apply(records []byte) error {
 	var key keyspace.Key
 	for len(records) > 0 {
 		count := 0
-		for ; count < len(steps) && len(records) > 0; count++ {
+		for count < len(steps) && len(records) > 0 {
 			step := &steps[count]
 			var err error
 			if records, err = decode(&step.Record, records); err != nil {
 				return err
 			}
 			if step.HasKey() {
-				number, probe := keyspace.Locate(step.Key, len(t.Shards))
-				step.db, step.probe = t.Shards[number].DB(int(step.DB)), probe
+				number, probe := t.Shards.Locate(step.Key)
+				if !t.Shards.Has(number) {
+					continue
+				}
+				step.db, step.probe = t.Shards.All[number].DB(int(step.DB)), probe
 				step.db.Expect(step.probe)
 			}
+			count++
 		}
 		for i := range count {
 			if step := &steps[i]; step.HasKey() {
@@ -90,6 +94,8 @@ func decode(r *record.Record, records []byte) (rest []byte, err error) {
 		valid = collection.ValidName(kind, r.Member)
 	case record.Receipt:
 		valid = len(r.Member) > 0 && len(r.Value) == limiter.ReceiptSize && limiter.LoadReceipt(r.Value).Valid()
+	case record.Watch:
+		valid = len(r.Value) == keyspace.WatchSize
 	}
 	if !valid {
 		return nil, fmt.Errorf("the record of the key %.64q is not valid", r.Key)
@@ -100,14 +106,14 @@ func decode(r *record.Record, records []byte) (rest []byte, err error) {
 func (t Target) applyToNode(r *record.Record) error {
 	switch r.Op {
 	case record.Clear:
-		for _, shard := range t.Shards {
+		for _, shard := range t.Shards.Own() {
 			shard.DB(int(r.DB)).Clear()
 		}
 	case record.FlushScripts:
 		t.Scripts.Flush()
 		t.Recorder.Add(r)
 	case record.Script:
-		if err := t.Scripts.Restore(r.Value); err != nil {
+		if _, err := t.Scripts.Load(r.Value); err != nil {
 			return err
 		}
 		t.Recorder.Add(r)
@@ -122,7 +128,11 @@ func applyToKey(key *keyspace.Key, r *record.Record) {
 	case r.Op == record.Put:
 		key.Put(kind, r.ExpiresAt, r.Value)
 	case r.Op == record.Delete:
+		// A key that came and went within one lane leaves only this record.
+		key.BreakWatches()
 		key.Delete()
+	case r.Op == record.Watch:
+		key.RestoreWatch(r)
 	case r.Op == record.Receipt:
 		key.StoreReceipt(keyspace.ParseCallID(r.Member), limiter.LoadReceipt(r.Value))
 	case r.Op == record.NewObject:

@@ -22,6 +22,9 @@ type Script struct {
 	program *lua.LFunction
 	shelf   *shelf
 	place   *list.Element
+	// A script is kept while groups have it loaded, or else for a while if it has come with EVAL.
+	loadedBy  groupSet
+	evaluated bool
 }
 
 // weight is what a script counts for on its shelf. A compiled function takes
@@ -38,14 +41,14 @@ func innerFunctions(function *lua.FunctionProto) (count int) {
 	return count
 }
 
-// An Origin says how a script arrived. Scripts push out only those of their own origin.
-type Origin int
+// An origin says how a script arrived. Scripts push out only those of their own origin.
+type origin int
 
 const (
-	// Evaluated is for a script that came with EVAL.
-	Evaluated Origin = iota
-	// Loaded is for one that came with SCRIPT LOAD.
-	Loaded
+	// evaluated is for a script that came with EVAL.
+	evaluated origin = iota
+	// loaded is for one that came with SCRIPT LOAD.
+	loaded
 )
 
 // Bounds on the scripts of each origin, and on their weight in bytes.
@@ -59,7 +62,7 @@ const (
 type cache struct {
 	// bySource spares a repeated EVAL its SHA-1.
 	bySource, bySHA map[string]*Script
-	shelves         [Loaded + 1]shelf
+	shelves         [loaded + 1]shelf
 }
 
 // A shelf holds the scripts of one origin, the most recently used first.
@@ -69,14 +72,13 @@ type shelf struct {
 	maxScripts, maxBytes int
 }
 
-// Flush forgets all scripts.
-func (e *Engine) Flush() {
-	e.cache = cache{
+func newCache() cache {
+	return cache{
 		bySource: map[string]*Script{},
 		bySHA:    map[string]*Script{},
 		shelves: [...]shelf{
-			Evaluated: {maxScripts: maxEvaluated, maxBytes: maxEvaluatedBytes},
-			Loaded:    {maxScripts: maxLoaded, maxBytes: maxLoadedBytes},
+			evaluated: {maxScripts: maxEvaluated, maxBytes: maxEvaluatedBytes},
+			loaded:    {maxScripts: maxLoaded, maxBytes: maxLoadedBytes},
 		},
 	}
 }
@@ -94,14 +96,22 @@ func (e *Engine) Find(sha []byte) *Script {
 }
 
 // Add returns the script with this source, which it compiles and keeps if it is new.
-func (e *Engine) Add(source []byte, origin Origin) (script *Script, err error) {
+func (e *Engine) Add(source []byte) (*Script, error) {
+	script, err := e.add(source, evaluated)
+	if err == nil {
+		script.evaluated = true
+	}
+	return script, err
+}
+
+func (e *Engine) add(source []byte, origin origin) (script *Script, err error) {
 	to := &e.cache.shelves[origin]
 	switch script = e.cache.bySource[string(source)]; {
 	case script == nil:
 		if script, err = e.compile(string(source)); err != nil {
 			return nil, err
 		}
-	case origin == Loaded && script.shelf != to:
+	case origin == loaded && script.shelf != to:
 		e.cache.remove(script)
 	default:
 		script.shelf.scripts.MoveToFront(script.place)

@@ -57,12 +57,11 @@ type Engine struct {
 // NewEngine returns an engine whose scripts log through log. The levels go from
 // 0, for debugging, to 3, for warnings.
 func NewEngine(log func(level int, message string)) *Engine {
-	e := &Engine{machine: sandbox.New(), log: log}
+	e := &Engine{cache: newCache(), machine: sandbox.New(), log: log}
 	e.settings = library.Open(e.machine)
 	e.keys, e.args = e.machine.DefineInput("KEYS"), e.machine.DefineInput("ARGV")
 	e.writeResult = func(result lua.LValue) { e.writeValue(result, 0) }
 	e.openRedis()
-	e.Flush()
 	return e
 }
 

@@ -28,7 +28,7 @@ func newQuietEngine() *Engine { return NewEngine(func(int, string) {}) }
 // eval returns a script's reply, or its error.
 func eval(t testing.TB, e *Engine, source string) string {
 	var reply protocol.Writer
-	script, err := e.Add([]byte(source), Evaluated)
+	script, err := e.Add([]byte(source))
 	if err == nil {
 		err = e.Run(script, Invocation{Host: new(echoHost), Reply: &reply})
 	}
@@ -167,42 +167,60 @@ func TestLogIsBounded(t *testing.T) {
 	assert.Equal(t, "3 "+strings.Repeat("x", maxLogSize), lines[1])
 }
 
-func add(t *testing.T, e *Engine, source string, origin Origin) *Script {
-	script, err := e.Add([]byte(source), origin)
+func add(t *testing.T, e *Engine, source string, from origin) *Script {
+	keep := e.Add
+	if from == loaded {
+		keep = func(source []byte) (*Script, error) { return e.Load(source, 0) }
+	}
+	script, err := keep([]byte(source))
 	require.NoError(t, err)
 	return script
 }
 
 func TestEvaluatedScriptsPushOutOnlyEachOther(t *testing.T) {
 	e := newQuietEngine()
-	add(t, e, "return 'loaded'", Evaluated)
-	loaded, idle, busy := add(t, e, "return 'loaded'", Loaded), add(t, e, "return 'idle'", Evaluated), add(t, e, "return 'busy'", Evaluated)
+	add(t, e, "return 'loaded'", evaluated)
+	kept, idle, busy := add(t, e, "return 'loaded'", loaded), add(t, e, "return 'idle'", evaluated), add(t, e, "return 'busy'", evaluated)
 	for i := range 2 * maxEvaluated {
-		add(t, e, fmt.Sprint("return ", i), Evaluated)
-		require.Same(t, busy, add(t, e, busy.Source, Evaluated), "it is not compiled again")
+		add(t, e, fmt.Sprint("return ", i), evaluated)
+		require.Same(t, busy, add(t, e, busy.Source, evaluated), "it is not compiled again")
 	}
-	assert.Same(t, loaded, e.Find([]byte(loaded.SHA)))
+	assert.Same(t, kept, e.Find([]byte(kept.SHA)))
 	assert.Nil(t, e.Find([]byte(idle.SHA)))
 	assert.Len(t, e.cache.bySource, maxEvaluated+1)
-	assert.Equal(t, []string{loaded.Source}, slices.Collect(e.Loaded()))
+	assert.Equal(t, []string{kept.Source}, slices.Collect(e.Loaded(0)))
 }
 
 func TestCacheIsBoundedInBytes(t *testing.T) {
 	const size = 256 << 10
 	e := newQuietEngine()
 	for i := range maxLoadedBytes/size + 5 {
-		require.NoError(t, e.Restore(fmt.Appendf(nil, "%-*s", size, fmt.Sprint("return ", i))))
+		add(t, e, fmt.Sprintf("%-*s", size, fmt.Sprint("return ", i)), loaded)
 	}
 	assert.Len(t, e.cache.bySHA, maxLoadedBytes/size)
-	e.Flush()
-	assert.Empty(t, slices.Collect(e.Loaded()))
+	e.Flush(0)
+	assert.Empty(t, slices.Collect(e.Loaded(0)))
+}
+
+func TestOneGroupsFlushLeavesAnothersScripts(t *testing.T) {
+	e := newQuietEngine()
+	shared := add(t, e, "return 'shared'", loaded)
+	_, err := e.Load([]byte(shared.Source), 200)
+	require.NoError(t, err)
+	own := add(t, e, "return 'own'", loaded)
+	assert.False(t, own.KnownTo(200))
+
+	e.Flush(0)
+	assert.Nil(t, e.Find([]byte(own.SHA)))
+	assert.False(t, shared.KnownTo(0))
+	assert.Equal(t, []string{shared.Source}, slices.Collect(e.Loaded(200)))
 }
 
 func TestCacheCountsFunctions(t *testing.T) {
 	const scripts = 16
 	e := newQuietEngine()
 	for i := range scripts {
-		_, err := e.Add(fmt.Appendf(nil, "local a = %d %s", i, strings.Repeat("a = function() end ", 990)), Evaluated)
+		_, err := e.Add(fmt.Appendf(nil, "local a = %d %s", i, strings.Repeat("a = function() end ", 990)))
 		require.NoError(t, err)
 	}
 	assert.Less(t, len(e.cache.bySHA), scripts)

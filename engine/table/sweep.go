@@ -1,5 +1,7 @@
 package table
 
+import "slices"
+
 // Sweep removes expired records, going on from where it last stopped. It looks
 // at about effort records, rounded up to a whole page, and at no page twice.
 // It returns how many it looked at and how many of those it removed.
@@ -34,4 +36,24 @@ func (t *Table) sweepPage(page *page, id int, now int64) (examined int) {
 		}
 	}
 	return examined
+}
+
+// Due reports whether a Sweep at this time may find a record to remove.
+func (t *Table) Due(now int64) bool {
+	return slices.ContainsFunc(t.slabs.pages, func(p page) bool { return p.earliest <= now })
+}
+
+// Expired counts the records that wait for Sweep. It looks at about effort records at most.
+func (t *Table) Expired(now int64, effort int) (count int) {
+	for id := 0; id < len(t.slabs.pages) && effort > 0; id++ {
+		if page := &t.slabs.pages[id]; page.earliest <= now {
+			effort -= int(page.used)
+			for slot := range int(page.used) {
+				if t.slabs.record(makeRef(id, slot)).expiresAt() <= now {
+					count++
+				}
+			}
+		}
+	}
+	return count
 }

@@ -1,5 +1,5 @@
-// Package group runs one member of a hashicorp/raft group: its stores, its
-// settings and its transport. It holds the ways around that library's traps.
+// Package group runs one member of a hashicorp/raft group: its settings and its
+// transport. It holds the ways around that library's traps.
 package group
 
 import (
@@ -7,14 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/sluicedb/sluice/raft/store"
 )
 
 // The bounds of Config.Timeout. The least is the default.
@@ -26,155 +28,172 @@ const (
 // QueueTime is how long a request may wait for the library's main loop.
 const QueueTime = 200 * time.Millisecond
 
-const (
-	walSegmentSize = 16 << 20
-	cachedEntries  = 64
-	// An entry has up to a megabyte, so this bounds a message.
-	entriesPerMessage = 16
-)
+// An entry has up to a megabyte, so this bounds a message.
+const entriesPerMessage = 16
 
 // A Peer is a node, as a member of groups.
 type Peer struct{ ID, Address string }
 
+// server puts the ID into the address as well. A node that lost its disk has a
+// new ID, so it refuses what is meant for its old self, and never votes as that.
+func (p Peer) server() raft.Server {
+	return raft.Server{ID: raft.ServerID(p.ID), Address: raft.ServerAddress(p.ID + "@" + p.Address)}
+}
+
+func peerAt(address raft.ServerAddress) Peer {
+	id, hostPort, _ := strings.Cut(string(address), "@")
+	return Peer{id, hostPort}
+}
+
+// Configuration returns that of a group with these voters.
+func Configuration(voters []Peer) (configuration raft.Configuration) {
+	for _, voter := range voters {
+		configuration.Servers = append(configuration.Servers, voter.server())
+	}
+	return configuration
+}
+
 // Config describes a node's part in a group.
 type Config struct {
-	Dir  string
+	Log  *store.Log
 	Self Peer
-	// Founders, if set, are the first voters of a group that has no state yet.
-	Founders []Peer
-	// Promise is that of the member which this node had before, if any.
-	Promise Promise
 	// Timeout is how long a leader may be silent before an election. A failover
 	// takes one to three times as long.
 	Timeout time.Duration
 	Dial    func(ctx context.Context, to Peer) (net.Conn, error)
-	Log     *slog.Logger
+	Logger  *slog.Logger
+	// Clock may be nil.
+	Clock Clock
+}
+
+// A Clock is a group's time, which travels with every message from its leader.
+type Clock interface {
+	// Time returns 0 if the member has yet to learn it.
+	Time() time.Duration
+	// FollowTime gives a follower the time that the leader of a term has just sent.
+	FollowTime(term uint64, at time.Duration)
+}
+
+// A Machine is the state that a group replicates.
+type Machine interface {
+	// Apply is called for each committed command, in order. Its error goes to the
+	// leader's Propose.
+	Apply(index, term uint64, command []byte) error
+	// Restore follows the installing of a leader's snapshot in the Log.
+	Restore() error
 }
 
 // A Group is a node's member of a group.
 type Group struct {
-	*raft.Raft
-	Logs      *logStore
-	Snapshots raft.SnapshotStore
-
+	raft      *raft.Raft
 	config    Config
-	wal       *diskLog
 	transport *transport
 	opened    time.Time
 	changes   atomic.Int32
 }
 
-// Open opens a member's stores. It takes no part until Start.
-func Open(config Config) (*Group, error) {
-	g := &Group{config: config, opened: time.Now()}
-	logDir, logger := filepath.Join(config.Dir, "log"), newLogger(config.Log)
-	err := os.MkdirAll(logDir, 0o700)
-	if err == nil {
-		g.Snapshots, err = raft.NewFileSnapshotStoreWithLogger(config.Dir, 1, logger)
+// Found gives an empty log the first members of its group.
+func Found(log *store.Log, founders []Peer) error {
+	if last, _ := log.LastIndex(); last > 0 || log.State().SnapshotIndex > 0 {
+		return nil
 	}
-	if err == nil {
-		removeUnfinishedSnapshots(config.Dir)
-		g.wal, err = openDiskLog(logDir, walSegmentSize, logger)
+	first := raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(Configuration(founders))}
+	if err := log.StoreLog(&first); err != nil {
+		return err
 	}
-	if err == nil {
-		g.Logs = &logStore{snapshots: g.Snapshots}
-		if g.Logs.LogCache, err = raft.NewLogCache(cachedEntries, g.wal); err == nil {
-			err = g.Logs.finishInstall()
-		}
-	}
+	return log.Update(func(s *store.State) { s.Term = max(s.Term, first.Term) })
+}
+
+// Start has a member join in. The machine must have loaded the log's snapshot.
+func Start(config Config, machine Machine) (*Group, error) {
+	g := &Group{config: config, opened: time.Now(), transport: newTransport(config)}
+	settings := raft.DefaultConfig()
+	settings.LocalID, settings.Logger = raft.ServerID(config.Self.ID), newLogger(config.Logger)
+	settings.HeartbeatTimeout, settings.ElectionTimeout, settings.LeaderLeaseTimeout = config.Timeout, config.Timeout, config.Timeout
+	// An idle leader tells its followers of the last commit this soon.
+	settings.CommitTimeout, settings.MaxAppendEntries = config.Timeout, entriesPerMessage
+	settings.ShutdownOnRemove, settings.NoLegacyTelemetry = false, true
+	// The groups share a log, so their node takes the snapshots, and not the library.
+	settings.NoSnapshotRestoreOnStart, settings.SnapshotThreshold, settings.SnapshotInterval = true, math.MaxUint64, time.Hour
+
+	var err error
+	g.raft, err = raft.NewRaft(settings, stateMachine{machine}, logStore{config.Log, g.transport}, config.Log, config.Log, g.transport)
 	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", config.Dir, err)
+		return nil, errors.Join(fmt.Errorf("start group %d: %w", config.Log.Group(), err), g.transport.Close())
 	}
-	g.transport, g.wal.inBackground = newTransport(g, logger), g.needsFollowerFor
+	g.transport.raft.Store(g.raft)
 	return g, nil
 }
 
-// needsFollowerFor reports whether only a follower's answer can commit these
-// entries. The transport holds that back until they are on this disk too, so the
-// leader may send them while it writes them.
-func (g *Group) needsFollowerFor(entries []*raft.Log) bool {
-	r := g.transport.started.Load()
-	if r == nil || r.State() != raft.Leader || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
-		return false
-	}
-	voters, _ := membersOf(r)
-	return slices.ContainsFunc(voters, func(id string) bool { return id != g.config.Self.ID })
-}
-
-// The library leaves these behind when it is killed while writing one.
-func removeUnfinishedSnapshots(dir string) {
-	snapshots := filepath.Join(dir, "snapshots")
-	entries, _ := os.ReadDir(snapshots)
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) == ".tmp" {
-			_ = os.RemoveAll(filepath.Join(snapshots, entry.Name()))
-		}
-	}
-}
-
-// Start restores machine from the latest snapshot, and joins in.
-func (g *Group) Start(machine raft.FSM, snapshotEvery uint64) error {
-	config := raft.DefaultConfig()
-	config.LocalID, config.Logger = raft.ServerID(g.config.Self.ID), newLogger(g.config.Log)
-	timeout := g.config.Timeout
-	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = timeout, timeout, timeout
-	config.MaxAppendEntries, config.SnapshotThreshold = entriesPerMessage, snapshotEvery
-	config.ShutdownOnRemove, config.NoLegacyTelemetry = false, true
-
-	var err error
-	if len(g.config.Founders) > 0 {
-		var first raft.Configuration
-		for _, founder := range g.config.Founders {
-			first.Servers = append(first.Servers, founder.server())
-		}
-		if err = raft.BootstrapCluster(config, g.Logs, g.wal, g.Snapshots, g.transport, first); errors.Is(err, raft.ErrCantBootstrap) {
-			err = nil
-		}
-	}
-	if err == nil {
-		g.Raft, err = raft.NewRaft(config, machine, g.Logs, voteStore{g.wal, g.Logs, g.config.Promise}, g.Snapshots, g.transport)
-	}
-	if err != nil {
-		return errors.Join(fmt.Errorf("open %s: %w", g.config.Dir, err), g.transport.Close(), g.wal.Close())
-	}
-	g.transport.started.Store(g.Raft)
-	return nil
-}
-
-// Term returns the member's current term, or 0 before it has started.
-func (g *Group) Term() uint64 {
-	if started := g.transport.started.Load(); started != nil {
-		return started.CurrentTerm()
-	}
-	return 0
-}
-
-// Accept takes a connection that a peer opened for this group.
-func (g *Group) Accept(conn net.Conn) { g.transport.streams.offer(conn) }
-
-// DropConnections closes those that are idle. The library would keep the ones to
-// a node that has left for good, with their buffers.
-func (g *Group) DropConnections() { g.transport.CloseStreams() }
-
 // Close stops the member.
 func (g *Group) Close() error {
-	err := g.Shutdown().Error()
-	last, readErr := g.Logs.last()
-	promise := &g.config.Promise
-	if promise.Term = g.CurrentTerm(); promise.Last.before(last) {
-		promise.Last = last
-	}
-	return errors.Join(err, readErr, g.wal.Close())
+	// The library waits for the messages that are under way before it closes its transport.
+	return errors.Join(g.transport.Close(), g.raft.Shutdown().Error())
 }
 
-// Promise returns, after Close, what to keep if the member's folder is deleted.
-func (g *Group) Promise() Promise { return g.config.Promise }
+// Accept serves a connection that a peer opened for this group, and then closes it.
+func (g *Group) Accept(conn net.Conn) { g.transport.serve(conn) }
+
+// DropConnections closes those that are idle, which would otherwise be kept for a node that has left.
+func (g *Group) DropConnections() { g.transport.pool.closeIdle() }
+
+// A Proposal is a command on its way into the log.
+type Proposal struct {
+	group  *Group
+	future raft.ApplyFuture
+}
+
+// Propose has the leader log a command.
+func (g *Group) Propose(command []byte) Proposal { return Proposal{g, g.raft.Apply(command, 0)} }
+
+// Wait returns the command's index once it has been applied here, and the
+// machine's answer. After any other error the command may yet be committed.
+func (p Proposal) Wait() (index uint64, answer, err error) {
+	if err := p.group.await(p.future); err != nil {
+		return 0, nil, err
+	}
+	answer, _ = p.future.Response().(error)
+	return p.future.Index(), answer, nil
+}
+
+// Barrier returns once a leader has applied all that any leader has committed.
+func (g *Group) Barrier() error { return g.await(g.raft.Barrier(QueueTime)) }
+
+// await returns once the member is closed, after which the library may never answer.
+func (g *Group) await(future raft.Future) error {
+	answer := make(chan error, 1)
+	go func() { answer <- future.Error() }()
+	select {
+	case err := <-answer:
+		return err
+	case <-g.transport.pool.open.Done():
+		return raft.ErrRaftShutdown
+	}
+}
+
+// Confirm returns once a majority has shown that this member still led in a
+// term after Confirm was called. That is all that a read needs, and it touches no disk.
+func (g *Group) Confirm(term uint64) error { return g.transport.confirm(term) }
+
+// HoldsLease reports whether a majority has answered this member, as the leader
+// of a term, so lately that it would not yet elect another.
+func (g *Group) HoldsLease(term uint64) bool { return g.transport.holdsLease(term) }
+
+// Elections receives a value soon after the member has become the leader or has ceased to be.
+func (g *Group) Elections() <-chan bool { return g.raft.LeaderCh() }
+
+// Term returns the member's current term.
+func (g *Group) Term() uint64 { return g.raft.CurrentTerm() }
+
+// LastIndex returns that of the member's last entry.
+func (g *Group) LastIndex() uint64 { return g.raft.LastIndex() }
+
+// AppliedIndex returns that of the last entry which is on its way to the machine.
+func (g *Group) AppliedIndex() uint64 { return g.raft.AppliedIndex() }
 
 // Members returns the group's members as this one last heard of them.
-func (g *Group) Members() (voters, learners []string) { return membersOf(g.Raft) }
-
-func membersOf(r *raft.Raft) (voters, learners []string) {
-	for _, server := range r.GetConfiguration().Configuration().Servers {
+func (g *Group) Members() (voters, learners []string) {
+	for _, server := range serversOf(g.raft) {
 		if server.Suffrage == raft.Voter {
 			voters = append(voters, string(server.ID))
 		} else {
@@ -184,22 +203,34 @@ func membersOf(r *raft.Raft) (voters, learners []string) {
 	return voters, learners
 }
 
+// Voters returns the voters with their addresses.
+func (g *Group) Voters() (voters []Peer) {
+	for _, server := range serversOf(g.raft) {
+		if server.Suffrage == raft.Voter {
+			voters = append(voters, peerAt(server.Address))
+		}
+	}
+	return voters
+}
+
+func serversOf(r *raft.Raft) []raft.Server { return r.GetConfiguration().Configuration().Servers }
+
 // LeaderID returns the node that this member takes to be the leader, or "".
 func (g *Group) LeaderID() string {
-	_, id := g.LeaderWithID()
+	_, id := g.raft.LeaderWithID()
 	return string(id)
 }
 
 // IsLeader reports whether this member takes itself to be the leader.
-func (g *Group) IsLeader() bool { return g.State() == raft.Leader }
+func (g *Group) IsLeader() bool { return g.raft.State() == raft.Leader }
 
 // Add makes a peer a member, which gets the log but has no vote unless told.
 func (g *Group) Add(peer Peer, voter bool) error {
 	g.changes.Add(1)
 	defer g.changes.Add(-1)
-	add := g.AddNonvoter
+	add := g.raft.AddNonvoter
 	if voter {
-		add = g.AddVoter
+		add = g.raft.AddVoter
 	}
 	return add(peer.server().ID, peer.server().Address, 0, QueueTime).Error()
 }
@@ -208,31 +239,52 @@ func (g *Group) Add(peer Peer, voter bool) error {
 func (g *Group) Remove(id string) error {
 	g.changes.Add(1)
 	defer g.changes.Add(-1)
-	return g.RemoveServer(raft.ServerID(id), 0, QueueTime).Error()
+	return g.raft.RemoveServer(raft.ServerID(id), 0, QueueTime).Error()
 }
 
 // Reshaping reports whether a leader's Members may not be committed yet.
 func (g *Group) Reshaping() bool {
-	var committed raft.Log
-	return g.changes.Load() > 0 || g.Logs.GetLog(g.CommitIndex(), &committed) == nil && committed.Term != g.Term() || g.CommitIndex() == 0
+	return g.changes.Load() > 0 || g.config.Log.TermAt(g.raft.CommitIndex()) != g.Term()
 }
-
-// IsRecent is false for an entry that the leader is known to have committed others after.
-func (g *Group) IsRecent(index uint64) bool { return index >= g.transport.leaderCommit.Load() }
 
 // SilentFor returns how long the member has been open and heard from no leader.
 func (g *Group) SilentFor() time.Duration {
-	return min(time.Since(g.opened), time.Since(g.LastContact()))
+	return min(time.Since(g.opened), time.Since(g.raft.LastContact()))
 }
 
 // HandOver makes another voter the leader.
 func (g *Group) HandOver(to Peer) error {
 	// The library would wait for this too, but a second wait for a peer that is
 	// down never ends, and the member refuses all entries from then on.
-	for began := time.Now(); !g.transport.hasAcknowledged(to.ID, EntryID{g.Term(), g.LastIndex()}); time.Sleep(time.Millisecond) {
+	for began := time.Now(); !g.transport.hasAcknowledged(to.ID, store.EntryID{Term: g.Term(), Index: g.LastIndex()}); time.Sleep(time.Millisecond) {
 		if time.Since(began) > g.config.Timeout {
 			return errors.New("the node does not have the whole log")
 		}
 	}
-	return g.LeadershipTransferToServer(to.server().ID, to.server().Address).Error()
+	return g.raft.LeadershipTransferToServer(to.server().ID, to.server().Address).Error()
+}
+
+// Campaign starts an election at once, without waiting for a leader to fall silent.
+func (g *Group) Campaign() {
+	_, _ = g.transport.deliver(&raft.TimeoutNowRequest{RPCHeader: g.transport.header}, nil) // at worst the timeout starts one
+}
+
+// logStore syncs before it returns, unless the transport will do so in time.
+type logStore struct {
+	*store.Log
+	transport *transport
+}
+
+// StoreLogs lets a leader send commands while it writes them, if only a follower's
+// answer can commit them. The transport holds that answer back until they are on
+// this disk too, and likewise a follower's own answer.
+func (s logStore) StoreLogs(entries []*raft.Log) error {
+	if err := s.Log.StoreLogs(entries); err != nil {
+		return err
+	}
+	onlyCommands := !slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand })
+	if onlyCommands && s.transport.hasOtherVoters() {
+		return nil
+	}
+	return s.Store().Sync()
 }

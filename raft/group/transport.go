@@ -1,139 +1,228 @@
 package group
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
-	"net"
+	"io"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/sluicedb/sluice/raft/store"
 )
 
 const (
-	messageTime   = 2 * time.Second
 	retryInterval = 25 * time.Millisecond
-	pooledConns   = 3
 	spareRest     = 5 * time.Millisecond
 )
 
-// server puts the ID into the address as well. A node that lost its disk has a
-// new ID, so it refuses what is meant for its old self, and never votes as that.
-func (p Peer) server() raft.Server {
-	return raft.Server{ID: raft.ServerID(p.ID), Address: raft.ServerAddress(p.ID + "@" + p.Address)}
-}
-
-// transport embeds the library's own, which keeps pre-vote on.
+// transport is a member's raft.Transport. The library's own spends more on
+// encoding and on passing a message between goroutines than a commit's sync costs,
+// and has no place to wait for a disk that the groups share. This file is its sending half.
 type transport struct {
-	*raft.NetworkTransport
-	streams *streams
-	started atomic.Pointer[raft.Raft]
-	disk    *diskLog
-	// leaderCommit is the commit index in the last message from a leader.
-	leaderCommit atomic.Uint64
-	inbox        chan raft.RPC
-
-	mutex sync.Mutex
-	// acknowledged has the index that each follower has reached, and in which term.
-	acknowledged map[string]EntryID
+	config Config
+	store  *store.Store
+	header raft.RPCHeader
+	pool   *pool
+	inbox  chan raft.RPC
+	// raft is nil until the library has started.
+	raft      atomic.Pointer[raft.Raft]
+	followers followers
 }
 
-func newTransport(g *Group, logger hclog.Logger) *transport {
-	streams := &streams{config: g.config, incoming: make(chan net.Conn), closed: make(chan struct{})}
-	return &transport{streams: streams, disk: g.wal, inbox: make(chan raft.RPC, 1), acknowledged: make(map[string]EntryID), NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: streams, Logger: logger, Timeout: messageTime, MaxPool: pooledConns,
-		// One entry is under way at a time, so a pipeline would only add hand-offs.
-		MaxRPCsInFlight: 1,
-	})}
+func newTransport(config Config) *transport {
+	self := config.Self.server()
+	return &transport{
+		config: config, store: config.Log.Store(), pool: newPool(config.Dial), inbox: make(chan raft.RPC, 1),
+		header: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(self.ID), Addr: []byte(self.Address)},
+	}
 }
 
-func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
-	return pastDeadConns(func() error { return t.NetworkTransport.RequestPreVote(id, target, request, response) })
+func (t *transport) LocalAddr() raft.ServerAddress { return t.config.Self.server().Address }
+
+func (t *transport) EncodePeer(_ raft.ServerID, address raft.ServerAddress) []byte {
+	return []byte(address)
 }
 
-func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
-	return pastDeadConns(func() error { return t.NetworkTransport.RequestVote(id, target, request, response) })
+func (t *transport) DecodePeer(address []byte) raft.ServerAddress { return raft.ServerAddress(address) }
+
+func (t *transport) Close() error {
+	t.pool.close()
+	return nil
 }
 
-// pastDeadConns tries until it has had a new connection. Those in the pool may
-// be from before the peer's restart, and each would cost an election.
-func pastDeadConns(send func() error) (err error) {
-	for range pooledConns + 1 {
-		if err = send(); err == nil {
-			break
+// AppendEntriesPipeline declines, since one entry is under way at a time.
+func (t *transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+var errStalled = errors.New("this node's disk does not answer")
+
+// diskErr is checked before any message or answer leaves. A leader whose disk
+// hangs would otherwise go on with heartbeats, and never be replaced.
+func (t *transport) diskErr() error {
+	if t.store.Stalled() {
+		return errStalled
+	}
+	return t.store.Err()
+}
+
+func call[Request, Answer any](t *transport, to raft.ServerAddress, k kind, request *Request, answer *Answer) error {
+	if err := t.diskErr(); err != nil {
+		return err
+	}
+	return t.pool.exchange(to, func(w *wire) error {
+		putJSON(w, k, request)
+		if err := w.send(); err != nil {
+			return err
+		}
+		return receiveJSON(w, answer)
+	})
+}
+
+func receiveJSON[Answer any](w *wire, answer *Answer) error {
+	body, err := w.receiveAnswer()
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, answer)
+}
+
+func (t *transport) RequestPreVote(_ raft.ServerID, to raft.ServerAddress, request *raft.RequestPreVoteRequest, answer *raft.RequestPreVoteResponse) error {
+	return call(t, to, preVoteKind, request, answer)
+}
+
+// RequestVote tries for a moment if the election was not forced by a silence.
+// The first of a group that has just been split off reaches the other nodes
+// before they have applied the split.
+func (t *transport) RequestVote(_ raft.ServerID, to raft.ServerAddress, request *raft.RequestVoteRequest, answer *raft.RequestVoteResponse) error {
+	const pause = 2 * time.Millisecond
+	for began := time.Now(); ; time.Sleep(pause) {
+		err := call(t, to, voteKind, request, answer)
+		if err == nil || !request.LeadershipTransfer || time.Since(began) > LeastTimeout/2 {
+			return err
 		}
 	}
+}
+
+func (t *transport) TimeoutNow(_ raft.ServerID, to raft.ServerAddress, request *raft.TimeoutNowRequest, answer *raft.TimeoutNowResponse) error {
+	return call(t, to, timeoutNowKind, request, answer)
+}
+
+func (t *transport) InstallSnapshot(_ raft.ServerID, to raft.ServerAddress, request *raft.InstallSnapshotRequest, answer *raft.InstallSnapshotResponse, content io.Reader) error {
+	// The follower checks and loads the snapshot before it answers, and surely does this much in a messageTime.
+	const leastLoaded = 4 << 20
+	if err := t.diskErr(); err != nil {
+		return err
+	}
+	err := t.pool.exchangeOnce(to, func(w *wire) error {
+		putJSON(w, snapshotKind, request)
+		if err := w.send(); err != nil {
+			return err
+		}
+		if _, err := io.CopyN(w, content, request.Size); err != nil {
+			return err
+		}
+		_ = w.conn.SetDeadline(time.Now().Add(messageTime * time.Duration(2+request.Size/leastLoaded)))
+		return receiveJSON(w, answer)
+	})
+	if _, refused := errors.AsType[refusalError](err); refused {
+		t.config.Log.CheckSnapshot()
+	}
 	return err
+}
+
+func isHeartbeat(request *raft.AppendEntriesRequest) bool {
+	return request.PrevLogEntry == 0 && len(request.Entries) == 0 && request.LeaderCommitIndex == 0
 }
 
 // AppendEntries keeps trying while it makes sense. The library would back off
 // for up to ten seconds, during which a follower that is back could not help
 // to commit, and a rolling restart would stall.
-func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
-	isHeartbeat := request.PrevLogEntry == 0 && len(request.Entries) == 0
+func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, answer *raft.AppendEntriesResponse) error {
+	if isHeartbeat(request) {
+		// The library sends up to ten in each timeout, however lately the follower has answered.
+		if t.diskErr() == nil && t.followers.answeredWithin(id, request.Term, t.config.Timeout/5) {
+			*answer = raft.AppendEntriesResponse{Term: request.Term, Success: true}
+			return nil
+		}
+		return t.sendAppend(id, to, request, answer)
+	}
 	for {
-		// A leader whose disk hangs would go on with heartbeats, and never be replaced.
-		if t.disk.stalled() {
-			return errors.New("this leader's disk does not answer")
+		err := t.sendAppend(id, to, request, answer)
+		if err == nil && answer.Success {
+			t.acknowledge(id, request)
 		}
-		err := t.NetworkTransport.AppendEntries(id, target, request, response)
-		if err == nil && response.Success && !isHeartbeat {
-			return t.acknowledge(string(id), request)
-		}
-		if err == nil || isHeartbeat || !t.stillLeads(id, request.Term) {
+		if err == nil || t.diskErr() != nil || !t.stillLeads(id, request.Term) {
 			return err
 		}
-		// This may be long out of date when it arrives, and a follower would set its clock by it.
-		request.LeaderCommitIndex = 0
 		time.Sleep(retryInterval)
 	}
+}
+
+func (t *transport) sendAppend(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, answer *raft.AppendEntriesResponse) error {
+	var sent time.Time
+	err := t.pool.exchange(to, func(w *wire) error {
+		var groupTime time.Duration
+		if t.config.Clock != nil {
+			groupTime = t.config.Clock.Time()
+		}
+		w.putAppend(request, groupTime)
+		sent = time.Now()
+		if err := t.diskErr(); err != nil {
+			return err
+		}
+		if err := w.send(); err != nil {
+			return err
+		}
+		// This node syncs while the follower does, and counts no answer before it is done.
+		if len(request.Entries) > 0 {
+			if err := t.store.Sync(); err != nil {
+				return err
+			}
+			_ = w.conn.SetReadDeadline(time.Now().Add(messageTime))
+		}
+		body, err := w.receiveAnswer()
+		return cmp.Or(err, decodeAppendAnswer(body, answer))
+	})
+	if err == nil && answer.Term == request.Term {
+		t.followers.noteAnswer(id, request.Term, sent, t.otherVoters())
+	}
+	return err
 }
 
 // acknowledge returns when the library may count a follower's answer. One that
 // the majority did not need rests first, and then takes several entries with one
 // message and one sync. It stands in within that time if a quicker one fails.
-func (t *transport) acknowledge(follower string, request *raft.AppendEntriesRequest) error {
-	if err := t.disk.settle(); err != nil {
-		return err
-	}
+func (t *transport) acknowledge(id raft.ServerID, request *raft.AppendEntriesRequest) {
 	count := len(request.Entries)
-	reached := EntryID{request.Term, request.PrevLogEntry + uint64(count)}
-	if needed := t.note(follower, reached); !needed && count > 0 && count < entriesPerMessage {
+	reached := store.EntryID{Term: request.Term, Index: request.PrevLogEntry + uint64(count)}
+	if needed := t.followers.noteReached(id, reached, t.otherVoters()); !needed && count > 0 && count < entriesPerMessage {
 		time.Sleep(spareRest)
 	}
-	return nil
 }
 
-// note records how far a follower is, and reports whether a majority got there only with it, if at all.
-func (t *transport) note(follower string, reached EntryID) (needed bool) {
-	var voters []string
-	if r := t.started.Load(); r != nil {
-		voters, _ = membersOf(r)
-	}
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	t.acknowledged[follower] = reached
-	holders := 1 // the leader
-	for _, id := range voters {
-		if id != follower && !t.acknowledged[id].before(reached) {
-			holders++
+func (t *transport) otherVoters() (others []raft.Server) {
+	if r := t.raft.Load(); r != nil {
+		for _, server := range serversOf(r) {
+			if server.Suffrage == raft.Voter && string(server.ID) != t.config.Self.ID {
+				others = append(others, server)
+			}
 		}
 	}
-	return 2*holders <= len(voters)
+	return others
 }
 
-func (t *transport) hasAcknowledged(follower string, entry EntryID) bool {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	return t.acknowledged[follower] == entry
+func (t *transport) hasOtherVoters() bool { return len(t.otherVoters()) > 0 }
+
+func (t *transport) leads(term uint64) bool {
+	r := t.raft.Load()
+	return r != nil && r.State() == raft.Leader && r.CurrentTerm() == term && t.pool.open.Err() == nil
 }
 
 func (t *transport) stillLeads(follower raft.ServerID, term uint64) bool {
-	r := t.started.Load()
-	if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
-		return false
-	}
-	return slices.Contains(slices.Concat(membersOf(r)), string(follower))
+	return t.leads(term) && slices.ContainsFunc(serversOf(t.raft.Load()), func(s raft.Server) bool { return s.ID == follower })
 }

@@ -3,15 +3,10 @@ package peer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/rpc"
 	"time"
 )
-
-// ErrNotSent marks a call that surely did not reach the peer. After any other
-// error, it may have.
-var ErrNotSent = errors.New("cannot reach the peer")
 
 // A write that takes this long means that the peer is gone.
 const writeTime = 2 * time.Second
@@ -43,7 +38,7 @@ func (n *Network) Link(address string, hello Hello) *Link {
 func Call[Reply, Request any](ctx context.Context, link *Link, method string, request Request) (*Reply, error) {
 	conn, err := link.connect(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+		return nil, err
 	}
 	reply := new(Reply)
 	select {
@@ -57,11 +52,6 @@ func Call[Reply, Request any](ctx context.Context, link *Link, method string, re
 	}
 	if !errors.Is(err, context.Canceled) {
 		link.drop(conn)
-	}
-	// The client itself is never closed, so it gives this error only for a call
-	// that it refused because the connection had already ended.
-	if errors.Is(err, rpc.ErrShutdown) {
-		err = fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	return nil, err
 }

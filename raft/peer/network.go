@@ -5,6 +5,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -12,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"sync"
 	"time"
@@ -29,12 +31,29 @@ const (
 	Raft       Purpose = "raft"
 )
 
+// Version is that of all that peers say to each other. Nodes of different versions refuse each other.
+const Version = 2
+
 // A Hello opens a connection.
 type Hello struct {
-	Purpose  Purpose
+	// Version is filled in by Dial. Nodes of version 1 send none.
+	Version int
+	// Purpose has another name than in version 1, so that those nodes refuse it.
+	Purpose  Purpose `json:"For"`
 	Cluster  string
 	From, To string
-	Group    int
+	// A connection for Raft names its group, and the shards that the caller's replica has.
+	Group, First, End int
+}
+
+// A welcome answers a Hello. Nodes of version 1 send and expect only a refusal, as a bare string.
+type welcome struct {
+	Version int
+	Refusal RefusalError
+}
+
+func versionError(theirs int) error {
+	return fmt.Errorf("the nodes run releases of Sluice that cannot work together (peer protocols %d and %d); upgrade as CHANGELOG.md says", max(theirs, 1), Version)
 }
 
 // A RefusalError is the other end's reason not to accept a connection.
@@ -43,7 +62,7 @@ type RefusalError string
 func (r RefusalError) Error() string { return string(r) }
 
 const (
-	// magic names the protocol and its version.
+	// magic opens the first message each way. It stays the same in every version, so that nodes can tell each other theirs.
 	magic          = "sluice-peer/1\n"
 	maxMessageSize = 4 << 10
 	openingTime    = time.Second
@@ -55,15 +74,18 @@ const (
 type Network struct {
 	listener net.Listener
 	tls      *tls.Config
+	log      *slog.Logger
 
 	mutex  sync.Mutex
 	conns  map[net.Conn]struct{}
 	closed bool
+	// warned is when a node of another version was last logged.
+	warned time.Time
 }
 
 // Listen opens the peer port. Without a secret, it must be on loopback.
-func Listen(address, secret string) (*Network, error) {
-	n := &Network{conns: make(map[net.Conn]struct{})}
+func Listen(address, secret string, log *slog.Logger) (*Network, error) {
+	n := &Network{log: log, conns: make(map[net.Conn]struct{})}
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	switch {
 	case err != nil:
@@ -104,7 +126,7 @@ func (n *Network) Serve(admit func(Hello) (serve func(net.Conn), refusal error))
 			if n.tls != nil {
 				conn = tls.Server(conn, n.tls)
 			}
-			serve, err := answer(conn, admit)
+			serve, err := n.answer(conn, admit)
 			if <-opening; err != nil {
 				_ = conn.Close()
 				return
@@ -114,17 +136,39 @@ func (n *Network) Serve(admit func(Hello) (serve func(net.Conn), refusal error))
 	}
 }
 
-func answer(conn net.Conn, admit func(Hello) (func(net.Conn), error)) (serve func(net.Conn), err error) {
+func (n *Network) answer(conn net.Conn, admit func(Hello) (func(net.Conn), error)) (serve func(net.Conn), err error) {
 	_ = conn.SetDeadline(time.Now().Add(openingTime))
-	hello, err := receive[Hello](conn)
-	if err != nil {
+	body, err := receive(conn)
+	var hello Hello
+	if err = cmp.Or(err, json.Unmarshal(body, &hello)); err != nil {
 		return nil, err
 	}
-	var refusal RefusalError
-	if serve, err = admit(hello); err != nil {
-		refusal = RefusalError(err.Error())
+	if hello.Version == Version {
+		serve, err = admit(hello)
+	} else {
+		err = n.otherVersion(cmp.Or(hello.From, conn.RemoteAddr().String()), hello.Version)
 	}
-	return serve, errors.Join(err, send(conn, refusal), conn.SetDeadline(time.Time{}))
+	answer := welcome{Version: Version}
+	if err != nil {
+		answer.Refusal = RefusalError(err.Error())
+	}
+	if hello.Version == 0 {
+		return nil, errors.Join(err, send(conn, answer.Refusal))
+	}
+	return serve, errors.Join(err, send(conn, answer), conn.SetDeadline(time.Time{}))
+}
+
+// otherVersion logs a node of another version now and then, and returns the reason to refuse it.
+func (n *Network) otherVersion(peer string, version int) error {
+	const interval = 5 * time.Second
+	err := versionError(version)
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if time.Since(n.warned) > interval {
+		n.warned = time.Now()
+		n.log.Error("refusing a peer", "peer", peer, "cause", err)
+	}
+	return err
 }
 
 // Dial connects to a peer.
@@ -143,15 +187,19 @@ func (n *Network) Dial(ctx context.Context, address string, hello Hello) (net.Co
 	}
 	deadline, _ := ctx.Deadline()
 	_ = conn.SetDeadline(deadline)
-	var refusal RefusalError
+	var body []byte
+	hello.Version = Version
 	if err = send(conn, hello); err == nil {
-		refusal, err = receive[RefusalError](conn)
+		body, err = receive(conn)
 	}
+	var answer welcome
 	switch {
 	case err != nil:
 		err = fmt.Errorf("%s did not answer as a peer (is it a peer address, with the same cluster secret?): %w", address, err)
-	case refusal != "":
-		err = refusal
+	case json.Unmarshal(body, &answer) != nil || answer.Version != Version:
+		err = n.otherVersion(address, answer.Version)
+	case answer.Refusal != "":
+		err = answer.Refusal
 	default:
 		return conn, conn.SetDeadline(time.Time{})
 	}
@@ -191,7 +239,7 @@ func (c trackedConn) Close() error {
 	return c.Conn.Close()
 }
 
-func send[Message Hello | RefusalError](conn net.Conn, message Message) error {
+func send[Message Hello | welcome | RefusalError](conn net.Conn, message Message) error {
 	body, err := json.Marshal(message)
 	if err == nil {
 		_, err = conn.Write(append(binary.BigEndian.AppendUint16([]byte(magic), uint16(len(body))), body...))
@@ -200,18 +248,16 @@ func send[Message Hello | RefusalError](conn net.Conn, message Message) error {
 }
 
 // receive reads no further than the message, since the connection then goes to others.
-func receive[Message Hello | RefusalError](conn net.Conn) (message Message, err error) {
+func receive(conn net.Conn) (body []byte, err error) {
 	var header [len(magic) + 2]byte
 	if _, err := io.ReadFull(conn, header[:]); err != nil {
-		return message, err
+		return nil, err
 	}
 	size := binary.BigEndian.Uint16(header[len(magic):])
 	if string(header[:len(magic)]) != magic || size > maxMessageSize {
-		return message, errors.New("not Sluice's peer protocol")
+		return nil, errors.New("not Sluice's peer protocol")
 	}
-	body := make([]byte, size)
-	if _, err := io.ReadFull(conn, body); err != nil {
-		return message, err
-	}
-	return message, json.Unmarshal(body, &message)
+	body = make([]byte, size)
+	_, err = io.ReadFull(conn, body)
+	return body, err
 }

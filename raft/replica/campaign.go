@@ -2,213 +2,173 @@ package replica
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/sluicedb/sluice/raft/group"
+	"github.com/sluicedb/sluice/shard/commit"
 )
 
 const (
-	// LeaderCh drops transitions, so it is only a hint to look at once.
-	lookInterval = 20 * time.Millisecond
-	// An idle leader logs the time this often, so that all replicas reclaim keys.
+	// A leader that could not start to serve tries again after this long.
+	retryInterval = 20 * time.Millisecond
+	// While keys have expired, a leader logs the time this often, so that all replicas reclaim them.
 	tickInterval = time.Second
-	// With AckLeader no one waits for a round, so it is left to fill for this long.
+	// With AckLeader no one waits for a commit, so it is left to fill for this long.
 	ackLeaderPause = 5 * time.Millisecond
-	// Otherwise, it is left to fill until at most this long after the last.
-	maxLinger = time.Millisecond
-
-	maxKeptRound = 8 << 20
 )
 
-type handover struct {
-	to     group.Peer
+var errNotLeading = errors.New("this node does not lead the group")
+
+// An interruption is work that a leader does between two spells. It first stops
+// serving and lets all that has run commit, so that no call is left in doubt.
+type interruption struct {
+	work   func(last *leadership) error
 	result chan error
 }
 
-// HandOver makes another voter the leader. It first stops serving and lets all
-// that has run commit, so that no call is left with an unknown outcome.
-func (r *Replica) HandOver(ctx context.Context, to group.Peer) error {
-	request := handover{to, make(chan error, 1)}
+func (r *Replica) interrupt(ctx context.Context, request interruption) error {
+	request.result = make(chan error, 1)
 	select {
-	case r.handovers <- request:
+	case r.interruptions <- request:
 		return <-request.result
 	case <-ctx.Done():
 		return ctx.Err()
+	case <-r.open.Done():
+		return errNotLeading
 	}
 }
 
-// campaign serves whenever the group has elected this replica, until ctx is done.
-func (r *Replica) campaign(ctx context.Context) {
-	ticker := time.NewTicker(lookInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case request := <-r.handovers:
-			request.result <- raft.ErrNotLeader
-		case <-r.LeaderCh():
-		case <-ticker.C:
-		}
-		lead := r.takeLead()
-		if lead == nil {
+// HandOver makes another voter the leader.
+func (r *Replica) HandOver(ctx context.Context, to group.Peer) error {
+	return r.interrupt(ctx, interruption{work: func(*leadership) error { return r.Group.HandOver(to) }})
+}
+
+// Split makes the shards from first on a new group with this number.
+func (r *Replica) Split(ctx context.Context, number, first int) error {
+	return r.interrupt(ctx, interruption{work: func(last *leadership) error {
+		split, _ := json.Marshal(Split{number, first, r.Extent().End, r.Voters()}) // it has only strings and numbers
+		r.machine.setLeadsNext(true)
+		defer r.machine.setLeadsNext(false)
+		return last.propose(splitEntry, split, r.clock.loggedTime().Milliseconds())
+	}})
+}
+
+func (m *machine) setLeadsNext(leads bool) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.leadsNext = leads
+}
+
+// campaign serves whenever the group has elected this replica, until the replica is closed.
+func (r *Replica) campaign() {
+	for r.open.Err() == nil {
+		if lead := r.takeLead(); lead != nil {
+			lead.serve()
 			continue
 		}
-		r.log.Info("leading the shard", "term", lead.term)
-		request := lead.propose(ctx, ticker.C)
-		r.machine.mutex.Lock()
-		r.machine.stepDown(lead)
-		r.machine.mutex.Unlock()
-		if request != nil {
-			request.result <- r.Group.HandOver(request.to)
+		var retry <-chan time.Time
+		if r.IsLeader() {
+			retry = time.After(retryInterval)
+		}
+		select {
+		case <-r.open.Done():
+		case <-r.Elections():
+		case <-retry:
+		case request := <-r.interruptions:
+			request.result <- errNotLeading
 		}
 	}
 }
 
-func (r *Replica) takeLead() *Leadership {
+func (r *Replica) takeLead() *leadership {
 	term := r.Term()
 	// After the barrier, all that any leader has had acknowledged is applied here.
-	if !r.IsLeader() || r.Barrier(group.QueueTime).Error() != nil {
+	if !r.IsLeader() || r.Barrier() != nil {
 		return nil
 	}
 	m := &r.machine
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if !r.IsLeader() || r.Term() != term {
+	if !r.IsLeader() || r.Term() != term || r.open.Err() != nil || r.log.Store().Err() != nil {
 		return nil
 	}
-	if m.partial != nil && m.position.term == term {
+	if m.partial != nil && m.Term == term {
 		// This term broke off in the middle of a change, which only a new term voids.
-		r.LeadershipTransfer()
+		go r.Campaign()
 		return nil
 	}
-	lead := &Leadership{
-		replica: r, term: term, Done: make(chan struct{}), sequence: m.position.next(term),
-		open: newRound(nil), wake: make(chan struct{}, 1), filled: make(chan struct{}, 1), began: time.Now().Add(-denialLease),
+	lead := &leadership{replica: r, term: term, queue: commit.NewQueue(), ended: make(chan struct{}), sequence: m.next(term)}
+	if m.Version < entryVersion && !lead.inheritScripts() {
+		return nil
 	}
-	m.ledTerm = term
-	r.keepsTime.Store(true)
+	r.clock.known.Store(true)
+	r.shards.Serve(lead)
 	r.leadership.Store(lead)
+	if m.Term != term {
+		r.logger.Info("leading the group", "term", term)
+	}
 	return lead
 }
 
-// propose sends round after round, until the spell must end. It returns the
-// handover that ends it, if one does.
-func (l *Leadership) propose(ctx context.Context, look <-chan time.Time) *handover {
+// inheritScripts makes the scripts that the roster kept in format 1 the group's first change in this format.
+func (l *leadership) inheritScripts() (known bool) {
+	records, known := l.replica.config.FormerScripts()
+	if len(records) == 0 {
+		return known
+	}
+	l.records = records
+	l.queue.Join(0)
+	return l.replica.shards.Replay(records, 0) == nil
+}
+
+// serve makes commit after commit, until the spell must end.
+func (l *leadership) serve() {
 	r := l.replica
-	for lastSent := time.Now(); ; lastSent = time.Now() {
-		for due := false; !due; {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-l.Done:
-				return nil
-			case request := <-r.handovers:
-				l.closeGate()
-				_ = l.send() // if it fails, stepping down takes the changes back
-				return &request
-			case <-look:
-				if !r.IsLeader() || r.Term() != l.term {
-					return nil
-				}
-				due = time.Since(lastSent) > tickInterval
-			case <-l.wake:
-				due = true
+	defer r.machine.stopLeading()
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for lastSent := time.Now(); r.IsLeader() && r.Term() == l.term; {
+		logTime := false
+		select {
+		case <-l.ended:
+			return
+		case <-r.open.Done():
+			return
+		case <-r.Elections():
+			continue
+		case request := <-r.interruptions:
+			request.result <- l.giveWay(request)
+			return
+		case <-ticker.C:
+			if logTime = r.clock.Now()-r.clock.loggedTime() > tickInterval/2 && r.shards.Due(); !logTime {
+				continue
 			}
+		case <-l.queue.Wanted():
 		}
-		if r.ackLeader {
+		if r.config.AckLeader {
 			time.Sleep(ackLeaderPause - time.Since(lastSent))
 		} else {
-			l.linger()
+			l.queue.Linger()
 		}
-		if l.send() != nil {
-			return nil
+		if l.send(logTime) != nil {
+			return
 		}
+		lastSent = time.Now()
 	}
 }
 
-// linger waits a moment for the callers that the last round answered. Without
-// it they would settle into two halves that take turns, and need twice the commits.
-func (l *Leadership) linger() {
-	for left := time.Until(l.lingerUntil); left > 0 && !l.isFilled(); left = time.Until(l.lingerUntil) {
-		select {
-		case <-l.filled:
-		case <-time.After(left):
-		}
-	}
-}
-
-func (l *Leadership) isFilled() bool {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	return l.open.callers >= l.expected
-}
-
-// send commits the open round. One is under way at a time, so each takes all
-// that came during the last, and a busy shard needs no more commits than a calm one.
-func (l *Leadership) send() error {
+func (l *leadership) giveWay(request interruption) error {
 	r := l.replica
-	var sent *round
-	var now int64
-	// With the shard held, no call has run later than now, and none will run earlier.
-	r.set.Hold(func(at time.Duration) {
-		l.mutex.Lock()
-		defer l.mutex.Unlock()
-		if !l.ended() {
-			sent, now = l.open, at.Milliseconds()
-			l.sent, l.open = sent, newRound(l.spare)
-		}
-	})
-	if sent == nil {
-		return ErrUnconfirmed
+	r.shards.StopServing()
+	// Whoever leads these shards next can then honour the watches.
+	l.Append(r.shards.Watches(), 0)
+	if err := l.send(false); err != nil {
+		return err
 	}
-	asked := time.Now()
-	err := l.commit(sent.records, now)
-
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if err != nil || l.ended() {
-		return errors.Join(ErrUnconfirmed, err)
-	}
-	l.heard.Store(int64(asked.Sub(l.began)))
-	if l.sent, l.spare = nil, nil; cap(sent.records) <= maxKeptRound {
-		l.spare = sent.records
-	}
-	// One fewer, so that two callers never wait for each other.
-	l.expected = sent.callers + l.open.callers - 1
-	l.lingerUntil = time.Now().Add(min(2*time.Since(asked), maxLinger))
-	sent.confirmed = true
-	close(sent.done)
-	return nil
-}
-
-func (l *Leadership) commit(records []byte, now int64) error {
-	var futures []raft.ApplyFuture
-	for continued := true; continued; l.sequence++ {
-		size := min(len(records), maxEntryRecords)
-		continued = size < len(records)
-		futures = append(futures, l.replica.Apply(entry{l.term, l.sequence, now, records[:size], continued}.encode(), 0))
-		records = records[size:]
-	}
-	for _, future := range futures {
-		if err := future.Error(); err != nil {
-			return err
-		}
-		if err, rejected := future.Response().(error); rejected {
-			return err
-		}
-	}
-	return nil
-}
-
-func (l *Leadership) ended() bool {
-	select {
-	case <-l.Done:
-		return true
-	default:
-		return false
-	}
+	// A batch that ran before the shards closed, and asks for its ticket only now, was part of that commit.
+	l.queue.Close(nil)
+	r.machine.stopLeading()
+	return request.work(l)
 }

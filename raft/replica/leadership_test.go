@@ -8,59 +8,68 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/record"
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/raft/group"
+	"github.com/sluicedb/sluice/raft/store"
+	"github.com/sluicedb/sluice/shard"
 )
 
 const patience = time.Minute
 
-func leadAlone(t *testing.T, ackLeader bool) *Leadership {
+func leadAlone(t *testing.T, ackLeader bool) *leadership {
 	self := group.Peer{ID: "a"}
-	r, err := Open(Config{Memory: memory.NewBudget(1 << 20), AckLeader: ackLeader, Group: group.Config{
-		Dir: t.TempDir(), Self: self, Founders: []group.Peer{self}, Timeout: 10 * time.Millisecond, Log: slog.New(slog.DiscardHandler),
-	}})
+	opened, err := store.Open(store.Options{Dir: t.TempDir()})
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = opened.Close() })
+	require.NoError(t, group.Found(opened.Log(0), []group.Peer{self}))
+	r, err := Open(Config{
+		Shards: shard.NewClusterSet(2, memory.NewBudget(1<<20)), AckLeader: ackLeader,
+		Member: func(log *store.Log) group.Config {
+			return group.Config{Log: log, Self: self, Timeout: 10 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}
+		},
+		FormerScripts: func() ([]byte, bool) { return nil, true },
+	}, opened.Log(0), command.Extent{End: 2})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, r.Close()) })
-	require.Eventually(t, func() bool { return r.Leadership() != nil }, patience, time.Millisecond)
-	return r.Leadership()
-}
-
-// age makes the commit that is under way that much older, once there is one.
-func (l *Leadership) age(t *testing.T, by time.Duration) {
-	assert.Eventually(t, func() bool {
-		l.mutex.Lock()
-		defer l.mutex.Unlock()
-		if l.sent.wanted() {
-			l.sent.since = l.sent.since.Add(-by)
-		}
-		return l.sent.wanted()
-	}, patience, time.Millisecond)
+	require.NoError(t, r.Start())
+	require.Eventually(t, r.Leads, patience, time.Millisecond)
+	return r.leadership.Load()
 }
 
 func TestAStuckCommitHoldsRepliesAndThenRefusesCalls(t *testing.T) {
 	for name, ackLeader := range map[string]bool{"majority": false, "leader": true} {
 		t.Run(name, func(t *testing.T) {
-			l, runs := leadAlone(t, ackLeader), 0
-			write := func() (onlyDenials bool) {
-				runs++
-				return false
+			t.Parallel()
+			l := leadAlone(t, ackLeader)
+			r := l.replica
+			serves := func() bool {
+				r.Upkeep()
+				return r.Serves(r.Extent())
 			}
-			l.replica.machine.mutex.Lock() // no entry is confirmed without it
-			l.Run(1, write)
-			l.age(t, maxAckLag)
-			held, ran := l.Run(1, write)
-			assert.True(t, ran)
-			assert.False(t, held.Ready())
+			r.machine.mutex.Lock() // no entry is confirmed without it
+			l.Append((&record.Record{Op: record.FlushScripts}).AppendTo(nil), 0)
+			assert.Equal(t, ackLeader, l.Commit(1) == nil)
+			time.Sleep(maxAckLag)
+			held := l.Commit(1)
+			assert.NotNil(t, held)
 
-			l.age(t, overdue)
-			_, ran = l.Run(1, write)
-			assert.False(t, ran)
-			assert.Equal(t, 2, runs)
+			assert.Eventually(t, func() bool { return !serves() }, patience, 10*time.Millisecond)
+			assert.ErrorIs(t, held.Wait(), ErrUnconfirmed)
 
-			l.replica.machine.mutex.Unlock()
-			require.NoError(t, held.Wait(t.Context()))
-			_, ran = l.Run(1, write)
-			assert.True(t, ran)
+			r.machine.mutex.Unlock()
+			require.Eventually(t, serves, patience, time.Millisecond)
+			assert.NoError(t, l.Commit(1).Wait())
 		})
 	}
+}
+
+func TestReadsWriteNothing(t *testing.T) {
+	l := leadAlone(t, false)
+	before := l.replica.LastIndex()
+	for range 10 {
+		require.NoError(t, l.Commit(1).Wait())
+	}
+	assert.Equal(t, before, l.replica.LastIndex())
 }

@@ -1,170 +1,158 @@
 package replica
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/hashicorp/raft"
+	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/raft/group"
+	"github.com/sluicedb/sluice/raft/store"
 )
 
-// entryCost is what an entry weighs beyond its bytes, on disk and in a replay.
-// Reads and idle time make entries that are all but empty.
-const entryCost = 256
-
-var errRejected = errors.New("the entry is of another term or out of sequence")
-
-// machine is the replica's raft.FSM.
+// machine is the replica's group.Machine.
 type machine struct {
 	replica *Replica
-	closing atomic.Bool
-	// generation changes when the state is replaced, which voids a snapshot under way.
+	// generation changes when the state is replaced or cut, which voids a snapshot under way.
 	generation atomic.Int64
 
-	mutex    sync.Mutex
-	position position
-	// ledTerm is the last term in which this replica served.
-	ledTerm uint64
-	// partial holds the records of entries that are continued.
-	partial []byte
+	mutex sync.Mutex
+	cursor
+	// leadsNext is set while this node waits for its own split, after which it should lead the new group.
+	leadsNext bool
 }
 
 // Apply returns nil if it accepts the entry.
-func (m *machine) Apply(log *raft.Log) any {
+func (m *machine) Apply(index, term uint64, data []byte) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if lead := m.replica.Leadership(); lead != nil && log.Term != lead.term {
-		m.stepDown(lead)
+	r := m.replica
+	if lead := r.leadership.Load(); lead != nil && term != lead.term {
+		m.stepDown()
 	}
-	err := m.apply(log)
+	// A state that is about to be thrown away may already lack entries.
+	if r.open.Err() != nil || r.log.Store().Err() != nil {
+		return errRejected
+	}
+	e, complete, err := m.advance(index, term, data)
+	switch {
+	case !complete:
+	case e.kind == splitEntry:
+		err = m.split(index, e)
+	case r.Leads():
+		r.clock.noteLogged(e.time)
+	default:
+		err = m.replay(e.records, e.time)
+	}
 	if err != nil && !errors.Is(err, errRejected) {
 		// To go on would be to serve a state that differs from the other replicas'.
-		panic(fmt.Errorf("cannot apply entry %d of the Raft log: %w", log.Index, err))
+		panic(fmt.Errorf("cannot apply entry %d of the Raft log: %w", index, err))
 	}
 	return err
 }
 
-func (m *machine) apply(log *raft.Log) error {
-	if log.Type != raft.LogCommand || log.Index <= m.position.index {
-		return nil
-	}
-	r := m.replica
-	m.position.index = log.Index
-	e, err := decodeEntry(log.Data)
-	if err != nil {
+func (m *machine) replay(records []byte, at int64) error {
+	if err := m.replica.shards.Replay(records, at); err != nil {
 		return err
 	}
-	if e.term != log.Term || e.sequence != m.position.next(e.term) {
-		return errRejected
-	}
-	if e.term != m.position.term {
-		m.partial = nil
-	}
-	m.position.term, m.position.sequence = e.term, e.sequence
-	r.unsnapped.Add(int64(len(log.Data)) + entryCost)
-
-	if e.continued || m.partial != nil {
-		if m.partial = append(m.partial, e.records...); e.continued {
-			return nil
-		}
-		e.records, m.partial = m.partial, nil
-	}
-	if r.Leadership() == nil {
-		if err := r.set.Replay(e.records, e.time); err != nil {
-			return err
-		}
-		r.followClock(e.time, r.followsTerm(log.Term) && r.IsRecent(log.Index))
-	}
-	r.loggedTime.Store(e.time)
+	m.replica.clock.noteLogged(at)
 	return nil
 }
 
-// followsTerm reports whether another node leads, in this term.
-func (r *Replica) followsTerm(term uint64) bool { return term == r.Term() && term != r.machine.ledTerm }
+// Restore is part of group.Machine.
+func (m *machine) Restore() error {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.replica.endLeadership()
+	return m.replica.log.Store().Fail(m.reload(0))
+}
 
-// followClock keeps a follower's clock with its leader's, so that a failover
-// changes no quota however the machines' wall clocks differ. An old entry
-// tells only that the time is later than that.
-func (r *Replica) followClock(logged int64, current bool) {
-	if at := time.Duration(logged) * time.Millisecond; current {
-		r.clock.Set(at)
-		r.keepsTime.Store(true)
-	} else {
-		r.clock.NotBefore(at)
+// split hands shards over to a new group. Every replica does so at the same
+// index, so the new group's replicas start out alike, and nothing is copied.
+func (m *machine) split(index uint64, e entry) error {
+	var split Split
+	if err := json.Unmarshal(e.records, &split); err != nil {
+		return err
 	}
+	r, old := m.replica, m.replica.Extent()
+	// This replica has been here before a restart, or was made after the split.
+	if old.End <= split.First {
+		return nil
+	}
+	m.generation.Add(1)
+	self, forked := r.config.Member(r.log).Self, false
+	var log *store.Log
+	if old.End == split.End && slices.Contains(split.Voters, self) {
+		log, forked = r.log.Fork(split.Group, split.First, index, group.Configuration(split.Voters))
+	}
+	if !forked {
+		// If the new group counts on this node, its leader will send a snapshot.
+		m.shrink(split.First)
+		r.config.OnSplit(split, nil)
+		return nil
+	}
+
+	added := newReplica(r.config, log, command.Extent{Group: split.Group, First: split.First, End: split.End})
+	added.machine.Position = firstPosition(split.End)
+	added.clock.Set(r.clock.Now())
+	added.clock.known.Store(r.clock.known.Load())
+	added.clock.logged.Store(r.clock.logged.Load())
+	added.shards = r.shards.Split(split.Group, split.First, added.clock.Now, added.clock.loggedTime)
+	r.extent.Store(&command.Extent{Group: old.Group, First: old.First, End: split.First})
+	if err := added.Start(); err != nil {
+		return err
+	}
+	if r.config.OnSplit(split, added); m.leadsNext {
+		go added.Campaign()
+	}
+	return nil
+}
+
+// firstPosition is that of a group which starts with a state that no entry of its own has made.
+func firstPosition(end int) Position {
+	return Position{Index: store.FirstEntry.Index, Version: entryVersion, End: end}
+}
+
+// shrink gives up the shards from end on.
+func (m *machine) shrink(end int) {
+	r, extent := m.replica, m.replica.Extent()
+	if end >= extent.End {
+		return
+	}
+	// It is on disk first, since another replica may then take the shards.
+	_ = r.log.Update(func(s *store.State) { s.End = end }) // an error has failed the store
+	extent.End = end
+	r.extent.Store(&extent)
+	r.shards.Shrink(end)
+}
+
+func (m *machine) stopLeading() {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.stepDown()
 }
 
 // stepDown ends a leadership, and takes back what it ran but the log may not
 // have. The mutex must be held.
-func (m *machine) stepDown(lead *Leadership) {
+func (m *machine) stepDown() {
 	r := m.replica
-	if r.Leadership() != lead || !r.endLeadership() {
+	if !r.endLeadership() {
 		return
 	}
-	m.generation.Add(1)
-	if m.closing.Load() {
+	if m.generation.Add(1); r.open.Err() != nil || r.log.Store().Err() != nil {
 		return
 	}
-	r.log.Info("lost the lead with changes unconfirmed; rebuilding the shard from its log")
-	// A snapshot that is published meanwhile can take entries away.
+	r.logger.Info("lost the lead with changes unconfirmed; rebuilding the group from its log")
+	// A checkpoint that comes meanwhile can take entries away.
 	const attempts = 3
-	target := m.position.index
-	for attempt := 1; ; attempt++ {
-		err := m.rebuild(target)
-		if err == nil || m.closing.Load() {
+	var err error
+	for attempt, target := 0, m.Index; attempt < attempts; attempt++ {
+		if err = m.reload(target); err == nil {
 			return
 		}
-		if attempt == attempts {
-			panic(fmt.Errorf("cannot rebuild the shard: %w", err))
-		}
 	}
-}
-
-// endLeadership reports whether it leaves changes unconfirmed.
-func (r *Replica) endLeadership() (unconfirmed bool) {
-	if lead := r.Leadership(); lead != nil {
-		unconfirmed = lead.end()
-		r.leadership.Store(nil)
-	}
-	return unconfirmed
-}
-
-func (m *machine) rebuild(target uint64) error {
-	r := m.replica
-	snapshots, err := r.Snapshots.List()
-	if err != nil {
-		return err
-	}
-	m.clear()
-	next := uint64(1)
-	if len(snapshots) > 0 {
-		_, content, err := r.Snapshots.Open(snapshots[0].ID)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(m.load(content), content.Close()); err != nil {
-			return err
-		}
-		next = snapshots[0].Index + 1
-	}
-	for ; next <= target; next++ {
-		var log raft.Log
-		if err := r.Logs.GetLog(next, &log); err != nil {
-			return err
-		}
-		if err := m.apply(&log); err != nil && !errors.Is(err, errRejected) {
-			return err
-		}
-	}
-	return nil
-}
-
-func (m *machine) clear() {
-	m.generation.Add(1)
-	m.position, m.partial = position{}, nil
-	m.replica.loggedTime.Store(0)
-	m.replica.unsnapped.Store(0)
-	m.replica.set.Clear()
+	_ = r.log.Store().Fail(fmt.Errorf("cannot rebuild a group: %w", err))
 }

@@ -1,4 +1,4 @@
-// Package replica keeps one shard's copies the same through a Raft group.
+// Package replica keeps the copies of a group's shards the same through Raft.
 //
 // The leader runs calls first and logs their records afterwards, so its state
 // is ahead of the log. It only confirms its own entries, since applying one
@@ -12,121 +12,126 @@ package replica
 import (
 	"context"
 	"log/slog"
-	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/sluicedb/sluice/memory"
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/raft/group"
+	"github.com/sluicedb/sluice/raft/store"
 	"github.com/sluicedb/sluice/shard"
 )
 
-// Config describes a replica.
+// Config is what all the replicas of a node share.
 type Config struct {
-	Group  group.Config
-	Memory *memory.Budget
-	// Part is the shard that this is a copy of.
-	Part shard.Part
+	Shards *shard.Set
+	// Member returns the settings of the node's member of a group.
+	Member func(log *store.Log) group.Config
 	// AckLeader lets replies leave before a majority has their changes.
 	AckLeader bool
+	// OnSplit is told of a split once it has been applied. added is this node's
+	// replica of the new group, which has started, or nil if the node has none yet.
+	OnSplit func(split Split, added *Replica)
+	// FormerScripts returns the records of the scripts that the roster of format 1
+	// kept, or false if the node has yet to catch up with the roster.
+	FormerScripts func() (records []byte, known bool)
 }
 
-// A Replica is a node's copy of one shard.
+// A Replica is a node's copy of one group.
 type Replica struct {
+	// Group is nil until Start.
 	*group.Group
-	set       *shard.Set
-	clock     *shard.SteadyClock
-	ackLeader bool
-	log       *slog.Logger
+	config Config
+	log    *store.Log
+	logger *slog.Logger
+	shards *shard.Group
+	extent atomic.Pointer[command.Extent]
 
+	clock      *clock
 	machine    machine
-	leadership atomic.Pointer[Leadership]
-	// loggedTime is that of the last entry that was applied or confirmed, in ms.
-	loggedTime atomic.Int64
-	// keepsTime is set once the clock is the shard's, and no longer this machine's.
-	keepsTime atomic.Bool
-	// unsnapped counts the log's bytes since the last snapshot, of snapshotSize.
-	unsnapped, snapshotSize atomic.Int64
+	leadership atomic.Pointer[leadership]
 
-	handovers chan handover
-	stop      context.CancelFunc
-	running   sync.WaitGroup
+	interruptions chan interruption
+	open          context.Context
+	close         context.CancelFunc
+	running       sync.WaitGroup
 }
 
-// Open loads a replica and has it take part in its group.
-func Open(config Config) (*Replica, error) {
-	member, err := group.Open(config.Group)
-	if err != nil {
-		return nil, err
-	}
-	r := &Replica{
-		Group: member, clock: shard.NewSteadyClock(), ackLeader: config.AckLeader, log: config.Group.Log,
-		handovers: make(chan handover),
-	}
+func newReplica(config Config, log *store.Log, extent command.Extent) *Replica {
+	r := &Replica{config: config, log: log, logger: config.Member(log).Logger, clock: newClock(), interruptions: make(chan interruption)}
+	r.open, r.close = context.WithCancel(context.Background())
 	r.machine.replica = r
-	r.set = shard.NewPart(config.Part, config.Memory, r.clock.Now, r.logged)
-	r.set.SetLog(recordLog{r})
-	// The library counts entries, whatever their size, so takeSnapshots decides.
-	if err := member.Start(&r.machine, math.MaxUint64); err != nil {
-		r.set.Close()
+	r.extent.Store(&extent)
+	return r
+}
+
+// Open loads the replica that a log holds, or makes an empty one with these
+// shards. It takes no part in its group until Start.
+func Open(config Config, log *store.Log, extent command.Extent) (_ *Replica, err error) {
+	r := newReplica(config, log, extent)
+	if r.shards, err = config.Shards.AddGroup(extent, r.clock.Now, r.clock.loggedTime); err != nil {
 		return nil, err
 	}
-	var ctx context.Context
-	ctx, r.stop = context.WithCancel(context.Background())
-	r.running.Go(func() { r.set.Reclaim(ctx) })
-	r.running.Go(func() { r.clock.Slew(ctx, r.log) })
-	r.running.Go(func() { r.takeSnapshots(ctx) })
-	r.running.Go(func() { r.campaign(ctx) })
+	if !log.State().Hosted {
+		err = log.Update(func(s *store.State) { s.Hosted, s.First, s.End = true, extent.First, extent.End })
+	}
+	if err == nil {
+		err = r.machine.reload(0)
+	}
+	if err != nil {
+		r.shards.Close()
+		return nil, err
+	}
 	return r, nil
 }
 
-func (r *Replica) logged() time.Duration {
-	return time.Duration(r.loggedTime.Load()) * time.Millisecond
-}
-
-// Set returns the shard. Calls may run on it only through a Leadership.
-func (r *Replica) Set() *shard.Set { return r.set }
-
-// Leadership returns nil unless the replica is the leader and ready to serve.
-func (r *Replica) Leadership() *Leadership { return r.leadership.Load() }
-
-// ClockOffset returns how far the wall clock is ahead of the shard's.
-func (r *Replica) ClockOffset() time.Duration {
-	return time.Duration(time.Now().UnixNano()) - r.clock.Now()
-}
-
-// Time returns the shard's time, or 0 if the replica has yet to learn it.
-func (r *Replica) Time() time.Duration {
-	if !r.keepsTime.Load() {
-		return 0
+// Start has the replica take part in its group.
+func (r *Replica) Start() (err error) {
+	settings := r.config.Member(r.log)
+	settings.Clock = r.clock
+	// No entry is applied before the replica knows its member.
+	r.machine.mutex.Lock()
+	defer r.machine.mutex.Unlock()
+	if r.Group, err = group.Start(settings, &r.machine); err == nil {
+		r.running.Go(r.campaign)
 	}
-	return r.clock.Now()
+	return err
 }
 
-// LearnTime gives a replica that has just started another replica's Time. If it
-// were elected before it has followed anyone, it would go by its wall clock.
-func (r *Replica) LearnTime(at time.Duration) {
-	if at != 0 && r.keepsTime.CompareAndSwap(false, true) {
-		r.clock.Set(max(at, r.logged()))
-	}
+// Extent returns the group's shards, as far as this replica knows.
+func (r *Replica) Extent() command.Extent { return *r.extent.Load() }
+
+// Log returns the replica's part of the node's store.
+func (r *Replica) Log() *store.Log { return r.log }
+
+// Leads reports whether the replica is the leader, and lets calls run.
+func (r *Replica) Leads() bool { return r.leadership.Load() != nil }
+
+// Serves reports whether calls should run here now. A leader that has not heard
+// from its majority lately, or whose commits are stuck, could only leave them in doubt.
+func (r *Replica) Serves(extent command.Extent) bool {
+	l := r.leadership.Load()
+	return l != nil && r.Extent() == extent && !l.stuck.Load() && r.HoldsLease(l.term)
 }
 
-// AdoptWallClock has a leader's clock jump forward to the wall clock. The log
-// carries the jump to the others.
-func (r *Replica) AdoptWallClock() {
-	if r.Leadership() != nil {
-		r.clock.NotBefore(time.Duration(time.Now().UnixNano()))
+// Upkeep is to be called about ten times a second, by one goroutine.
+func (r *Replica) Upkeep() {
+	l := r.leadership.Load()
+	if r.clock.Check(l != nil, r.logger); l != nil {
+		l.failIfOverdue()
 	}
 }
+
+// Interrupt has a snapshot that is under way give up. Only Close may follow.
+func (r *Replica) Interrupt() { r.close() }
 
 // Close stops the replica and frees its memory.
-func (r *Replica) Close() error {
-	r.stop()
-	r.machine.closing.Store(true)
-	// The library may never answer for an entry that is under way when it stops.
+func (r *Replica) Close() (err error) {
+	r.close()
+	r.machine.stopLeading()
+	if r.Group != nil {
+		err = r.Group.Close()
+	}
 	r.running.Wait()
-	err := r.Group.Close()
-	r.set.Close()
+	r.shards.Close()
 	return err
 }

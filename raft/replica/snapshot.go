@@ -1,121 +1,127 @@
 package replica
 
 import (
-	"context"
-	"encoding/binary"
+	"encoding/json"
 	"errors"
-	"io"
-	"math"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/sluicedb/sluice/raft/store"
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
-// A snapshot is the position at which its scan began, as three little-endian
-// words, and then an image. The scan sees later changes too, which does no harm
-// once the log after that position is replayed over it. No replica serves before.
-type snapshot struct {
-	machine    *machine
-	position   position
-	generation int64
-}
+// A snapshot is the Position at which its scan began, and then records. The scan
+// sees later changes too, which does no harm once the log after that position is
+// replayed over it. No replica serves before.
 
-var errOvertaken = errors.New("the shard's state was replaced during the scan")
+// ErrOvertaken means that a snapshot was given up for a reason that soon passes.
+var ErrOvertaken = errors.New("the group's state was replaced, or is half way through a large change")
 
-func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
+// Snapshot replaces the replica's snapshot, unless nothing has been applied since.
+func (r *Replica) Snapshot() error {
+	m := &r.machine
+	committed := r.AppliedIndex()
 	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if m.partial != nil {
-		return nil, errors.New("a large change is half applied")
-	}
-	return snapshot{m, m.position, m.generation.Load()}, nil
-}
-
-func (s snapshot) Release() {}
-
-func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	m, r := s.machine, s.machine.replica
-	if err := binary.Write(sink, le, [...]uint64{s.position.index, s.position.term, s.position.sequence}); err != nil {
-		return err
-	}
-	image, err := frame.NewWriter(sink, frame.Header{Type: frame.Snapshot})
-	if err != nil {
-		return err
-	}
-	size := 0
-	err = r.set.Scan(context.Background(), func(records []byte, at int64) error {
-		if m.generation.Load() != s.generation || m.closing.Load() {
-			return errOvertaken
-		}
-		size += len(records)
-		return image.Write(records, at)
-	})
-	if err != nil {
-		return err
-	}
-	// On a leader, the scan may have seen changes that the log does not have yet.
-	if lead := r.Leadership(); lead != nil {
-		if err := lead.flush(); err != nil {
-			return err
-		}
-	}
-	m.mutex.Lock()
-	overtaken := m.generation.Load() != s.generation
+	position, generation, halfApplied := m.Position, m.generation.Load(), m.partial != nil
+	position.End = r.Extent().End
 	m.mutex.Unlock()
-	if overtaken {
-		return errOvertaken
+	if halfApplied {
+		return ErrOvertaken
 	}
-	r.snapshotSize.Store(int64(size))
-	return image.End(r.loggedTime.Load())
-}
+	isCurrent := func() bool { return m.generation.Load() == generation }
 
-func (m *machine) Restore(content io.ReadCloser) error {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	m.replica.endLeadership()
-	m.clear()
-	return m.load(content)
-}
-
-func (m *machine) load(content io.Reader) error {
-	r := m.replica
-	var words [3]uint64
-	if err := binary.Read(content, le, &words); err != nil {
+	return r.log.Snapshot(position.Index, committed, NewSource(position, func(sink frame.Sink) error {
+		err := r.shards.Scan(r.open, func(records []byte, at int64) error {
+			if !isCurrent() {
+				return ErrOvertaken
+			}
+			return sink(records, at)
+		})
+		// On a leader, the scan may have seen changes that the log does not have yet.
+		if lead := r.leadership.Load(); lead != nil && err == nil {
+			ticket, _ := lead.queue.Join(0)
+			err = ticket.Wait()
+		}
+		// A leader that has just stepped down holds this until it has taken them back.
+		m.mutex.Lock()
+		defer m.mutex.Unlock()
+		if !isCurrent() {
+			return ErrOvertaken
+		}
 		return err
+	}))
+}
+
+// NewSource returns the content of a snapshot with the records that scan gives.
+func NewSource(position Position, scan func(frame.Sink) error) store.Source {
+	return func(sink frame.Sink) (latest int64, err error) {
+		encoded, _ := json.Marshal(position) // it has only numbers
+		if err := sink(encoded, 0); err != nil {
+			return 0, err
+		}
+		err = scan(func(records []byte, at int64) error {
+			latest = max(latest, at)
+			return sink(records, at)
+		})
+		return latest, err
 	}
-	m.position = position{words[0], words[1], words[2]}
-	var size int64
-	// The store has checked the file's size and checksum.
-	_, err := frame.ReadImage(content, math.MaxInt32<<16, frame.Snapshot, func(records []byte, at int64) error {
-		size += int64(len(records))
-		r.followClock(at, false)
-		return r.set.Replay(records, at)
-	})
-	r.snapshotSize.Store(size)
+}
+
+// NewFirstSource is NewSource for a group that is founded with a state.
+func NewFirstSource(end int, scan func(frame.Sink) error) store.Source {
+	return NewSource(firstPosition(end), scan)
+}
+
+// reload replaces the state with that of the snapshot and of the log up to an
+// index, which must be committed.
+func (m *machine) reload(index uint64) (err error) {
+	m.generation.Add(1)
+	m.replica.clock.logged.Store(0)
+	m.replica.shards.Clear()
+	m.cursor, err = m.load(m.replica.log, index)
 	return err
 }
 
-// takeSnapshots keeps the log's size in bounds, until ctx is done.
-func (r *Replica) takeSnapshots(ctx context.Context) {
-	ticker := time.NewTicker(250 * time.Millisecond)
-	defer ticker.Stop()
-	for previous := r.AppliedIndex(); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+// load replays a group's snapshot, and its log up to an index. That may be the
+// group that this one was split off, of whose records only its own shards' count.
+func (m *machine) load(log *store.Log, index uint64) (c cursor, err error) {
+	var next uint64
+	if origin := log.State().Origin; origin != nil {
+		_, err = m.load(log.Store().Log(origin.Parent), origin.Index)
+		c.Position, next = firstPosition(m.replica.Extent().End), store.FirstEntry.Index
+	} else {
+		next, err = log.ReadSnapshot(m.snapshotSink(&c.Position))
+	}
+	for next++; err == nil && next <= index; next++ {
+		var logged raft.Log
+		if err = log.Read(next, &logged); err != nil || logged.Type != raft.LogCommand {
+			continue
 		}
-		if logged := r.unsnapped.Load(); frame.SnapshotDue(logged, r.snapshotSize.Load()) {
-			// The log is kept back to the previous snapshot, so that a follower
-			// which is installing that one can go on from it.
-			config, index := r.ReloadableConfig(), r.AppliedIndex()
-			config.TrailingLogs = index - previous
-			if r.ReloadConfig(config) == nil && r.Snapshot().Error() == nil {
-				previous = index
-				r.unsnapped.Add(-logged)
-			}
+		// The replica's shards already reflect every split up to here.
+		e, complete, refusal := c.advance(next, logged.Term, logged.Data)
+		if complete && e.kind != splitEntry {
+			err = m.replay(e.records, e.time)
+		} else if !errors.Is(refusal, errRejected) {
+			err = refusal
 		}
+	}
+	return c, err
+}
+
+func (m *machine) snapshotSink(position *Position) frame.Sink {
+	isFirst := true
+	return func(records []byte, at int64) error {
+		if !isFirst {
+			// A scan's times are not those of a position in the log, so nothing is reclaimed by them.
+			m.replica.clock.NotBefore(time.Duration(at) * time.Millisecond)
+			return m.replica.shards.Replay(records, at)
+		}
+		isFirst = false
+		err := json.Unmarshal(records, position)
+		if err == nil {
+			m.shrink(position.End)
+		}
+		return err
 	}
 }

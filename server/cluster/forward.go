@@ -1,140 +1,235 @@
 package cluster
 
 import (
-	"context"
-	"encoding/binary"
-	"errors"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/sluicedb/sluice/raft"
-	"github.com/sluicedb/sluice/raft/peer"
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/shard"
 )
 
-// A Request forwards a lane.
-type Request struct {
-	Shard int
-	Ops   []byte
-}
+const (
+	// A request waits this long for its group to have a leader, which covers a failover.
+	leaderWait   = 2 * time.Second
+	longestPause = 20 * time.Millisecond
+	// A group counts as down for this long after a request found no leader.
+	outageMemory = 500 * time.Millisecond
 
-// An Answer has a forwarded lane's replies, if it both Ran and is Confirmed.
-type Answer struct {
-	Ran, Confirmed bool
-	Replies        []byte
-	Ends           []int
-}
+	// partRoom bounds the reply to a request that Sluice makes itself.
+	partRoom = 128 << 20
+)
 
-// forward reports false if the lane surely has not run.
-func (r *Router) forward(l *lane, leader string, link *peer.Link) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), forwardWait)
-	defer cancel()
-	// A leader that is frozen or cut off never answers. The timer may outlive the lane.
-	number := l.shard
-	var look func()
-	look = func() {
-		if id, _ := r.node.Leader(number); id != leader && id != "" {
-			time.AfterFunc(lookInterval, cancel)
-		} else if ctx.Err() == nil {
-			time.AfterFunc(lookInterval, look)
-		}
-	}
-	defer time.AfterFunc(lookInterval, look).Stop()
-
-	l.encoded = l.appendOps(l.encoded[:0])
-	answer, err := peer.Call[Answer](ctx, link, raft.ForwardingService+".Run", Request{number, l.encoded})
-	switch {
-	case errors.Is(err, peer.ErrNotSent), err == nil && !answer.Ran:
-		return false
-	case err != nil || !answer.Confirmed || len(answer.Ends) != len(l.ops):
-		l.err = errUnknown
-	default:
-		l.replies, l.ends = answer.Replies, answer.Ends
-	}
-	return true
-}
-
-// appendOps writes each op as its mode, its token, its number of arguments, and
-// each of those after its size. All the numbers are uvarints.
-func (l *lane) appendOps(data []byte) []byte {
-	for i := range l.ops {
-		op := &l.ops[i]
-		data = binary.AppendUvarint(data, uint64(op.mode))
-		data = binary.AppendUvarint(data, op.token)
-		data = binary.AppendUvarint(data, uint64(len(op.args)))
-		for _, arg := range op.args {
-			data = append(binary.AppendUvarint(data, uint64(len(arg))), arg...)
-		}
-	}
-	return data
-}
-
-var errMalformed = errors.New("malformed lane")
-
-// An arrival is a lane that another node has sent.
-type arrival struct {
-	lane
-	args [][]byte
-}
-
-var idleArrivals = sync.Pool{New: func() any { return new(arrival) }}
-
-// decode reads what appendOps wrote. The ops point into data.
-func (a *arrival) decode(data []byte) error {
-	broken := false
-	number := func() uint64 {
-		value, size := binary.Uvarint(data)
-		data, broken = data[max(0, size):], broken || size <= 0
-		return value
-	}
-	for len(data) > 0 {
-		m, token, count, start := mode(number()), number(), number(), len(a.args)
-		if broken || count == 0 {
-			return errMalformed
-		}
-		for range count {
-			size := number()
-			if broken || size > uint64(len(data)) {
-				return errMalformed
+// Forward is part of shard.Router. It makes one attempt for all the callers
+// together, which nearly always answers them. A caller who needs more gets a
+// goroutine of its own, so it keeps no one else waiting.
+func (r *Router) Forward(layout *command.Layout, callers []shard.RemoteCalls, notify func()) {
+	messages := make([]*message, len(layout.Groups))
+	for i := range callers {
+		c := &callers[i]
+		c.Pending.Store(1) // so that it is not finished while its requests are still being sent
+		for j := range c.Requests {
+			// The batch has routed it under this layout already.
+			if group, _ := layout.Route(&c.Requests[j]); group >= 0 {
+				m := messageFor(messages, layout, group)
+				isFirst := len(m.callers) == 0 || m.callers[len(m.callers)-1] != c
+				if isFirst {
+					m.callers = append(m.callers, c)
+					c.Pending.Add(1)
+				}
+				m.add(&c.Requests[j], c.Room, isFirst)
 			}
-			a.args, data = append(a.args, data[:size:size]), data[size:]
 		}
-		a.add(m, token, a.args[start:]...)
 	}
-	return nil
+	for i := range callers {
+		r.release(&callers[i], notify)
+	}
+	for _, m := range messages {
+		if m == nil {
+			continue
+		}
+		m.done = func() {
+			for _, c := range m.callers {
+				r.release(c, notify)
+			}
+			notify()
+		}
+		r.send(m)
+	}
 }
 
-func (a *arrival) release() {
-	// The answer has yet to be sent, so it keeps the replies.
-	a.replies, a.ends = nil, nil
-	a.reset()
-	clear(a.args)
-	a.args = shard.Reuse(a.args)
-	idleArrivals.Put(a)
+func messageFor(messages []*message, layout *command.Layout, group int) *message {
+	if messages[group] == nil {
+		messages[group] = newMessage(layout.Groups[group])
+	}
+	return messages[group]
 }
 
-// forwardingService runs the lanes that other nodes send. It never sends them on.
-type forwardingService struct{ router *Router }
-
-func (s forwardingService) Run(request Request, answer *Answer) error {
-	r := s.router
-	select {
-	case <-r.hosted:
+// release counts off one of the things that a caller waits for.
+func (r *Router) release(c *shard.RemoteCalls, notify func()) {
+	switch {
+	case c.Pending.Add(-1) > 0:
+	case !c.Holds && firstUnanswered(c.Requests) < 0:
+		c.Finish()
 	default:
-		return nil
+		go func() {
+			r.resume(c)
+			c.Finish()
+			notify()
+		}()
 	}
-	a := idleArrivals.Get().(*arrival)
-	defer a.release()
-	if a.shard = request.Shard; a.shard < 0 || a.shard >= r.Len() || a.decode(request.Ops) != nil {
-		return errMalformed
+}
+
+func firstUnanswered(requests []command.Request) int {
+	for i := range requests {
+		if !requests[i].Answered() {
+			return i
+		}
 	}
-	const usualReplySize = 48
-	a.replies, a.ends = make([]byte, 0, usualReplySize*len(a.ops)), make([]int, 0, len(a.ops))
-	if r.runHere(&a.lane) {
-		a.awaitCommit()
+	return -1
+}
+
+// resume answers what is left of a caller's requests, and then runs the calls that were held behind them.
+func (r *Router) resume(c *shard.RemoteCalls) {
+	if !c.Holds {
+		r.settle(c.Requests, c.Room, nil)
+		return
 	}
-	if answer.Ran = a.ran; a.ran && a.err == nil {
-		answer.Confirmed, answer.Replies, answer.Ends = true, a.replies, a.ends
+	last := len(c.Requests) - 1
+	r.settle(c.Requests[:last], c.Room, nil)
+	r.settle(c.Requests[last:], c.Room, &c.Caller.Session)
+
+	batch := r.takeBatch()
+	defer r.returnBatch(batch)
+	batch.AdoptProfile(c.Caller, &c.Requests[last])
+	for held := c.Held; len(held) > 0 && !c.Caller.Ended; batch.Reset() {
+		for ; len(held) > 0 && !batch.Holds(); held = held[1:] {
+			batch.Add(c.Caller, held[0])
+			batch.Execute()
+		}
+		batch.Run()
+		for i := range batch.Len() {
+			c.HeldReplies = append(c.HeldReplies, slices.Clone(batch.Replies(i, i+1)))
+		}
 	}
-	return nil
+}
+
+// Run is part of command.Cluster.
+func (r *Router) Run(requests []command.Request) { r.settle(requests, partRoom, nil) }
+
+// Release is part of shard.Router. What it cannot free, the leader frees after a while.
+func (r *Router) Release(requests []command.Request) {
+	if len(requests) > 0 {
+		go r.attempt(requests, partRoom)
+	}
+}
+
+// settle returns once each of one caller's requests has its reply or its error.
+// A spread request runs in the given session, or if that is nil in one like the caller's.
+func (r *Router) settle(requests []command.Request, room int, session *command.Session) {
+	pause, giveUp := time.Millisecond, time.Now().Add(leaderWait)
+	for next := firstUnanswered(requests); next >= 0; next = firstUnanswered(requests) {
+		requests = requests[next:]
+		sent := r.attempt(requests, room)
+		if len(sent) == 0 && !requests[0].Answered() {
+			r.spread(&requests[0], room, session)
+			giveUp = time.Now().Add(leaderWait)
+		}
+		waits := false
+		for _, m := range sent {
+			waits = r.keepsWaiting(m, giveUp) || waits
+		}
+		if waits {
+			time.Sleep(pause)
+			pause = min(2*pause, longestPause)
+		}
+	}
+}
+
+// attempt sends the unanswered requests that come before the first spread one, and waits for the answers.
+func (r *Router) attempt(requests []command.Request, room int) (sent []*message) {
+	layout := r.Layout()
+	messages := make([]*message, len(layout.Groups))
+	for i := range requests {
+		request := &requests[i]
+		if request.Answered() {
+			continue
+		}
+		// A split may have parted keys that were in one group when the call came.
+		group, err := layout.Route(request)
+		if request.Err = err; err != nil {
+			continue
+		}
+		if group == command.Spread {
+			break
+		}
+		m := messageFor(messages, layout, group)
+		m.add(request, room, len(m.requests) == 0)
+	}
+	sent = slices.DeleteFunc(messages, func(m *message) bool { return m == nil })
+	var answers sync.WaitGroup
+	answers.Add(len(sent))
+	for _, m := range sent {
+		m.done = answers.Done
+		r.send(m)
+	}
+	answers.Wait()
+	return sent
+}
+
+// keepsWaiting fails a message's unanswered requests if it is time to give up. Once
+// one has waited in vain, the next ones try once and do not wait, or else a
+// pipeline would take leaderWait for each of its steps.
+func (r *Router) keepsWaiting(m *message, giveUp time.Time) bool {
+	gaveUp, now := &r.gaveUp[m.group.Group], time.Now()
+	if !slices.ContainsFunc(m.requests, func(r *command.Request) bool { return !r.Answered() }) {
+		gaveUp.Store(nil)
+		return false
+	}
+	if last := gaveUp.Load(); now.Before(giveUp) && (last == nil || now.Sub(*last) > outageMemory) {
+		return true
+	}
+	gaveUp.Store(&now)
+	for _, request := range m.requests {
+		if !request.Answered() {
+			request.Err = command.ErrNotRun
+		}
+	}
+	return false
+}
+
+func (r *Router) spread(request *command.Request, room int, session *command.Session) {
+	if session == nil {
+		session = new(command.Session)
+		session.Attach(request)
+	}
+	batch := r.takeBatch()
+	defer r.returnBatch(batch)
+	batch.RunSpread(session, request, room)
+}
+
+// send calls the message's done once its requests are answered, or surely have not run.
+func (r *Router) send(m *message) {
+	switch leader := r.node.Leader(m.group.Group); {
+	case r.Serves(m.group):
+		r.runHere(m)
+	case leader == "" || leader == r.node.ID():
+		m.done()
+	default:
+		for !r.linkTo(leader).enqueue(m) { //nolint:revive // a link that refuses has been replaced
+		}
+	}
+}
+
+// runHere is for requests that waited for a leader, and found that this node is it.
+func (r *Router) runHere(m *message) {
+	arrived, err := r.run(m.body())
+	if err != nil {
+		m.fail()
+		return
+	}
+	arrived.watch(func() {
+		// The log's own goroutine may be calling, and has better things to do.
+		go func() { m.receive(r.answer(nil, arrived)) }()
+	})
 }

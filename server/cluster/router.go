@@ -1,15 +1,15 @@
-// Package cluster routes a node's calls to the leaders of their shards.
+// Package cluster takes the calls that a node cannot run to the leaders of their groups.
 //
-// A batch sorts its calls into one lane per shard. A lane runs here if this
-// node leads that shard, and is otherwise forwarded whole to the node that
-// does. A lane is sent again only when it surely has not run, so no call is
-// charged twice. Commands that touch no keys run on this node.
+// A batch runs what it can, and hands the rest to the Router as requests. Those
+// for one group travel as one message, which the leader runs as one batch. A
+// request is sent again only when it surely has not run, so no call is charged twice.
 package cluster
 
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,118 +19,115 @@ import (
 	"github.com/sluicedb/sluice/shard"
 )
 
-const (
-	// A lane waits this long for its shard to have a leader, which covers a failover.
-	leaderWait   = 2 * time.Second
-	longestPause = 20 * time.Millisecond
-	// A shard counts as down for this long after a lane found no leader.
-	outageMemory = 500 * time.Millisecond
-	// commitWait bounds the wait for a majority, and forwardWait that for a leader's answer.
-	commitWait  = 2 * time.Second
-	forwardWait = commitWait + 500*time.Millisecond
-	// The wait for an answer ends sooner if a look finds another leader.
-	lookInterval = 200 * time.Millisecond
-)
-
-var (
-	errNotRun  = errors.New("TRYAGAIN not executed: the shard has no leader within reach")
-	errUnknown = errors.New("UNKNOWN the command may or may not have been executed: the shard's leader lost its majority or did not answer")
-)
-
-// A Router is a node's way into its cluster. It is safe for concurrent use.
+// A Router is a node's way into its cluster. It is a shard.Router, and safe for concurrent use.
 type Router struct {
 	node *raft.Node
-	// host and maxBytes are what SetHost was given.
-	host     command.Host
-	maxBytes int
-	hosted   chan struct{}
+	// newBatch is set, and then hosted closed, once the node's server has started.
+	newBatch    func() *shard.Batch
+	hosted      chan struct{}
+	idleBatches sync.Pool
 
-	shards []ledShard
-	// sessions maps the IDs of connections to their *remoteState.
-	sessions sync.Map
-	// waitingBytes counts the replies of lanes that have run, until their batch is reset.
-	waitingBytes atomic.Int64
-	scripts      scriptCache
-	counts       shard.Counts
+	// links are by the IDs of the nodes that they lead to.
+	linksMutex sync.Mutex
+	links      map[string]*link
+	// gaveUp has, for each group, when a request last found no leader, unless one has found it since.
+	gaveUp [command.MaxShards]atomic.Pointer[time.Time]
 }
 
 // Start makes this process a node of a cluster, as raft.Start does.
 func Start(ctx context.Context, config raft.Config) (*Router, error) {
-	r := &Router{hosted: make(chan struct{})}
+	r := &Router{hosted: make(chan struct{}), links: make(map[string]*link)}
 	var err error
-	if r.node, err = raft.Start(ctx, config, forwardingService{r}); err != nil {
+	r.node, err = raft.Start(ctx, config, func(conn net.Conn) {
+		select {
+		case <-r.hosted:
+			r.serve(conn)
+		case <-ctx.Done():
+			_ = conn.Close()
+		}
+	})
+	if err != nil {
 		return nil, err
 	}
-	r.shards = make([]ledShard, r.node.Shards())
+	r.node.Shards().SetRouter(r)
 	return r, nil
 }
 
-// SetHost gives commands their server, and bounds a batch's replies. The router
-// serves nothing before it.
-func (r *Router) SetHost(host command.Host, maxBytes int) {
-	r.host, r.maxBytes = host, maxBytes
+// SetBatches gives the router its way to make batches. It serves no other node before.
+func (r *Router) SetBatches(newBatch func() *shard.Batch) {
+	r.newBatch = newBatch
 	close(r.hosted)
+}
+
+func (r *Router) takeBatch() *shard.Batch {
+	if batch, idle := r.idleBatches.Get().(*shard.Batch); idle {
+		return batch
+	}
+	return r.newBatch()
+}
+
+func (r *Router) returnBatch(batch *shard.Batch) {
+	batch.Reset()
+	r.idleBatches.Put(batch)
 }
 
 // Node returns the node's part in the cluster.
 func (r *Router) Node() *raft.Node { return r.node }
 
-// Len returns the number of shards.
-func (r *Router) Len() int { return len(r.shards) }
+// Layout is part of command.Cluster.
+func (r *Router) Layout() *command.Layout { return r.node.Layout() }
 
-// Counts returns the totals of the calls that this node has run as a leader.
-func (r *Router) Counts() *shard.Counts { return &r.counts }
+// Topology is part of command.Cluster.
+func (r *Router) Topology() command.Topology { return r.node.Topology() }
 
-// settleAll returns once each lane has its replies or its error.
-func (r *Router) settleAll(lanes []*lane) {
-	var others sync.WaitGroup
-	defer others.Wait()
-	var own []*lane
-	for i, lane := range lanes {
-		// A lane that has run here only waits, and such waits overlap anyway.
-		if lane.ran || i == len(lanes)-1 {
-			own = append(own, lane)
-		} else {
-			others.Go(func() { r.settle(lane) })
-		}
-	}
-	for _, lane := range slices.Backward(own) {
-		r.settle(lane)
-	}
+// Serves is part of shard.Router.
+func (r *Router) Serves(group command.Extent) bool {
+	hosted := r.node.Replica(group.Group)
+	return hosted != nil && hosted.Serves(group)
 }
 
-func (r *Router) settle(l *lane) {
-	// Denials that their leader cannot vouch for are delivered once more.
-	for range 2 {
-		if !l.ran && !r.deliver(l) {
-			break
-		}
-		if forwarded := !l.ran; forwarded {
-			return
-		}
-		if l.awaitCommit(); l.ran {
-			return
+// Now returns the first group's time, or the wall clock's if this node does not know that.
+func (r *Router) Now() time.Duration {
+	if hosted := r.node.Replica(0); hosted != nil {
+		if now := hosted.Time(); now != 0 {
+			return now
 		}
 	}
-	l.err = errNotRun
+	return time.Duration(time.Now().UnixNano())
 }
 
-// deliver runs or forwards a lane, and reports false if it found no leader. Once
-// a lane has waited in vain, the next ones try once and do not wait, or else a
-// pipeline would take leaderWait for each of its stages.
-func (r *Router) deliver(l *lane) bool {
-	gaveUp, giveUp := &r.shards[l.shard].gaveUp, time.Now().Add(leaderWait)
-	for pause := time.Millisecond; !r.runHere(l); pause = min(2*pause, longestPause) {
-		if id, link := r.node.Leader(l.shard); link != nil && r.forward(l, id, link) {
-			break
-		}
-		now := time.Now()
-		if last := gaveUp.Load(); now.After(giveUp) || last != nil && now.Sub(*last) < outageMemory {
-			gaveUp.Store(&now)
-			return false
-		}
-		time.Sleep(pause)
+// RemoveNode is part of command.Cluster.
+func (r *Router) RemoveNode(name string) error {
+	return rosterError(r.node.Remove(context.Background(), name))
+}
+
+// Split is part of command.Cluster.
+func (r *Router) Split(group int) (int, error) {
+	added, err := r.node.Split(context.Background(), group)
+	return added, rosterError(err)
+}
+
+func rosterError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, raft.ErrNoQuorum):
+		return fmt.Errorf("UNKNOWN the change may or may not be made: %w", err)
 	}
-	gaveUp.Store(nil)
-	return true
+	return fmt.Errorf("ERR %w", err)
+}
+
+// Rebalance is part of command.Cluster.
+func (r *Router) Rebalance() { r.order(raft.Rebalance) }
+
+// AdoptWallClock is part of command.Cluster.
+func (r *Router) AdoptWallClock() { r.order(raft.AdoptWallClock) }
+
+// ForgetEvaluatedScripts is part of command.Cluster.
+func (r *Router) ForgetEvaluatedScripts() { r.order(raft.ForgetEvaluatedScripts) }
+
+func (r *Router) order(order raft.Order) {
+	ctx, cancel := context.WithTimeout(context.Background(), answerWait)
+	defer cancel()
+	r.node.Order(ctx, order)
 }

@@ -1,15 +1,16 @@
 package cluster
 
 import (
+	"bytes"
 	"log/slog"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/raft"
@@ -18,9 +19,11 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-const replyRoom = 1 << 20
+const replyRoom = 8 << 20
 
-// startRouters founds a cluster of one shard in this process.
+var onlyGroup = command.Extent{End: 2}
+
+// startRouters founds a cluster of one group in this process.
 func startRouters(t *testing.T, names ...string) []*Router {
 	founders := make(map[string]string)
 	for _, name := range names {
@@ -30,7 +33,7 @@ func startRouters(t *testing.T, names ...string) []*Router {
 	var starting sync.WaitGroup
 	for i, name := range names {
 		config := raft.Config{
-			Dir: t.TempDir(), Name: name, Address: founders[name], Founders: founders, Shards: 1, Replicas: len(names),
+			Dir: t.TempDir(), Name: name, Address: founders[name], Founders: founders, Shards: onlyGroup.End, Groups: 1, Replicas: len(names),
 			ElectionTimeout: group.LeastTimeout, PolicyDigest: func() string { return "" },
 			Memory: memory.NewBudget(1 << 30), Log: slog.New(slog.DiscardHandler),
 		}
@@ -38,7 +41,7 @@ func startRouters(t *testing.T, names ...string) []*Router {
 			r, err := Start(t.Context(), config)
 			if assert.NoError(t, err) {
 				t.Cleanup(func() { assert.NoError(t, r.node.Close()) })
-				r.SetHost(nil, replyRoom)
+				r.SetBatches(func() *shard.Batch { return r.node.Shards().NewBatch(nil, replyRoom) })
 				routers[i] = r
 			}
 		})
@@ -48,103 +51,115 @@ func startRouters(t *testing.T, names ...string) []*Router {
 	return routers
 }
 
-func awaitLeader(t *testing.T, routers ...*Router) (leader *Router) {
-	harness.Eventually(t, "a node leads", func() bool {
-		for _, leader = range routers {
-			if leader.node.Replica(0).Leadership() != nil {
-				return true
-			}
-		}
-		return false
-	})
-	return leader
-}
-
-// begin runs a call as far as it goes without waiting.
-func (r *Router) begin(args ...string) (b *Batch, done bool) {
-	b = r.NewBatch()
-	b.Add(&shard.Caller{Session: command.Session{Profile: admin.profile()}, Room: mostRoom}, words(args...))
-	return b, b.Start()
-}
-
-func (b *Batch) finish() string {
-	b.Finish()
-	defer b.Reset()
-	return string(b.Replies(0, 1))
-}
-
-func (r *Router) do(args ...string) string {
-	b, _ := r.begin(args...)
-	return b.finish()
-}
-
-func TestRepliesThatWaitForTheirCommitAreBounded(t *testing.T) {
-	t.Parallel()
-	r, value := awaitLeader(t, startRouters(t, "a")...), strings.Repeat("v", replyRoom/4)
-	require.Equal(t, "+OK\r\n", r.do("set", "large", value))
-	var waiting []*Batch
-	for range 8 {
-		b, _ := r.begin("get", "large")
-		waiting = append(waiting, b)
-	}
-	assert.LessOrEqual(t, r.waitingBytes.Load(), int64(replyRoom))
-	assert.Equal(t, ":1\r\n", r.do("incr", "small"))
-
-	var whole []bool
-	for _, b := range waiting {
-		reply := b.finish()
-		whole = append(whole, reply != lostReply && strings.Contains(reply, value))
-	}
-	assert.Equal(t, []bool{true, true, true, false, false, false, false, false}, whole)
-	assert.Zero(t, r.waitingBytes.Load())
-	assert.True(t, strings.Contains(r.do("get", "large"), value), "the room is given back")
-}
-
-func TestRepliesCountUntilTheirLoopHasTakenThem(t *testing.T) {
-	t.Parallel()
-	r := awaitLeader(t, startRouters(t, "a")...)
-	b, _ := r.begin("incr", "key")
-	b.Finish()
-	assert.EqualValues(t, len(":1\r\n"), r.waitingBytes.Load())
-	b.Reset()
-	assert.Zero(t, r.waitingBytes.Load())
-}
-
-func TestADenialThatItsLeaderCannotVouchForGoesToTheNextLeader(t *testing.T) {
-	t.Parallel()
+// leaderAndFollower starts two nodes.
+func leaderAndFollower(t *testing.T) (leader, follower *Router) {
 	routers := startRouters(t, "a", "b")
-	take := []string{"rl.take", "key", "0/s,burst=1"}
-	const allowed = "*5\r\n:1\r\n"
-	var old *Router
-	var denial *Batch
-	harness.Eventually(t, "a denial needs the majority's word", func() bool {
-		old = awaitLeader(t, routers...)
-		old.do(take...)
-		time.Sleep(150 * time.Millisecond) // past the lease of that commit
-		var done bool
-		denial, done = old.begin(take...)
-		return !done && denial.lanes[0].ran && !strings.HasPrefix(string(denial.lanes[0].replies), allowed)
+	harness.Eventually(t, "a node leads", func() bool {
+		if leader, follower = routers[0], routers[1]; follower.Serves(onlyGroup) {
+			leader, follower = follower, leader
+		}
+		return leader.Serves(onlyGroup)
 	})
+	return leader, follower
+}
+
+func newCaller(room int) *shard.Caller {
+	caller := &shard.Caller{Room: room}
+	caller.Start(&access.User{Name: "ops", Admin: true})
+	return caller
+}
+
+func words(text string) [][]byte { return bytes.Fields([]byte(text)) }
+
+// begin runs a call, and leaves its reply in a batch that has yet to be reset.
+func (r *Router) begin(call string) *shard.Batch {
+	batch := r.newBatch()
+	batch.Add(newCaller(partRoom), words(call))
+	batch.Run()
+	return batch
+}
+
+func (r *Router) do(call string) string {
+	batch := r.begin(call)
+	defer batch.Reset()
+	return string(batch.Replies(0, 1))
+}
+
+func TestRepliesCountUntilTheirBatchIsReset(t *testing.T) {
+	t.Parallel()
+	leader, follower := leaderAndFollower(t)
+	value := strings.Repeat("v", replyRoom/4)
+	require.Equal(t, "+OK\r\n", leader.do("set large "+value))
+	for name, r := range map[string]*Router{"the leader": leader, "a follower": follower} {
+		var batches []*shard.Batch
+		var whole []bool
+		for range 6 {
+			batch := r.begin("get large")
+			batches, whole = append(batches, batch), append(whole, len(batch.Replies(0, 1)) > len(value))
+		}
+		assert.Equal(t, []bool{true, true, true, false, false, false}, whole, name)
+		assert.Equal(t, ":0\r\n", r.do("exists small"), name)
+		for _, batch := range batches {
+			batch.Reset()
+		}
+		assert.Greater(t, len(r.do("get large")), len(value), "%s gives the room back", name)
+	}
+}
+
+func TestOneCallersLargeRepliesCostNoOtherItsOwn(t *testing.T) {
+	t.Parallel()
+	_, follower := leaderAndFollower(t)
+	require.Equal(t, "+OK\r\n", follower.do("set large "+strings.Repeat("v", 1<<20)))
+	greedy, modest, batch := newCaller(1<<10), newCaller(1<<10), follower.newBatch()
+	batch.Add(greedy, words("get large"))
+	batch.Add(modest, words("incr small"))
+	batch.Run()
+	assert.Empty(t, batch.Replies(0, 1))
+	assert.True(t, greedy.Overflowed)
+	assert.Equal(t, ":1\r\n", string(batch.Replies(1, 2)))
+}
+
+func TestALeaderThatHasHandedOverDeniesNothingByItself(t *testing.T) {
+	t.Parallel()
+	old, heir := leaderAndFollower(t)
+	const take, allowed = "rl.take key 0/s,burst=1", "*5\r\n:1\r\n"
+	require.True(t, strings.HasPrefix(old.do(take), allowed))
 	harness.Eventually(t, "the other node leads", func() bool {
 		old.node.StepAside(t.Context())
-		return awaitLeader(t, routers...) != old
+		return heir.Serves(onlyGroup)
 	})
-	harness.Eventually(t, "the key is reset", func() bool { return strings.HasPrefix(old.do("del", "key"), ":") })
-
-	reply := denial.finish()
-	assert.True(t, strings.HasPrefix(reply, allowed), "got %q", reply)
-	assert.Zero(t, old.waitingBytes.Load())
+	require.Equal(t, ":1\r\n", heir.do("del key"))
+	assert.True(t, strings.HasPrefix(old.do(take), allowed))
 }
 
-func TestRepliesOfEarlierStagesCountToo(t *testing.T) {
+func TestAMessageForAnotherLayoutDoesNotRun(t *testing.T) {
 	t.Parallel()
-	r := awaitLeader(t, startRouters(t, "a")...)
-	b, caller := r.NewBatch(), &shard.Caller{Session: command.Session{Profile: admin.profile()}, Room: mostRoom}
-	b.Add(caller, words("incr", "key"))
-	b.Add(caller, words("script", "load", "return 1"))
-	b.Start()
-	b.Finish()
-	assert.EqualValues(t, len(":1\r\n"), r.waitingBytes.Load())
-	b.Reset()
-	assert.Zero(t, r.waitingBytes.Load())
+	leader, _ := leaderAndFollower(t)
+	request := command.Request{Profile: &newCaller(0).Profile, Call: command.Call{Args: words("incr key")}}
+	m, answered := newMessage(command.Extent{End: 1}), make(chan struct{})
+	m.add(&request, partRoom, true)
+	m.done = func() { close(answered) }
+	leader.runHere(m)
+	<-answered
+	assert.False(t, request.Answered())
+	assert.Equal(t, ":0\r\n", leader.do("exists key"))
+}
+
+func TestAMessageThatIsCutWithinARequestIsRefused(t *testing.T) {
+	t.Parallel()
+	r := startRouters(t, "a")[0]
+	m, profile := newMessage(onlyGroup), &newCaller(0).Profile
+	whole := map[int]bool{len(m.data): true}
+	for _, request := range []command.Request{
+		{Profile: profile, Call: command.Call{Args: words("ping")}},
+		{Profile: profile, Call: command.Call{Args: words("echo text")}},
+		{Profile: profile, Call: command.Call{Args: words("exec")}, Token: 7, Watches: []command.Watch{{Token: 1, Shard: 1}}, Queue: []command.Call{{Args: words("ping")}}},
+	} {
+		m.add(&request, partRoom, false)
+		whole[len(m.data)] = true
+	}
+	for size := range len(m.data) + 1 {
+		a := &arrival{batch: r.newBatch()}
+		assert.Equal(t, whole[size], a.decode(m.data[:size], onlyGroup.End) == nil, "cut at byte %d", size)
+	}
 }

@@ -3,6 +3,7 @@ package envoy
 import (
 	"strconv"
 
+	"github.com/sluicedb/sluice/server"
 	"github.com/sluicedb/sluice/server/gateway"
 )
 
@@ -46,24 +47,25 @@ func (x *exchange) runEach(a *action, chosen func(*claim) bool) {
 	if len(x.calls) == 0 {
 		return
 	}
-	x.replies = x.node.Decide(x.replies[:0], x.user, x.calls...)
-	rest := x.replies
+	x.outcomes = x.node.Decide(x.outcomes, x.user, x.calls...)
+	next := 0
 	for c := range x.each(chosen) {
-		rest = c.read(rest, a)
+		c.note(&x.outcomes[next], 0, a)
+		next++
 	}
 }
 
-func (c *claim) read(replies []byte, a *action) (rest []byte) {
-	decision, rest, err := gateway.ReadDecision(replies)
+// note gives the claim one of an outcome's decisions, or its error.
+func (c *claim) note(outcome *server.Outcome, index int, a *action) {
+	decision, err := gateway.Decision(outcome, index)
 	if c.err = err; err != nil {
-		return rest
+		return
 	}
 	if a.adjusts {
 		// An adjustment's verdict is on the next request, not on this one.
 		decision.Allowed, decision.Wait = c.decision.Allowed, c.decision.Wait
 	}
 	c.decision = decision
-	return rest
 }
 
 func (x *exchange) decimal(n int64) []byte {

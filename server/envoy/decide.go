@@ -1,7 +1,6 @@
 package envoy
 
 import (
-	"bytes"
 	"iter"
 
 	"github.com/sluicedb/sluice/server/gateway"
@@ -163,20 +162,13 @@ func (x *exchange) takeLimits() bool {
 	if len(x.args) == 1 {
 		return true
 	}
-	x.replies = x.node.Decide(x.replies[:0], x.user, x.args)
-	err := gateway.ReadRefusal(x.replies)
-	// What comes before the first decision follows from the decisions.
-	const linesBefore = 4
-	rest := x.replies
-	for range linesBefore {
-		_, rest, _ = bytes.Cut(rest, []byte("\n"))
-	}
-	allowed := true
+	x.outcomes = x.node.Decide(x.outcomes, x.user, x.args)
+	allowed, next := true, 0
 	for c := range x.each(isLimitGate) {
-		if c.err = err; err == nil {
-			rest = c.read(rest, take)
+		if c.note(&x.outcomes[0], next, take); c.err == nil {
 			allowed = allowed && !c.denies()
 		}
+		next++
 	}
 	for c := range x.each(isLimitGate) {
 		c.taken = allowed && c.err == nil

@@ -38,9 +38,10 @@ type exchange struct {
 	claims           []claim
 	decided, allowed bool
 
-	text, replies []byte
-	args          [][]byte
-	calls         [][][]byte
+	text     []byte
+	outcomes []server.Outcome
+	args     [][]byte
+	calls    [][][]byte
 }
 
 // A claim is what one descriptor asks of a limit or of a policy.

@@ -1,12 +1,13 @@
 package gateway
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"strings"
 
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/limitheader"
-	"github.com/sluicedb/sluice/protocol"
+	"github.com/sluicedb/sluice/server"
 )
 
 // A ReplyError is an error reply.
@@ -33,41 +34,21 @@ func Unavailable(err error) bool {
 
 var errShape = errors.New("the reply is not a decision")
 
-// ReadRefusal returns a *ReplyError if the first of the replies is an error, else nil.
-func ReadRefusal(replies []byte) error {
-	if len(replies) == 0 || replies[0] != '-' {
+// ReadRefusal returns a *ReplyError if a reply is an error, else nil.
+func ReadRefusal(reply []byte) error {
+	err := command.ErrorIn(reply)
+	if err == nil {
 		return nil
 	}
-	line, _ := cutLine(replies)
-	code, message, _ := strings.Cut(string(line[1:]), " ")
+	code, message, _ := strings.Cut(err.Error(), " ")
 	return &ReplyError{code, message}
 }
 
-// ReadDecision reads the first of the replies, which is a decision or an error,
-// and returns those after it.
-func ReadDecision(replies []byte) (decision limitheader.Decision, rest []byte, err error) {
-	line, rest := cutLine(replies)
-	if string(line) != "*5" {
-		if err = ReadRefusal(replies); err == nil {
-			err = errShape
-		}
-		return decision, rest, err
+// Decision returns one of a call's decisions, or why there is none.
+func Decision(outcome *server.Outcome, index int) (limitheader.Decision, error) {
+	if index >= len(outcome.Decisions) {
+		return limitheader.Decision{}, cmp.Or(ReadRefusal(outcome.Reply), errShape)
 	}
-	var fields [5]int64
-	for i := range fields {
-		line, rest = cutLine(rest)
-		var ok bool
-		if fields[i], ok = protocol.ParseInt(bytes.TrimPrefix(line, []byte(":"))); !ok {
-			return decision, rest, errShape
-		}
-	}
-	return limitheader.Decision{Allowed: fields[0] > 0, Limit: fields[1], Remaining: fields[2], Wait: fields[3], Reset: fields[4]}, rest, nil
-}
-
-func cutLine(replies []byte) (line, rest []byte) {
-	end := bytes.IndexByte(replies, '\n')
-	if end < 1 {
-		return nil, nil
-	}
-	return replies[:end-1], replies[end+1:]
+	d := outcome.Decisions[index]
+	return limitheader.Decision{Allowed: d.Allowed(), Limit: d.Limit, Remaining: d.Remaining, Wait: d.Wait, Reset: d.Reset}, nil
 }

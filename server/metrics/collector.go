@@ -37,7 +37,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		s.cluster(config.Cluster.Node().Topology())
 	} else {
 		s.keys(config.Shards.Keys())
-		s.clockOffset(config.Shards.ClockOffset())
+		s.clockOffset(config.Shards.Lone().ClockOffset())
 	}
 }
 

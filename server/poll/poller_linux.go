@@ -38,7 +38,8 @@ func New() (*Poller, error) {
 	}
 	p := &Poller{epoll: epoll}
 	if p.alarm, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err == nil {
-		err = p.Add(Socket(p.alarm))
+		// Each write is an edge, so the counter never has to be read.
+		err = p.control(unix.EPOLL_CTL_ADD, Socket(p.alarm), unix.EPOLLIN|unix.EPOLLET)
 	}
 	if err != nil {
 		p.Close()
@@ -73,23 +74,21 @@ func (p *Poller) Wake() {
 	_, _ = unix.Write(p.alarm, one[:])
 }
 
-// Wait returns the sockets that are ready, and whether Wake was called. The
+// Wait returns the sockets that are ready, which may be none after a Wake. The
 // events are valid until the next Wait.
-func (p *Poller) Wait() (events []Event, woken bool) {
+func (p *Poller) Wait() (events []Event) {
 	count, err := unix.EpollWait(p.epoll, p.events[:], -1)
 	if errors.Is(err, unix.EINTR) {
-		return nil, false
+		return nil
 	}
 	if err != nil {
 		panic(fmt.Errorf("poll: wait: %w", err))
 	}
 	events = unsafe.Slice((*Event)(&p.events[0]), count)
 	if i := slices.IndexFunc(events, func(e Event) bool { return int(e.Fd) == p.alarm }); i >= 0 {
-		var counter [8]byte
-		_, _ = unix.Read(p.alarm, counter[:])
-		return slices.Delete(events, i, i+1), true
+		return slices.Delete(events, i, i+1)
 	}
-	return events, false
+	return events
 }
 
 // Close releases the poller, but not its sockets.

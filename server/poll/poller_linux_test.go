@@ -51,7 +51,7 @@ func connect(t *testing.T) (Socket, *harness.Client) {
 
 func awaitReadable(t *testing.T, p *Poller, count int) {
 	harness.Eventually(t, "the sockets are readable", func() bool {
-		events, _ := p.Wait()
+		events := p.Wait()
 		return len(events) == count
 	})
 }
@@ -131,9 +131,9 @@ func TestAFullSocketDoesNotBlock(t *testing.T) {
 		require.NoError(t, p.WatchWrites(full, true))
 		_, err := io.CopyN(io.Discard, peer.Conn, int64(sent))
 		require.NoError(t, err)
-		events, _ := p.Wait()
+		events := p.Wait()
 		for len(events) == 0 { // a signal interrupted the wait
-			events, _ = p.Wait()
+			events = p.Wait()
 		}
 		assert.Equal(t, full, events[0].Socket())
 		assert.True(t, events[0].Writable())
@@ -147,11 +147,10 @@ func TestWakeIsReportedOnce(t *testing.T) {
 	require.NoError(t, p.Add(socket))
 	p.Wake()
 	p.Wake()
-	events, woken := p.Wait()
-	assert.True(t, woken)
-	assert.Empty(t, events)
+	assert.Empty(t, p.Wait())
+	p.Wake()
+	assert.Empty(t, p.Wait())
 
 	peer.Write("x")
-	_, woken = p.Wait()
-	assert.False(t, woken)
+	awaitReadable(t, p, 1)
 }

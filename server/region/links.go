@@ -39,8 +39,8 @@ type Config struct {
 // A Node is the node whose usage is shared.
 type Node interface {
 	Call(replies []byte, user *access.User, calls ...[][]byte) []byte
-	// Terms returns a number for each shard, which changes whenever this node
-	// takes the shard over, and is 0 while it does not lead it.
+	// Terms returns a number for each group, which changes whenever this node
+	// takes the group over, and is 0 while it does not lead it.
 	Terms() []uint64
 }
 
@@ -123,15 +123,15 @@ func (ls *Links) Run(ctx context.Context, node Node) {
 		if due/stripeCount > sent/stripeCount {
 			terms = node.Terms()
 		}
-		// The node that led a shard before may have died with usage unsent.
+		// The node that led a group before may have died with usage unsent.
 		ls.distribute(max(sent, due-stripeCount), due, tookOver(earlier, terms))
 		sent = due
 	}
 }
 
 func tookOver(earlier, terms []uint64) bool {
-	for shard, term := range terms {
-		if term != 0 && term != earlier[shard] {
+	for group, term := range terms {
+		if term != 0 && term != earlier[group] {
 			return true
 		}
 	}

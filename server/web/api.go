@@ -37,11 +37,11 @@ var (
 // An exchange is the reused memory of one request.
 type exchange struct {
 	order
-	node    *server.Server
-	limited io.LimitedReader
-	body    bytes.Buffer
-	args    [][]byte
-	reply   []byte
+	node     *server.Server
+	limited  io.LimitedReader
+	body     bytes.Buffer
+	args     [][]byte
+	outcomes []server.Outcome
 
 	response response
 	// rule is the last one parsed, for a client seldom has many.
@@ -163,12 +163,12 @@ func (x *exchange) call(op *operation, user *access.User, options ...[]byte) {
 		args = append(args, idWord, x.values[idField])
 	}
 	args = append(args, options...)
-	x.args, x.reply = args, x.node.Decide(x.reply[:0], user, args)
+	x.args, x.outcomes = args, x.node.Decide(x.outcomes, user, args)
 }
 
-// decision reads the reply, and adds what the request tells of the limit.
+// decision returns the outcome, and adds what the request tells of the limit.
 func (x *exchange) decision() (limitheader.Decision, error) {
-	decision, _, err := gateway.ReadDecision(x.reply)
+	decision, err := gateway.Decision(&x.outcomes[0], 0)
 	if !x.given.has(policyField) {
 		decision.Quota, decision.Period = x.rule.Limit, x.rule.Period
 		return decision, err
@@ -214,14 +214,14 @@ func (x *exchange) answerDecision(w http.ResponseWriter, deniedStatus int) error
 }
 
 func (x *exchange) answerReset(w http.ResponseWriter) error {
-	if err := gateway.ReadRefusal(x.reply); err != nil {
+	if err := gateway.ReadRefusal(x.outcomes[0].Reply); err != nil {
 		return err
 	}
 	answer := struct {
 		Reset bool   `json:"reset"`
 		Note  string `json:"note,omitempty"`
 	}{Reset: true}
-	if note, found := strings.CutPrefix(string(x.reply), "+OK "); found {
+	if note, found := strings.CutPrefix(string(x.outcomes[0].Reply), "+OK "); found {
 		answer.Note = strings.TrimSpace(note)
 	}
 	sendJSON(w, http.StatusOK, answer)

@@ -17,8 +17,8 @@ func alive(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "o
 func (h *handler) ready(w http.ResponseWriter, r *http.Request) {
 	isLed := func(shard command.ClusterShard) bool { return shard.Leader != "" }
 	switch config := h.node.Config(); {
-	case config.Journal != nil && config.Journal.Err() != nil:
-		http.Error(w, "the disk has failed", http.StatusServiceUnavailable)
+	case h.node.DiskErr() != nil:
+		http.Error(w, "the disk has failed or does not answer", http.StatusServiceUnavailable)
 	case config.Cluster != nil && !slices.ContainsFunc(config.Cluster.Node().Topology().Shards, isLed):
 		http.Error(w, "no shard has a leader", http.StatusServiceUnavailable)
 	default:

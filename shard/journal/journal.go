@@ -9,6 +9,8 @@
 //
 // A frame that fails its checksum past the synced position is a tail that a
 // power cut tore, and the journal ends there. One before it is damage.
+//
+// A node of a cluster keeps the Raft logs of all its groups in such a folder too.
 package journal
 
 import (
@@ -19,6 +21,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluicedb/sluice/shard/commit"
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
@@ -28,10 +31,13 @@ type Options struct {
 	// SyncAlways has Commit wait for the disk, and not only for the operating system.
 	SyncAlways bool
 	Log        *slog.Logger
+	// End, unless it is 0, has Open drop the frames from that position on.
+	End int64
+	// SyncData, if set, stands in for the disk in tests.
+	SyncData func(*os.File) error
 
-	// Tests set these, to reach rotations soon and to stand in for the disk.
+	// Tests set this, to reach rotations soon.
 	segmentSize int64
-	syncData    func(*os.File) error
 }
 
 // A Journal is an open data folder. Its locks are taken in the order of its fields.
@@ -40,6 +46,10 @@ type Journal struct {
 	folder  *os.File // locked, for as long as it is open
 
 	stock stock
+	// queue holds the callers that wait for a sync, until closing is closed.
+	queue   *commit.Queue
+	closing chan struct{}
+	syncer  sync.WaitGroup
 
 	syncing struct {
 		sync.Mutex
@@ -63,6 +73,8 @@ type Journal struct {
 		sync.Mutex
 		frame []byte
 		time  int64
+		// position is where that frame will lie, if no write fails.
+		position int64
 	}
 
 	// appended counts calls of Append, and committed those that are safe.
@@ -70,34 +82,98 @@ type Journal struct {
 	// written is the position up to which the operating system has the journal.
 	written atomic.Int64
 	failure atomic.Pointer[error]
+	// syncRound is set while a call of Sync is syncing for all.
+	syncRound atomic.Pointer[chan struct{}]
+
+	writeWatch, syncWatch stopwatch
 
 	snapshots snapshots
 }
 
 // Append adds records. Their shards must be held, which puts each key's
 // records in order. It does no I/O.
-func (j *Journal) Append(records []byte, time int64) {
+func (j *Journal) Append(records []byte, time int64) { j.AppendParts(time, records) }
+
+// AppendParts is Append for records that come in parts. It returns the position
+// at which ReadAt will find them once they are written.
+func (j *Journal) AppendParts(time int64, parts ...[]byte) (position int64) {
 	a := &j.appending
 	a.Lock()
 	defer a.Unlock()
-	a.frame, a.time = append(a.frame, records...), max(a.time, time)
+	position = a.position + int64(len(a.frame))
+	for _, part := range parts {
+		a.frame = append(a.frame, part...)
+	}
+	a.time = max(a.time, time)
 	j.appended.Add(1)
+	return position
 }
 
-// Commit returns once all that was appended before it is safe. That includes
-// other goroutines' changes, which the caller's replies may have seen.
-func (j *Journal) Commit() error {
-	target := j.appended.Load()
-	if j.committed.Load() >= target {
+// Commit is part of commit.Log. It covers other goroutines' changes too, which
+// the caller's replies may have seen. The caller itself hands the changes to the
+// operating system, which is quicker than waking another goroutine, but it never
+// waits for a sync, or behind a write that is slow.
+func (j *Journal) Commit(callers int) *commit.Ticket {
+	switch {
+	case j.committed.Load() >= j.appended.Load():
 		return nil
+	case j.Err() != nil:
+		return commit.Failed(j.Err())
+	case j.options.SyncAlways || j.writeWatch.elapsed() > slowWrite:
+		ticket, _ := j.queue.Join(callers)
+		return ticket
 	}
-	if err := j.Err(); err != nil {
-		return err
+	return commit.Failed(j.fail(j.write()))
+}
+
+// serveQueue makes the commits that Commit asks for, until the journal is closed.
+func (j *Journal) serveQueue() {
+	for {
+		select {
+		case <-j.closing:
+			return
+		case <-j.queue.Wanted():
+		}
+		j.queue.Linger()
+		j.queue.Begin()
+		if j.options.SyncAlways {
+			j.queue.End(j.Sync())
+		} else {
+			j.queue.End(j.fail(j.write()))
+		}
 	}
-	if j.options.SyncAlways {
-		return j.fail(j.sync(target))
+}
+
+// Sync returns once all that was appended before it is on disk. Goroutines that
+// call it at about the same time share one sync. It needs SyncAlways.
+func (j *Journal) Sync() error {
+	target := j.appended.Load()
+	for j.committed.Load() < target {
+		if err := j.Err(); err != nil {
+			return err
+		}
+		if round, leads := j.joinSync(); !leads {
+			<-round
+		} else {
+			_ = j.fail(j.sync(target)) // the next turn of the loop returns the error
+			j.syncRound.Store(nil)
+			close(round)
+		}
 	}
-	return j.fail(j.write())
+	return nil
+}
+
+// joinSync returns the channel that closes when the sync under way has ended.
+// If there is none, the caller leads: it has to make that sync.
+func (j *Journal) joinSync() (round chan struct{}, leads bool) {
+	for {
+		if current := j.syncRound.Load(); current != nil {
+			return *current, false
+		}
+		if round = make(chan struct{}); j.syncRound.CompareAndSwap(nil, &round) {
+			return round, true
+		}
+	}
 }
 
 // Err returns why changes cannot be kept at present, or nil.
@@ -140,11 +216,16 @@ func (j *Journal) writeLocked() (count int64, err error) {
 		w.frame, a.frame = append(w.frame, a.frame[frame.Overhead:]...), frame.Start(a.frame)
 	}
 	count, time := j.appended.Load(), a.time
+	if len(w.frame) > frame.Overhead {
+		a.position = j.written.Load() + int64(len(w.frame))
+	}
 	a.Unlock()
 	if len(w.frame) == frame.Overhead {
 		return count, nil
 	}
 
+	j.writeWatch.start()
+	defer j.writeWatch.stop()
 	position := j.written.Load()
 	if position-j.current().start >= j.options.segmentSize && w.next != nil {
 		if err := j.rotate(); err != nil {
@@ -155,7 +236,9 @@ func (j *Journal) writeLocked() (count int64, err error) {
 	if err := j.current().write(w.frame, position); err != nil {
 		return 0, err
 	}
-	j.written.Add(int64(len(w.frame)))
+	if j.written.Add(int64(len(w.frame))); j.options.SyncAlways {
+		j.current().pad(position, len(w.frame), j.options.segmentSize)
+	}
 	if cap(w.frame) > maxKept {
 		w.frame = nil
 	}
@@ -191,6 +274,8 @@ func (j *Journal) sync(target int64) error {
 	if s.suspect != nil {
 		return errSuspect
 	}
+	j.syncWatch.start()
+	defer j.syncWatch.stop()
 
 	j.writing.Lock()
 	count, writeErr := j.writeLocked()
@@ -201,10 +286,12 @@ func (j *Journal) sync(target int64) error {
 	if err := j.syncRange(segments, s.mark.position, written); err != nil {
 		return err
 	}
-	if writeErr == nil && j.options.SyncAlways {
+	// The mark comes first, so that after a crash it covers all that was acknowledged.
+	err := cmp.Or(writeErr, s.mark.advance(written))
+	if err == nil && j.options.SyncAlways {
 		j.committed.Store(count)
 	}
-	return cmp.Or(writeErr, s.mark.advance(written))
+	return err
 }
 
 // syncRange syncs the segments that hold the journal between two positions.
@@ -217,7 +304,7 @@ func (j *Journal) syncRange(segments []*segment, from, to int64) error {
 		if i+1 < len(segments) && segments[i+1].start <= from {
 			continue
 		}
-		if err := j.options.syncData(segment.file); err != nil {
+		if err := j.options.SyncData(segment.file); err != nil {
 			j.syncing.suspect = segments[len(segments)-1]
 			return err
 		}
@@ -230,5 +317,7 @@ func (j *Journal) syncAndMark() error {
 	err := j.sync(0)
 	j.syncing.Lock()
 	defer j.syncing.Unlock()
-	return cmp.Or(err, j.syncing.mark.flush(j.options.syncData))
+	j.syncWatch.start()
+	defer j.syncWatch.stop()
+	return cmp.Or(err, j.syncing.mark.flush(j.options.SyncData))
 }

@@ -44,7 +44,7 @@ func (f files) write(t *testing.T) (dir string) {
 
 // openText opens a journal whose records are text, with two frames to a segment.
 func openText(dir string, syncData func(*os.File) error) (j *Journal, text string, err error) {
-	options := Options{Dir: dir, Log: slog.New(slog.DiscardHandler), segmentSize: 2 * frame.Overhead, syncData: syncData}
+	options := Options{Dir: dir, Log: slog.New(slog.DiscardHandler), segmentSize: 2 * frame.Overhead, SyncData: syncData}
 	j, err = Open(options, func(records []byte, _ int64) error {
 		text += string(records)
 		return nil
@@ -62,7 +62,7 @@ func commitLetters(t *testing.T, j *Journal, letters string) {
 	for _, letter := range []byte(letters) {
 		require.NoError(t, j.prepareNext())
 		j.Append([]byte{letter}, 0)
-		require.NoError(t, j.Commit())
+		require.NoError(t, j.Commit(1).Wait())
 	}
 }
 
@@ -239,7 +239,7 @@ func TestRunRefusesChangesWhileSyncsFailAndThenRecovers(t *testing.T) {
 
 	require.Eventually(t, func() bool { return j.Status().Snapshots > 0 }, time.Minute, time.Millisecond)
 	j.Append([]byte("?"), 0)
-	require.Error(t, j.Commit(), "a snapshot alone does not show that the journal can be synced")
+	require.Error(t, j.Commit(1).Wait(), "a snapshot alone does not show that the journal can be synced")
 	failing.Store(false)
 	require.Eventually(t, func() bool { return j.Err() == nil }, time.Minute, time.Millisecond)
 	commitLetters(t, j, "b")

@@ -9,16 +9,26 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluicedb/sluice/shard/commit"
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
 // Open locks a data folder, making it if need be, and gives the state in it to
 // sink. It changes nothing in a folder that it cannot read whole.
-func Open(options Options, sink frame.Sink) (_ *Journal, err error) {
-	if options.segmentSize = cmp.Or(options.segmentSize, defaultSegmentSize); options.syncData == nil {
-		options.syncData = syncData
+func Open(options Options, sink frame.Sink) (*Journal, error) {
+	return OpenWithPositions(options, func(records []byte, time, _ int64) error { return sink(records, time) })
+}
+
+// A Sink is a frame.Sink that also takes the position at which ReadAt finds the
+// records. That is 0 for those of the snapshot.
+type Sink func(records []byte, time, position int64) error
+
+// OpenWithPositions is Open for a caller that reads records again later.
+func OpenWithPositions(options Options, sink Sink) (_ *Journal, err error) {
+	if options.segmentSize = cmp.Or(options.segmentSize, defaultSegmentSize); options.SyncData == nil {
+		options.SyncData = syncData
 	}
-	j := &Journal{options: options}
+	j := &Journal{options: options, queue: commit.NewQueue(), closing: make(chan struct{})}
 	j.writing.frame, j.appending.frame = frame.Start(nil), frame.Start(nil)
 	if j.folder, err = frame.LockFolder(options.Dir); err != nil {
 		return nil, err
@@ -41,7 +51,35 @@ func Open(options Options, sink frame.Sink) (_ *Journal, err error) {
 	if err := j.resume(found); err != nil {
 		return nil, err
 	}
+	j.appending.position = j.written.Load()
+	j.syncer.Go(j.serveQueue)
 	return j, nil
+}
+
+// Read gives sink the state in a folder that the caller has locked, and changes nothing in it.
+func Read(dir string, sink frame.Sink) error {
+	j := &Journal{options: Options{Dir: dir}, closing: make(chan struct{})}
+	defer j.closeFiles()
+	return j.recover(func(records []byte, time, _ int64) error { return sink(records, time) })
+}
+
+// Exists reports whether a folder has a journal's state.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, snapshotName))
+	return err == nil
+}
+
+// Remove deletes the journal's files from a folder that the caller has locked.
+func Remove(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		kind, _, _ := strings.Cut(entry.Name(), ".")
+		if kind+"." == segmentPrefix || kind+"." == sparePrefix || entry.Name() == markName {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
+		}
+	}
+	// The snapshot goes last, so that Exists is true for as long as anything is left.
+	return cmp.Or(err, os.Remove(filepath.Join(dir, snapshotName)))
 }
 
 // A listing is what a data folder holds.
@@ -112,7 +150,7 @@ func (j *Journal) resume(found listing) error {
 		}
 	}
 	// After a crash, the mark's newer copy may not be on disk yet, and the older is written next.
-	if err := j.options.syncData(j.syncing.mark.file); err != nil {
+	if err := j.options.SyncData(j.syncing.mark.file); err != nil {
 		return err
 	}
 	j.syncing.mark.flushed = j.syncing.mark.position
@@ -128,7 +166,7 @@ func (j *Journal) resume(found listing) error {
 	if err := last.file.Truncate(last.offset(j.written.Load())); err != nil {
 		return err
 	}
-	return errors.Join(j.options.syncData(last.file), j.folder.Sync())
+	return errors.Join(j.options.SyncData(last.file), j.folder.Sync())
 }
 
 // Close puts all on disk and unlocks the folder. Run must have returned.
@@ -137,7 +175,19 @@ func (j *Journal) Close() error {
 	return j.syncAndMark()
 }
 
+// Abandon unlocks the folder of a journal that has failed. It returns the End to
+// open it with next, since the system may only seem to have what came later.
+func (j *Journal) Abandon() (end int64) {
+	j.syncing.Lock()
+	end = j.syncing.mark.position
+	j.syncing.Unlock()
+	j.closeFiles()
+	return max(1, end)
+}
+
 func (j *Journal) closeFiles() {
+	close(j.closing)
+	j.syncer.Wait()
 	for _, segment := range append(j.writing.segments, j.writing.next) {
 		if segment != nil {
 			_ = segment.file.Close()

@@ -140,7 +140,7 @@ type simulation struct {
 func (s *simulation) open() {
 	var state cells
 	options := Options{Dir: s.dir, SyncAlways: s.syncAlways, Log: slog.New(slog.DiscardHandler), segmentSize: 300}
-	options.syncData = func(file *os.File) error {
+	options.SyncData = func(file *os.File) error {
 		s.mayCut()
 		return s.sync(file)
 	}
@@ -173,7 +173,7 @@ func (s *simulation) transact() {
 	t := transaction{s.serial, [2]int{s.random.IntN(len(cells{})), s.random.IntN(len(cells{}))}}
 	s.history = append(s.history, t)
 	s.journal.Append(fmt.Appendf(nil, cellFormat+cellFormat, t.cells[0], t.serial, t.cells[1], t.serial), 0)
-	if s.random.IntN(4) > 0 && s.journal.Commit() == nil && s.syncAlways {
+	if s.random.IntN(4) > 0 && s.journal.Commit(1).Wait() == nil && s.syncAlways {
 		s.safe = len(s.history)
 	}
 }
@@ -214,7 +214,7 @@ func (s *simulation) step() {
 		}
 	case choice == 38:
 		s.failing = !s.failing
-	case j.Err() == nil && !s.failing && j.Commit() == nil:
+	case j.Err() == nil && !s.failing && j.Commit(1).Wait() == nil:
 		// A crash of the process alone loses nothing.
 		count := len(s.history)
 		j.closeFiles()

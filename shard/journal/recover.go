@@ -1,20 +1,22 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
 // recover gives sink the snapshot and then the journal. It writes nothing.
-func (j *Journal) recover(sink frame.Sink) (err error) {
+func (j *Journal) recover(sink Sink) (err error) {
 	if j.syncing.mark, err = openMark(j.path(markName)); err != nil {
 		return unreadable(j.path(markName), err)
 	}
-	snapshot, err := j.loadSnapshot(sink)
+	snapshot, err := j.loadSnapshot(func(records []byte, time int64) error { return sink(records, time, 0) })
 	if err != nil {
 		return unreadable(j.path(snapshotName), err)
 	}
@@ -31,7 +33,7 @@ func (j *Journal) recover(sink frame.Sink) (err error) {
 			return unreadable(path, err)
 		}
 		j.writing.segments = append(j.writing.segments, next)
-		end, err := next.replay(j.written.Load(), sink)
+		end, err := next.replay(j.written.Load(), cmp.Or(j.options.End, math.MaxInt64), sink)
 		if err != nil {
 			return unreadable(path, err)
 		}
@@ -89,16 +91,28 @@ func (j *Journal) checkEnd(nextPath string, reason error) error {
 	return unreadable(last.file.Name(), err)
 }
 
-// unreadable explains why a file stops start-up.
+// An UnreadableError says which file stops start-up, and why.
+type UnreadableError struct {
+	Path string
+	Err  error
+}
+
 func unreadable(path string, err error) error {
-	advice := "nothing was changed. Put back a copy of the whole folder, or move the folder aside and use sluice restore"
-	switch {
-	case errors.Is(err, frame.ErrNewer):
-		advice = "nothing was changed. Run the version of Sluice that wrote it, or a later one"
-	case errors.Is(err, fs.ErrPermission):
-		advice = "run Sluice as the folder's owner"
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
 		err = errors.New("missing")
 	}
-	return fmt.Errorf("cannot read %s: %w; %s", path, err, advice)
+	return &UnreadableError{path, err}
+}
+
+func (e *UnreadableError) Unwrap() error { return e.Err }
+
+func (e *UnreadableError) Error() string {
+	advice := "nothing was changed. Put back a copy of the whole folder, or move the folder aside and use sluice restore"
+	switch {
+	case errors.Is(e.Err, frame.ErrNewer):
+		advice = "nothing was changed. Run the version of Sluice that wrote it, or a later one"
+	case errors.Is(e.Err, fs.ErrPermission):
+		advice = "run Sluice as the folder's owner"
+	}
+	return fmt.Sprintf("cannot read %s: %v; %s", e.Path, e.Err, advice)
 }

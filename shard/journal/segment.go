@@ -25,6 +25,8 @@ type segment struct {
 	file   *os.File
 	number int64
 	start  int64
+	// size is how large the file is known to be.
+	size int64
 }
 
 func (j *Journal) path(name string) string { return filepath.Join(j.options.Dir, name) }
@@ -46,6 +48,25 @@ func (s *segment) write(data []byte, position int64) error {
 	return err
 }
 
+// pad writes zeros ahead of a small frame that has reached the end of the file.
+// A sync that need not record a new size takes half as long. The zeros go in a
+// page at a time, or the kernel would cache them in larger units, and write a
+// whole unit for each sync.
+func (s *segment) pad(position int64, frameSize int, segmentSize int64) {
+	const page, smallFrame, mostAhead = 4 << 10, 32 << 10, 256 << 10
+	var zeros [page]byte
+	end := s.offset(position) + int64(frameSize)
+	if s.size = max(s.size, end); s.size > end || frameSize > smallFrame {
+		return
+	}
+	for s.size < end+min(mostAhead, segmentSize/16) {
+		count, err := s.file.WriteAt(zeros[s.size%page:], s.size)
+		if s.size += int64(count); err != nil {
+			return // if the disk has failed, the next frame will tell
+		}
+	}
+}
+
 func openSegment(path string, number int64) (*segment, error) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
@@ -59,16 +80,16 @@ func openSegment(path string, number int64) (*segment, error) {
 		_ = file.Close()
 		return nil, err
 	}
-	return &segment{file, number, header.Start}, nil
+	return &segment{file: file, number: number, start: header.Start}, nil
 }
 
-// replay gives sink the frames from position on, and returns where they end.
-func (s *segment) replay(position int64, sink frame.Sink) (int64, error) {
+// replay gives sink the frames from position up to limit, and returns where they end.
+func (s *segment) replay(position, limit int64, sink Sink) (int64, error) {
 	info, err := s.file.Stat()
 	if err != nil {
 		return 0, err
 	}
-	size := max(0, info.Size()-s.offset(position))
+	size := max(0, min(info.Size()-s.offset(position), limit-position))
 	frames := frame.NewReader(io.NewSectionReader(s.file, s.offset(position), size), position, size)
 	for {
 		records, time, err := frames.Next()
@@ -76,7 +97,7 @@ func (s *segment) replay(position int64, sink frame.Sink) (int64, error) {
 			return position, nil
 		}
 		if err == nil {
-			err = sink(records, time)
+			err = sink(records, time, position+frame.Overhead)
 		}
 		if err != nil {
 			return 0, fmt.Errorf("%w at byte %d", err, s.offset(position))

@@ -34,9 +34,13 @@ func (j *Journal) prepareNext() error {
 	if err != nil {
 		return err
 	}
+	info, err := file.Stat()
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	j.writing.next = &segment{file: file, number: j.stock.nextNumber}
+	j.writing.next = &segment{file: file, number: j.stock.nextNumber, size: info.Size()}
 	j.stock.nextNumber++
 	return nil
 }

@@ -21,12 +21,20 @@ func (j *Journal) Run(ctx context.Context, source Source) {
 	defer tasks.Wait()
 	tasks.Go(func() { every(ctx, syncInterval, func() error { return j.fail(j.syncAndMark()) }) })
 	tasks.Go(func() { every(ctx, upkeepInterval, j.prepareNext) })
+	tasks.Go(func() { j.watchForHangs(ctx) })
 	every(ctx, upkeepInterval, func() error {
 		if j.Err() != nil {
 			return j.heal(ctx, source)
 		}
 		return j.snapshotIfDue(ctx, source)
 	})
+}
+
+// Maintain is for an owner that does not call Run, and calls this a few times a second instead.
+func (j *Journal) Maintain() error {
+	// Without a next segment, the current one just grows longer.
+	_ = j.prepareNext()
+	return j.fail(j.syncAndMark())
 }
 
 // every runs task at an interval, and less often while it fails.

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"archive/zip"
+	"crypto/sha1"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -40,7 +41,7 @@ func TestFoldersOfEveryFormatOpen(t *testing.T) {
 
 		client := harness.Sluice(t, "--dir", folder, "--node=a", "--peers=a="+identity.Address, "--peer-listen=127.0.0.1:0").Dial(t)
 		harness.Eventually(t, "the shard and the scripts are loaded", func() bool {
-			return client.Do("DBSIZE").Kind != harness.Error && client.Do("SCRIPT", "EXISTS", raft.ScriptName([]byte(keptScript))).Items[0].Int == 1
+			return client.Do("DBSIZE").Kind != harness.Error && client.Do("SCRIPT", "EXISTS", fmt.Sprintf("%x", sha1.Sum([]byte(keptScript)))).Items[0].Int == 1
 		})
 		assert.Equal(t, `["in the snapshot" "in the log"]`, client.Do("MGET", "early", "late").String())
 		assert.Equal(t, outcome{value: 7}, outcomeOf(client.Do(call{"RL.PEEK", "limiter", 0}.args()...)))
@@ -56,7 +57,7 @@ func keepFolder(t *testing.T, path string) {
 	client.Do("RL.TAKE", "limiter", rule, "COST", "7")
 	client.Do("SCRIPT", "LOAD", keptScript)
 	client.Do("SET", "filler", strings.Repeat("f", 128<<10))
-	harness.Eventually(t, "there is a snapshot", func() bool { return folderSize(dataOf(n), "shard.0", "snapshots") > 128<<10 })
+	harness.Eventually(t, "there is a snapshot", func() bool { return folderSize(dataOf(n), "snapshots") > 128<<10 })
 	client.Do("SET", "late", "in the log")
 	n.Stop()
 

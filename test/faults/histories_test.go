@@ -135,7 +135,7 @@ func (n nemesis) disturbMove(nodes []*harness.Node) {
 }
 
 func newNemesis(t *testing.T, seed uint64, settings ...string) nemesis {
-	c := newCluster(t, append(settings, "--shards=3", oftenSnapshots)...)
+	c := newCluster(t, append(settings, "--shards=3", "--groups=3", oftenSnapshots)...)
 	return nemesis{c, rand.New(rand.NewPCG(seed, 0)), c.startWorkload(seed, c.Nodes...)}
 }
 
@@ -176,7 +176,7 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 
 func TestTheCheckCatchesRepliesBeforeTheCommit(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "--shards=1", earlyReplies)
+	c := newCluster(t, earlyReplies)
 	// A fault shows the flaw only if the leader has a write just then.
 	const attempts = 20
 	for seed := range uint64(attempts) {

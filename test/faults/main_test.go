@@ -40,8 +40,8 @@ var rigging = []struct{ file, old, new, addition string }{
 			skew, _ := time.ParseDuration(string(text))
 			return skew
 		}`},
-	{"raft/replica/snapshot.go", "frame.SnapshotDue(", "oftenSnapshots && logged > 32<<10 || frame.SnapshotDue(", switchOn("oftenSnapshots", oftenSnapshots)},
-	{"raft/replica/leadership.go", "l.replica.ackLeader", "(l.replica.ackLeader || earlyReplies)", switchOn("earlyReplies", earlyReplies)},
+	{"raft/store/checkpoint.go", "frame.SnapshotDue(", "oftenSnapshots && half > 32<<10 || frame.SnapshotDue(", switchOn("oftenSnapshots", oftenSnapshots)},
+	{"raft/replica/leadership.go", "l.replica.config.AckLeader", "(l.replica.config.AckLeader || earlyReplies)", switchOn("earlyReplies", earlyReplies)},
 }
 
 func switchOn(variable, setting string) string {

@@ -28,7 +28,7 @@ func TestWithoutAMajorityClientsGetErrors(t *testing.T) {
 	for _, ack := range []string{"majority", "leader"} {
 		t.Run(ack, func(t *testing.T) {
 			t.Parallel()
-			c := newCluster(t, "--shards=1", "--ack="+ack)
+			c := newCluster(t, "--ack="+ack)
 			leader := c.Leader(0)
 			client := leader.Dial(t)
 			c.cut(isolate(leader.Name))
@@ -57,10 +57,9 @@ func TestWithoutAMajorityClientsGetErrors(t *testing.T) {
 	}
 }
 
-// logged returns the bytes in a node's Raft logs. Their files are made large
-// beforehand, so it counts what is not zero.
+// logged returns the bytes in a node's Raft log. Its files are padded with zeros, so it counts what is not.
 func logged(t *testing.T, n *harness.Node) (size int) {
-	segments, err := filepath.Glob(filepath.Join(dataOf(n), "shard.*", "log", "*.wal"))
+	segments, err := filepath.Glob(filepath.Join(dataOf(n), "log", "journal.*"))
 	require.NoError(t, err)
 	require.NotEmpty(t, segments)
 	for _, segment := range segments {
@@ -73,22 +72,22 @@ func logged(t *testing.T, n *harness.Node) (size int) {
 
 func TestAFloodOfDenialsIsNotLogged(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "--shards=1")
+	c := newCluster(t)
 	leader := c.Leader(0)
 	take := []string{"RL.TAKE", "flooded", "0/s,burst=1"}
 	c.insist(leader, take...)
 	// One call at a time, so that each would need an entry of its own.
 	const denials = 200
 	for _, n := range []*harness.Node{leader, c.others(leader)[0]} {
-		began, before, client := time.Now(), logged(t, leader), n.Dial(t)
+		before, client := logged(t, leader), n.Dial(t)
 		for range denials {
 			if reply := client.Do(take...); reply.Kind != harness.Error {
 				require.Zero(t, reply.Items[0].Int)
 			}
 		}
-		// An idle leader logs the time each second.
+		// An election on a busy machine logs a few entries.
 		const entrySize = 64
-		assert.Less(t, logged(t, leader)-before, entrySize*(10+int(time.Since(began).Seconds())), "bytes logged for calls to %s", n.Name)
+		assert.Less(t, logged(t, leader)-before, 10*entrySize, "bytes logged for calls to %s", n.Name)
 	}
 }
 
@@ -97,7 +96,7 @@ func TestAFailoverToASkewedClockKeepsQuotas(t *testing.T) {
 	for _, skew := range []time.Duration{48 * time.Hour, -48 * time.Hour} {
 		t.Run(skew.String(), func(t *testing.T) {
 			t.Parallel()
-			c := newCluster(t, "--shards=1")
+			c := newCluster(t)
 			leader := c.Leader(0)
 			c.insist(leader, "RL.TAKE", "daily", "1/d", "ID", "first")
 			for _, n := range c.others(leader) {
@@ -122,13 +121,13 @@ func TestAFailoverToASkewedClockKeepsQuotas(t *testing.T) {
 
 func TestANodeElectedAsItStartsKeepsQuotas(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "--shards=1")
+	c := newCluster(t)
 	leader := c.Leader(0)
 	behind, heir := c.others(leader)[0], c.others(leader)[1]
 	c.insist(leader, "SET", "one", "1")
 	c.insist(leader, "SET", "two", "2")
 	harness.Eventually(t, "all replicas have had the shard's time", func() bool {
-		shard := c.Status(leader).Shards[0]
+		shard := c.Status(leader).Groups()[0]
 		return shard.Keys == 2 && !slices.ContainsFunc(shard.Replicas, func(r command.ClusterReplica) bool { return r.Lag > 0 })
 	})
 	// With the longer log, only heir can be elected, and it will have followed no one.
@@ -146,7 +145,7 @@ func TestANodeElectedAsItStartsKeepsQuotas(t *testing.T) {
 func TestARollingRestartShowsNoErrors(t *testing.T) {
 	t.Parallel()
 	// A busy machine starves no leader for this long, and no failover is quick enough to pass for a handover.
-	c := newCluster(t, "--shards=3", "--election-timeout=2s")
+	c := newCluster(t, "--shards=3", "--groups=3", "--election-timeout=2s")
 	for range c.Nodes {
 		n := c.Leader(0)
 		c.insist(n, "FLUSHALL")
@@ -163,7 +162,7 @@ func TestARollingRestartShowsNoErrors(t *testing.T) {
 
 func TestARestartedNodeNeverDeniesALoadedScript(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "--shards=1")
+	c := newCluster(t)
 	call := []string{"EVALSHA", c.insist(c.Nodes[0], "SCRIPT", "LOAD", "return 7").Text, "0"}
 	n := c.Follower(0)
 	n.Kill()
@@ -177,7 +176,7 @@ func TestARestartedNodeNeverDeniesALoadedScript(t *testing.T) {
 
 func TestSnapshotsBoundTheLogAndRestoreEverything(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "--shards=1")
+	c := newCluster(t)
 	leader := c.Leader(0)
 	absent := c.others(leader)[0]
 	absent.Kill()
@@ -191,11 +190,11 @@ func TestSnapshotsBoundTheLogAndRestoreEverything(t *testing.T) {
 	}
 	harness.Eventually(t, "the log has been cut short", func() bool {
 		c.insist(leader, "SET", "filler", value(0))
-		return folderSize(dataOf(leader), "shard.0") < bound
+		return folderSize(dataOf(leader)) < bound
 	})
 
 	absent.Start()
-	harness.Eventually(t, "a snapshot is installed", func() bool { return folderSize(dataOf(absent), "shard.0", "snapshots") > keys*valueSize })
+	harness.Eventually(t, "a snapshot is installed", func() bool { return folderSize(dataOf(absent), "snapshots") > keys*valueSize })
 	for _, n := range c.Nodes {
 		n.Signal(syscall.SIGTERM)
 	}

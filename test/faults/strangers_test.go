@@ -33,7 +33,7 @@ func TestStrangersCannotVote(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := newCluster(t, "--shards=1", secret)
+			c := newCluster(t, secret)
 			stale, absent, replaced := c.Nodes[0], c.Nodes[1], c.Nodes[2]
 			stale.Kill()
 			require.Equal(t, "OK", c.insist(absent, "SET", "key", "known to two").Text)
@@ -58,7 +58,7 @@ func TestANodeThatLostItsLogRefusesToStart(t *testing.T) {
 	c := harness.NewCluster(t, 1, "--shards=1")
 	n := c.Nodes[0]
 	n.Stop()
-	require.NoError(t, os.RemoveAll(filepath.Join(dataOf(n), "shard.0")))
+	require.NoError(t, os.RemoveAll(filepath.Join(dataOf(n), "log")))
 	n.Launch()
 	assert.NotZero(t, n.Wait())
 	assert.Contains(t, n.Log(), "has lost its log")
@@ -68,14 +68,14 @@ func TestANodeThatLostItsLogRefusesToStart(t *testing.T) {
 // a voter, and the two would be a majority of the old group.
 func TestADroppedReplicaCannotElectAStaleOne(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "--shards=2")
-	// The newcomer takes shard 1 from c, and a stays in that group.
+	c := newCluster(t, "--shards=2", "--groups=2")
+	// The newcomer takes group 1 from c, and a stays in that group.
 	stale, dropper := c.Nodes[0], c.Nodes[2]
 	key := harness.KeyOn(1, 2, "key")
 	c.insist(stale, "SET", key, "old")
 	stale.Kill()
 	c.join()
-	require.NotNil(t, dropper.AwaitLog(`msg="dropped a replica that has moved" shard=1`))
+	require.NotNil(t, dropper.AwaitLog(`msg="dropped a replica that has moved" group=1`))
 	require.Equal(t, "OK", c.insist(dropper, "SET", key, "new").Text)
 
 	for _, n := range c.others(dropper) {

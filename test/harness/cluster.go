@@ -76,6 +76,12 @@ func LastingAddress(t testing.TB) (address string) {
 	const first, count = 10_000, 22_000
 	Eventually(t, "a port is free", func() bool {
 		address = fmt.Sprint("127.0.0.1:", first+rand.N(count))
+		// Holding the UDP port of the same number keeps other tests, in any process, from choosing it too.
+		claim, err := net.ListenPacket("udp", address)
+		if err != nil {
+			return false
+		}
+		t.Cleanup(func() { _ = claim.Close() })
 		listener, err := net.Listen("tcp", address)
 		return err == nil && listener.Close() == nil
 	})
@@ -129,7 +135,7 @@ func (c *Cluster) ask(n *Node, args ...string) Reply {
 }
 
 // AwaitLeaders waits until the running nodes agree on a running leader for
-// each shard, and returns these by shard. No node may be paused.
+// each group, and returns these in the order of their slots. No node may be paused.
 func (c *Cluster) AwaitLeaders() (leaders []*Node) {
 	c.t.Helper()
 	Eventually(c.t, "the nodes agree on all leaders", func() bool {
@@ -150,8 +156,8 @@ func (c *Cluster) leadersSeenBy(observer *Node) []*Node {
 			}
 		}
 	}
-	leaders := make([]*Node, len(topology.Shards))
-	for i, shard := range topology.Shards {
+	leaders := make([]*Node, len(topology.Groups()))
+	for i, shard := range topology.Groups() {
 		// The leader's report, which has the replicas, comes a moment after its name.
 		if len(shard.Replicas) > 0 {
 			leaders[i] = running[shard.Leader]
@@ -187,16 +193,16 @@ func (c *Cluster) SpreadLeaders() {
 	})
 }
 
-// Leader returns the node that leads a shard.
-func (c *Cluster) Leader(shard int) *Node {
+// Leader returns the node that leads a group, given by its place in the order of the slots.
+func (c *Cluster) Leader(group int) *Node {
 	c.t.Helper()
-	return c.AwaitLeaders()[shard]
+	return c.AwaitLeaders()[group]
 }
 
-// Follower returns a running node that does not lead a shard.
-func (c *Cluster) Follower(shard int) *Node {
+// Follower returns a running node that does not lead that group.
+func (c *Cluster) Follower(group int) *Node {
 	c.t.Helper()
-	leader, running := c.Leader(shard), c.Running()
+	leader, running := c.Leader(group), c.Running()
 	return running[slices.IndexFunc(running, func(n *Node) bool { return n != leader })]
 }
 

@@ -63,11 +63,11 @@ func onEachServer(t *testing.T, test func(*testing.T, server)) {
 	// These mostly wait for commits.
 	t.Run("follower", func(t *testing.T) {
 		t.Parallel()
-		test(t, server{Process: harness.NewCluster(t, 3, "--shards", "1").Follower(0).Process})
+		test(t, server{Process: harness.NewCluster(t, 3).Follower(0).Process})
 	})
 	t.Run("cluster", func(t *testing.T) {
 		t.Parallel()
-		test(t, server{harness.NewCluster(t, 3).Nodes[0].Process, true})
+		test(t, server{harness.NewCluster(t, 3, "--groups", "6").Nodes[0].Process, true})
 	})
 }
 

@@ -1,0 +1,129 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sluicedb/sluice/engine/access"
+)
+
+// The errors of a call that a cluster could not answer.
+var (
+	ErrNotRun  = errors.New("TRYAGAIN not executed: the shard has no leader within reach")
+	ErrUnknown = errors.New("UNKNOWN the command may or may not have been executed: the shard's leader lost its majority or did not answer")
+)
+
+// A Request is a call with all that it needs of its session. So it can run on
+// another node, or be sent again, whatever the session has done since.
+type Request struct {
+	Profile *Profile
+	Call
+	// Queue is the transaction of an EXEC.
+	Queue []Call
+	// Watches are those that EXEC checks, or that UNWATCH ends.
+	Watches []Watch
+	// Token names the first watch that WATCH makes, or a backup. For EXEC it is the client's ID.
+	Token uint64
+	// Part is set on a part of a spread call that has no keys, to the shards that it covers.
+	Part Extent
+
+	// One of these is set once the request is answered.
+	Reply []byte
+	Err   error
+}
+
+// Answered reports whether the request has its reply or its error.
+func (r *Request) Answered() bool { return r.Reply != nil || r.Err != nil }
+
+// Unconfirmed returns the error for a call whose group may or may not have run it.
+func (s *Spec) Unconfirmed() error {
+	// A read changes nothing, so whether it ran does not matter.
+	if !s.MayWrite() {
+		return ErrNotRun
+	}
+	return ErrUnknown
+}
+
+// Describe makes r the request for a call that Admit has accepted. It is good
+// only for Route until Detach has been called.
+func (s *Session) Describe(r *Request, spec *Spec, args [][]byte) {
+	*r = Request{Call: Call{spec, args}}
+	switch t := s.transaction; {
+	case t != nil && spec.Flags&runsQueue != 0 && !t.doomed:
+		r.Queue, r.Watches = t.calls, s.watches
+	case t != nil && spec.Flags&runsQueue == 0:
+		// What is not queued during MULTI is refused or ends it, and neither needs a shard.
+		r.Spec = queued
+	case spec.Flags&addsWatches != 0:
+		r.Watches = s.watches
+	}
+}
+
+// Detach makes a described request independent of the session, and does to the
+// session what running the call would. An error is the call's reply.
+func (c *Context) Detach(r *Request) error {
+	s := c.Session
+	r.Profile = s.published.Load()
+	switch {
+	case r.Spec.Flags&addsWatches != 0:
+		r.Token, r.Watches = s.nextWatchToken(), nil
+		return c.addWatches(r.Args[1:])
+	case r.Spec.Flags&runsQueue != 0:
+		if i := slices.IndexFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&onThisNode != 0 }); i >= 0 {
+			return fmt.Errorf("EXECABORT Transaction discarded: '%s' is about this node's connections, but the keys are on another node", r.Queue[i].Spec.Name)
+		}
+		r.Token, s.transaction, s.watches, s.size = uint64(s.ID), nil, nil, 0
+		for i := range r.Queue {
+			c.prepareScript(&r.Queue[i])
+		}
+	case r.Spec.Flags&Everywhere != 0:
+		c.prepareScript(&r.Call)
+	}
+	return nil
+}
+
+// Abandon follows a call that Route or Detach has refused. An EXEC ends its transaction even so.
+func (c *Context) Abandon(spec *Spec) {
+	if spec.Flags&runsQueue != 0 {
+		c.endTransaction()
+	}
+}
+
+// Attach makes s the session that a request needs in order to run. Only an EXEC need have its Spec.
+func (s *Session) Attach(r *Request) {
+	*s = Session{ID: int64(r.Token), Profile: *r.Profile, watches: r.Watches, watchToken: r.Token, backup: backup{token: r.Token}}
+	s.isPart = r.Part != Extent{}
+	s.published.Store(r.Profile)
+	if r.Spec != nil && r.Spec.Flags&runsQueue != 0 {
+		s.transaction = &transaction{calls: r.Queue}
+	}
+}
+
+// ChangesProfile reports whether later calls of the session depend on how the request ends.
+func (r *Request) ChangesProfile() bool {
+	return slices.ContainsFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&changesProfile != 0 })
+}
+
+// AdoptProfile follows such a request, and repeats its changes on the client's own session.
+func (c *Context) AdoptProfile(r *Request) {
+	// A transaction that did not run gives an error or a null.
+	if r.Err != nil || r.Reply[0] != '*' || r.Reply[1] == '-' {
+		return
+	}
+	size := len(c.Reply.Buffer)
+	for _, call := range r.Queue {
+		if call.Spec.Flags&changesProfile != 0 {
+			c.Run(call.Spec, call.Args)
+		}
+	}
+	c.Reply.Buffer = c.Reply.Buffer[:size]
+}
+
+// clusterUser makes the calls that a client's own user may not, such as SLUICE.UNDO.
+var clusterUser = &access.User{Name: "cluster", Admin: true}
+
+// newCall is for the calls that Sluice itself makes, which are known to exist.
+func newCall(name string, args ...[]byte) Call {
+	return Call{find([]byte(name)), append([][]byte{[]byte(name)}, args...)}
+}

@@ -1,0 +1,104 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// idlePerPeer is enough for entries, heartbeats and a confirmation at once.
+const idlePerPeer = 3
+
+// A pool has a member's connections.
+type pool struct {
+	dial func(ctx context.Context, to Peer) (net.Conn, error)
+	// open is done once the member has been closed.
+	open  context.Context
+	close context.CancelFunc
+
+	mutex sync.Mutex
+	idle  map[raft.ServerAddress][]*wire
+}
+
+func newPool(dial func(context.Context, Peer) (net.Conn, error)) *pool {
+	p := &pool{dial: dial, idle: make(map[raft.ServerAddress][]*wire)}
+	p.open, p.close = context.WithCancel(context.Background())
+	return p
+}
+
+// A pooledConn is closed with its pool.
+type pooledConn struct {
+	net.Conn
+	forget func() bool
+}
+
+func (p *pool) adopt(conn net.Conn) *wire {
+	return newWire(pooledConn{conn, context.AfterFunc(p.open, func() { _ = conn.Close() })})
+}
+
+func (c pooledConn) Close() error {
+	c.forget()
+	return c.Conn.Close()
+}
+
+// exchange lends talk a connection. One that has been idle may be from before the
+// peer's restart, and its failure could cost an election, so then a new one is tried.
+func (p *pool) exchange(to raft.ServerAddress, talk func(*wire) error) error {
+	if w := p.takeIdle(to); w != nil {
+		if err := p.use(to, w, talk); err == nil || isTimeout(err) {
+			return err
+		}
+	}
+	return p.exchangeOnce(to, talk)
+}
+
+// exchangeOnce is exchange for a message that cannot be sent twice.
+func (p *pool) exchangeOnce(to raft.ServerAddress, talk func(*wire) error) error {
+	conn, err := p.dial(p.open, peerAt(to))
+	if err != nil {
+		return err
+	}
+	return p.use(to, p.adopt(conn), talk)
+}
+
+func isTimeout(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout()
+}
+
+func (p *pool) takeIdle(to raft.ServerAddress) (w *wire) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if idle := p.idle[to]; len(idle) > 0 {
+		w, p.idle[to] = idle[len(idle)-1], idle[:len(idle)-1]
+	}
+	return w
+}
+
+func (p *pool) use(to raft.ServerAddress, w *wire, talk func(*wire) error) error {
+	_ = w.conn.SetDeadline(time.Now().Add(messageTime))
+	err := talk(w)
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if err == nil && len(p.idle[to]) < idlePerPeer {
+		p.idle[to] = append(p.idle[to], w)
+	} else {
+		_ = w.conn.Close()
+	}
+	return err
+}
+
+func (p *pool) closeIdle() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for _, idle := range p.idle {
+		for _, w := range idle {
+			_ = w.conn.Close()
+		}
+	}
+	clear(p.idle)
+}

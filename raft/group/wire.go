@@ -1,0 +1,200 @@
+package group
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// A connection carries one message at a time, and then its answer:
+//
+//	kind (1 byte) | size of the body (4) | body
+//
+// Every commit takes an AppendEntries, so its bodies are little-endian words. All
+// others are the library's structs as JSON. A snapshot's file follows its message.
+type kind byte
+
+const (
+	appendKind kind = iota + 1
+	voteKind
+	preVoteKind
+	snapshotKind
+	timeoutNowKind
+	// These are the kinds of answers. A refusal's body is its reason.
+	answerKind
+	refusalKind
+)
+
+const (
+	messageHeaderSize = 5
+	maxMessageSize    = 64 << 20
+	// messageTime is how long a peer may take over one read or write of a message.
+	messageTime = 2 * time.Second
+)
+
+var (
+	le = binary.LittleEndian
+
+	errMalformed = errors.New("a malformed Raft message")
+)
+
+// A refusalError is the answer of a peer that could not handle a message.
+type refusalError string
+
+func (e refusalError) Error() string { return string(e) }
+
+// A wire is a connection with its buffers.
+type wire struct {
+	conn   net.Conn
+	input  *bufio.Reader
+	output []byte
+}
+
+func newWire(conn net.Conn) *wire { return &wire{conn: conn, input: bufio.NewReaderSize(conn, 16<<10)} }
+
+// start begins a message, whose body is appended to the output.
+func (w *wire) start(k kind) { w.output = append(w.output[:0], byte(k), 0, 0, 0, 0) }
+
+func (w *wire) putWords(words ...uint64) {
+	for _, word := range words {
+		w.output = le.AppendUint64(w.output, word)
+	}
+}
+
+func (w *wire) putBytes(data []byte) {
+	w.putWords(uint64(len(data)))
+	w.output = append(w.output, data...)
+}
+
+func putJSON[Body any](w *wire, k kind, body Body) {
+	text, _ := json.Marshal(body) // the library's structs have only bytes, numbers and booleans
+	w.start(k)
+	w.output = append(w.output, text...)
+}
+
+func (w *wire) send() error {
+	const maxKept = 2 << 20
+	le.PutUint32(w.output[1:], uint32(len(w.output)-messageHeaderSize))
+	_, err := w.conn.Write(w.output)
+	if cap(w.output) > maxKept {
+		w.output = nil
+	}
+	return err
+}
+
+// receive returns a body that is the caller's to keep, since entries point into it.
+func (w *wire) receive() (k kind, body []byte, err error) {
+	header, err := w.input.Peek(messageHeaderSize)
+	if err != nil {
+		return 0, nil, err
+	}
+	k, size := kind(header[0]), le.Uint32(header[1:])
+	if size > maxMessageSize {
+		return 0, nil, errMalformed
+	}
+	_, _ = w.input.Discard(messageHeaderSize) // they have been read
+	body = make([]byte, size)
+	_, err = io.ReadFull(w.input, body)
+	return k, body, err
+}
+
+func (w *wire) receiveAnswer() ([]byte, error) {
+	k, body, err := w.receive()
+	if err == nil && k != answerKind {
+		err = refusalError(body)
+	}
+	return body, err
+}
+
+// Read and Write are for a snapshot. It may take long, but may not stand still: a
+// follower does nothing else meanwhile, so a frozen leader would keep it from electing another.
+func (w *wire) Read(data []byte) (int, error) {
+	_ = w.conn.SetReadDeadline(time.Now().Add(messageTime))
+	count, err := w.input.Read(data)
+	if err != nil {
+		_ = w.conn.Close() // or the library would wait again, to skip the rest
+	}
+	return count, err
+}
+
+func (w *wire) Write(data []byte) (int, error) {
+	_ = w.conn.SetWriteDeadline(time.Now().Add(messageTime))
+	return w.conn.Write(data)
+}
+
+// A decoder reads what putWords and putBytes wrote.
+type decoder struct {
+	rest   []byte
+	failed bool
+}
+
+func (d *decoder) take(size uint64) (data []byte) {
+	if d.failed = d.failed || size > uint64(len(d.rest)); d.failed {
+		return nil
+	}
+	data, d.rest = slices.Clip(d.rest[:size]), d.rest[size:]
+	return data
+}
+
+func (d *decoder) word() uint64 {
+	if data := d.take(8); data != nil {
+		return le.Uint64(data)
+	}
+	return 0
+}
+
+func (d *decoder) bytes() []byte { return d.take(d.word()) }
+
+func (d *decoder) err() error {
+	if d.failed {
+		return errMalformed
+	}
+	return nil
+}
+
+func (w *wire) putAppend(r *raft.AppendEntriesRequest, groupTime time.Duration) {
+	w.start(appendKind)
+	w.putBytes(r.ID)
+	w.putBytes(r.Addr)
+	w.putWords(uint64(groupTime), r.Term, r.PrevLogEntry, r.PrevLogTerm, r.LeaderCommitIndex)
+	for _, entry := range r.Entries {
+		w.putWords(entry.Index, entry.Term, uint64(entry.Type))
+		w.putBytes(entry.Data)
+	}
+}
+
+func decodeAppend(body []byte) (r *raft.AppendEntriesRequest, groupTime time.Duration, err error) {
+	d := decoder{rest: body}
+	r = &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: d.bytes(), Addr: d.bytes()}}
+	groupTime = time.Duration(d.word())
+	r.Term, r.PrevLogEntry, r.PrevLogTerm, r.LeaderCommitIndex = d.word(), d.word(), d.word(), d.word()
+	for len(d.rest) > 0 && !d.failed {
+		r.Entries = append(r.Entries, &raft.Log{Index: d.word(), Term: d.word(), Type: raft.LogType(d.word()), Data: d.bytes()})
+	}
+	return r, groupTime, d.err()
+}
+
+func (w *wire) putAppendAnswer(r *raft.AppendEntriesResponse) {
+	w.start(answerKind)
+	w.putWords(r.Term, r.LastLog, wordOf(r.Success), wordOf(r.NoRetryBackoff))
+}
+
+func wordOf(set bool) uint64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func decodeAppendAnswer(body []byte, r *raft.AppendEntriesResponse) error {
+	d := decoder{rest: body}
+	*r = raft.AppendEntriesResponse{Term: d.word(), LastLog: d.word(), Success: d.word() == 1, NoRetryBackoff: d.word() == 1}
+	return d.err()
+}

@@ -1,0 +1,159 @@
+package cluster
+
+import (
+	"encoding/binary"
+	"math"
+	"sync"
+
+	"github.com/sluicedb/sluice/engine/access"
+	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/shard"
+)
+
+// An arrival is a message that this node runs as the leader of its group. It never sends one on.
+type arrival struct {
+	// id is the message's number on its link.
+	id    uint64
+	batch *shard.Batch
+	// waits is set if the batch has a commit to wait for.
+	waits bool
+
+	args [][]byte
+	// callers are reused, and the first inUse are in the batch.
+	callers []*shard.Caller
+	inUse   int
+	// profile is the last one that was read. The next is mostly the same.
+	profile *command.Profile
+	// commands is used only to look them up.
+	commands command.Context
+}
+
+var idleArrivals = sync.Pool{New: func() any { return new(arrival) }}
+
+// run executes a message. The arrival keeps pointing into it until answer.
+func (r *Router) run(body []byte) (*arrival, error) {
+	a := idleArrivals.Get().(*arrival)
+	a.batch = r.takeBatch()
+	if err := a.decode(body, r.node.Shards().Len()); err != nil {
+		r.recycle(a)
+		return nil, err
+	}
+	a.batch.Execute()
+	a.waits = !a.batch.Commit()
+	return a, nil
+}
+
+// watch calls ready once the arrival can be answered. That may be on the log's own goroutine.
+func (a *arrival) watch(ready func()) {
+	if a.waits {
+		a.batch.Watch(ready) // the calls ran in one group, so there is one ticket
+	} else {
+		ready()
+	}
+}
+
+// answer appends the answer to an arrival that is ready, and recycles it.
+func (r *Router) answer(data []byte, a *arrival) []byte {
+	defer r.recycle(a)
+	a.batch.Poll()
+	for i := range a.batch.Len() {
+		if !a.batch.Ran(i) {
+			data = append(data, notRun)
+		} else if reply := a.batch.Replies(i, i+1); len(reply) == 0 {
+			data = append(data, noRoom)
+		} else {
+			data = append(binary.AppendUvarint(data, uint64(len(reply)+firstLength)), reply...)
+		}
+	}
+	return data
+}
+
+func (r *Router) recycle(a *arrival) {
+	r.returnBatch(a.batch)
+	clear(a.args)
+	a.batch, a.args, a.inUse = nil, shard.Reuse(a.args), 0
+	idleArrivals.Put(a)
+}
+
+func (a *arrival) decode(body []byte, shards int) error {
+	d := &decoder{rest: body}
+	group := command.Extent{Group: d.below(shards), First: d.below(shards), End: d.below(shards + 1)}
+	if group.First >= group.End {
+		return errMalformed
+	}
+	a.batch.Pin(group)
+	var caller *shard.Caller
+	for len(d.rest) > 0 && !d.failed {
+		opening := d.below(sessionWithState + 1)
+		if opening == sameSession {
+			if caller == nil {
+				return errMalformed
+			}
+			a.batch.Add(caller, a.decodeArgs(d))
+			continue
+		}
+		caller = a.newCaller(d.below(math.MaxInt))
+		request := command.Request{Profile: a.decodeProfile(d)}
+		if opening == sessionWithState {
+			a.decodeState(d, &request, shards)
+			request.Call = a.decodeCall(d)
+		} else {
+			request.Args = a.decodeArgs(d)
+		}
+		caller.Attach(&request)
+		a.batch.Add(caller, request.Args)
+	}
+	if d.failed {
+		return errMalformed
+	}
+	return nil
+}
+
+func (a *arrival) newCaller(room int) *shard.Caller {
+	if a.inUse == len(a.callers) {
+		a.callers = append(a.callers, new(shard.Caller))
+	}
+	caller := a.callers[a.inUse]
+	a.inUse++
+	caller.Room, caller.Overflowed = room, false
+	return caller
+}
+
+// decodeProfile takes the user as given: the node that the client is connected to has checked who it is.
+func (a *arrival) decodeProfile(d *decoder) *command.Profile {
+	flags, db, user, name := d.number(), d.below(keyspace.Databases), d.bytes(), d.bytes()
+	resp3, typed, admin := flags&usesRESP3 != 0, flags&isTyped != 0, flags&isAdmin != 0
+	if p := a.profile; p == nil || p.DB != db || p.RESP3 != resp3 || p.Typed != typed || p.User.Admin != admin || p.User.Name != string(user) || p.Name != string(name) {
+		a.profile = &command.Profile{User: &access.User{Name: string(user), Admin: admin}, DB: db, RESP3: resp3, Typed: typed, Name: string(name)}
+	}
+	return a.profile
+}
+
+func (a *arrival) decodeState(d *decoder, r *command.Request, shards int) {
+	r.Token, r.Part = d.number(), command.Extent{First: d.below(shards), End: d.below(shards + 1)}
+	for range d.count() {
+		r.Watches = append(r.Watches, command.Watch{Token: d.number(), Shard: d.below(shards)})
+	}
+	for range d.count() {
+		r.Queue = append(r.Queue, a.decodeCall(d))
+	}
+}
+
+func (a *arrival) decodeArgs(d *decoder) [][]byte {
+	start, count := len(a.args), d.count()
+	d.failed = d.failed || count == 0
+	for range count {
+		a.args = append(a.args, d.bytes())
+	}
+	return a.args[start:]
+}
+
+func (a *arrival) decodeCall(d *decoder) (call command.Call) {
+	if call.Args = a.decodeArgs(d); !d.failed {
+		var err error
+		call.Spec, err = a.commands.Lookup(call.Args)
+		d.failed = err != nil
+	}
+	return call
+}

@@ -1,0 +1,290 @@
+package shard
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/protocol"
+)
+
+// A Router is a node's way to the rest of its cluster.
+type Router interface {
+	command.Cluster
+	// Serves reports whether this node leads a group, and has lately heard from its majority.
+	Serves(group command.Extent) bool
+	// Now is the time for calls that need no shard.
+	Now() time.Duration
+	// Forward answers the callers' requests, which were routed by layout. It does
+	// not block, and calls notify after it has called Finish on any of them.
+	Forward(layout *command.Layout, callers []RemoteCalls, notify func())
+	// Release sends requests whose answers no one waits for.
+	Release(requests []command.Request)
+}
+
+// RemoteCalls are those of one caller's calls that this node cannot run. Until
+// Finish, they and the caller belong to the Router.
+type RemoteCalls struct {
+	Caller   *Caller
+	Requests []command.Request
+	// Room is the most that the replies may come to.
+	Room int
+	// Holds is set if the last request has to be answered before the session can go on.
+	// Held are the calls after it, and the Router puts a reply for each in HeldReplies.
+	Holds       bool
+	Held        [][][]byte
+	HeldReplies [][]byte
+
+	// Pending is for the Router, to count the messages that are under way.
+	Pending atomic.Int32
+
+	used         *atomic.Int64
+	charged      int
+	answered     atomic.Bool
+	seenAnswered bool
+}
+
+// Finish hands the calls back to their batch. The replies count against the
+// node's memory for replies until that is reset.
+func (r *RemoteCalls) Finish() {
+	for _, reply := range r.HeldReplies {
+		r.charged += len(reply)
+	}
+	for i := range r.Requests {
+		r.charged += len(r.Requests[i].Reply)
+	}
+	r.used.Add(int64(r.charged))
+	r.answered.Store(true)
+}
+
+// forwarding is the part of a Batch that only a cluster uses.
+type forwarding struct {
+	// layout is nil on a lone node. It stays the same for a whole batch.
+	layout *command.Layout
+	// pinned is the one group that the calls may run in, if another node has sent them.
+	pinned command.Extent
+
+	requests []command.Request
+	// disordered is set if the requests are not in the order of their calls.
+	disordered bool
+	// holding is the caller whose further calls must wait for its last request.
+	holding *Caller
+	holders []*Caller
+	// remote has the requests by caller, and remoteIndex says in which each one is.
+	remote      []RemoteCalls
+	remoteIndex []int32
+	// unwatched are ended watches that another node keeps.
+	unwatched []command.Watch
+}
+
+// Pin comes before calls that another node has routed to a group. Those that
+// cannot run there are not sent on: see Ran.
+func (b *Batch) Pin(group command.Extent) { b.pinned = group }
+
+// Ran is false for a call of a pinned batch that has surely not run.
+func (b *Batch) Ran(index int) bool { return b.calls[index].part >= noPart }
+
+// Holds reports whether calls that are added now for the last caller would be held.
+func (b *Batch) Holds() bool { return b.holding != nil }
+
+func (b *Batch) isPinned() bool { return b.pinned != command.Extent{} }
+
+func (b *Batch) beginInCluster() {
+	b.layout = b.set.router.Layout()
+	for _, extent := range b.layout.Groups {
+		// The sender's idea of the group may be from before a split, or from after one.
+		foreign := b.isPinned() && extent != b.pinned
+		b.parts = append(b.parts, part{extent: extent, checked: foreign, elsewhere: foreign})
+	}
+}
+
+// assign gives a call to a part, and reports whether that still runs on this node.
+func (b *Batch) assign(index, group int) (here bool) {
+	call, p := &b.calls[index], &b.parts[group]
+	if !p.checked {
+		p.checked, p.elsewhere = true, !b.set.router.Serves(p.extent)
+	}
+	if call.part = int32(group); call.caller != p.last && !p.elsewhere {
+		p.callers, p.last = p.callers+1, call.caller
+	}
+	return !p.elsewhere
+}
+
+// route runs or forwards a call that has no key or several.
+func (b *Batch) route(index int, request *command.Request) {
+	call := &b.calls[index]
+	group, err := b.layout.OfShard(b.pinned.First), error(nil)
+	if !b.isPinned() {
+		group, err = b.layout.Route(request)
+	}
+	switch {
+	case err != nil:
+	case group == command.NoGroup:
+		b.context.SetTime(b.now())
+		b.runWithoutShards(call)
+	case group != command.Spread && b.assign(index, group) && b.runHolding(call, request):
+	default:
+		err = b.forward(index, request)
+		if err == nil && (group == command.Spread || request.ChangesProfile()) {
+			b.holding, b.holders = call.caller, append(b.holders, call.caller)
+		}
+	}
+	if err != nil {
+		b.context.Session = &call.caller.Session
+		b.context.Abandon(call.spec)
+		b.refuse(call, err)
+	}
+}
+
+func (b *Batch) forward(index int, request *command.Request) error {
+	call := &b.calls[index]
+	if !b.isPinned() {
+		b.context.Session = &call.caller.Session
+		if err := b.context.Detach(request); err != nil {
+			return err
+		}
+	}
+	call.part, call.request, b.requests = forwardedPart, int32(len(b.requests)), append(b.requests, *request)
+	return nil
+}
+
+// forwardKeyed is for a call with one key, which leaves its session as it is.
+func (b *Batch) forwardKeyed(index int) {
+	call := &b.calls[index]
+	if call.caller.Ended {
+		call.part = noPart
+		return
+	}
+	_ = b.forward(index, &command.Request{Call: command.Call{Spec: call.spec, Args: call.args}}) // only WATCH and EXEC can fail
+}
+
+// forwardLane is for calls whose group this node stopped leading after they were queued.
+func (b *Batch) forwardLane(lane *lane) {
+	b.disordered = true
+	for _, index := range lane.calls {
+		b.forwardKeyed(index)
+	}
+}
+
+func (b *Batch) noteRemoteWatches(watches []command.Watch) {
+	if b.layout == nil || b.isPinned() {
+		return
+	}
+	for _, watch := range watches {
+		if !b.set.router.Serves(b.layout.Groups[b.layout.OfShard(watch.Shard)]) {
+			b.unwatched = append(b.unwatched, watch)
+		}
+	}
+}
+
+// prepareForwarding sorts the requests by caller.
+func (b *Batch) prepareForwarding() {
+	if len(b.requests) == 0 || b.isPinned() {
+		return
+	}
+	if b.disordered {
+		b.reorderRequests()
+	}
+	room := max(b.allowance.Left(len(b.context.Reply.Buffer)), assuredRoom)
+	var current *RemoteCalls
+	var last int32
+	for i := range b.calls {
+		call := &b.calls[i]
+		if call.part == heldPart {
+			call.request, call.start = last, len(current.Held)
+			current.Held = append(current.Held, call.args)
+		}
+		if call.part != forwardedPart {
+			continue
+		}
+		if last = call.request; current == nil || current.Caller != call.caller {
+			b.remote = append(b.remote, RemoteCalls{
+				Caller: call.caller, Requests: b.requests[call.request:call.request], Room: min(call.caller.Room, room),
+				Holds: slices.Contains(b.holders, call.caller), used: b.allowance.Used,
+			})
+			current = &b.remote[len(b.remote)-1]
+		}
+		current.Requests, b.remoteIndex = current.Requests[:len(current.Requests)+1], append(b.remoteIndex, int32(len(b.remote)-1))
+	}
+}
+
+func (b *Batch) reorderRequests() {
+	ordered := make([]command.Request, 0, len(b.requests))
+	for i := range b.calls {
+		if call := &b.calls[i]; call.part == forwardedPart {
+			ordered = append(ordered, b.requests[call.request])
+			call.request = int32(len(ordered) - 1)
+		}
+	}
+	b.requests = ordered
+}
+
+func (b *Batch) remoteOf(call *call) *RemoteCalls { return &b.remote[b.remoteIndex[call.request]] }
+
+// mixedReplies is Replies for a batch with forwarded calls.
+func (b *Batch) mixedReplies(first, end int) []byte {
+	w := protocol.Writer{Buffer: b.gathered}
+	mark := len(b.gathered)
+	for i, more := first, true; i < end && more; i++ {
+		switch call := &b.calls[i]; call.part {
+		case forwardedPart:
+			more = writeAnswer(&w, call.caller, &b.requests[call.request])
+		case heldPart:
+			replies := b.remoteOf(call).HeldReplies
+			if more = call.start < len(replies) && len(replies[call.start]) > 0; more {
+				w.Buffer = append(w.Buffer, replies[call.start]...)
+			}
+		default:
+			w.Buffer, more = append(w.Buffer, b.context.Reply.Buffer[call.start:call.end]...), call.end != 0
+		}
+	}
+	b.gathered = w.Buffer
+	return b.gathered[mark:]
+}
+
+// writeAnswer reports false if the caller has no room for the reply, which ends its session.
+func writeAnswer(w *protocol.Writer, caller *Caller, r *command.Request) (fits bool) {
+	switch caller.Room -= len(r.Reply); {
+	case caller.Room < 0 || r.Err == ErrNoRoom: //nolint:errorlint // it is never wrapped, and this runs for every call
+		caller.Overflowed, caller.Ended = true, true
+		return false
+	case r.Err != nil:
+		w.Error(r.Err.Error())
+	default:
+		w.Buffer = append(w.Buffer, r.Reply...)
+	}
+	return true
+}
+
+func (b *Batch) resetForwarding() {
+	for i := range b.remote {
+		b.allowance.Used.Add(-int64(b.remote[i].charged))
+	}
+	if len(b.unwatched) > 0 {
+		// Only now is it sure that the WATCH which made them has run.
+		b.set.router.Release(command.Unwatch(b.unwatched))
+	}
+	clear(b.requests)
+	clear(b.remote)
+	b.forwarding = forwarding{requests: Reuse(b.requests), remote: Reuse(b.remote), remoteIndex: Reuse(b.remoteIndex)}
+}
+
+// RunSpread answers a request that is spread over groups, in a session that no one else is using.
+func (b *Batch) RunSpread(session *command.Session, request *command.Request, room int) {
+	c := &b.context
+	c.Session, c.Reply.Limit = session, max(1, room)
+	c.SetTime(b.now())
+	if c.RunSpread(request); c.Reply.Overflowed() {
+		request.Err = ErrNoRoom
+	} else {
+		request.Reply = slices.Clone(c.Reply.Buffer)
+	}
+	b.Reset()
+}
+
+// AdoptProfile follows a request that held its caller. See command.Context.AdoptProfile.
+func (b *Batch) AdoptProfile(caller *Caller, request *command.Request) {
+	b.context.Session, b.context.Reply.Limit = &caller.Session, 0
+	b.context.AdoptProfile(request)
+}

@@ -1,0 +1,67 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// Callers do not wait behind a write that has taken this long, but get a ticket.
+	slowWrite = 50 * time.Millisecond
+	// A disk that keeps a write or a sync waiting for this long counts as hanging.
+	hangTime     = 2 * time.Second
+	hangInterval = 100 * time.Millisecond
+)
+
+var errHanging = errors.New("it does not answer")
+
+var processStart = time.Now()
+
+// A stopwatch tells how long the operation that is under way has taken so far.
+type stopwatch struct {
+	// began is the process's age when it began, or 0 while there is none.
+	began atomic.Int64
+}
+
+func (s *stopwatch) start() { s.began.Store(int64(time.Since(processStart))) }
+func (s *stopwatch) stop()  { s.began.Store(0) }
+
+func (s *stopwatch) elapsed() time.Duration {
+	began := s.began.Load()
+	if began == 0 {
+		return 0
+	}
+	return time.Since(processStart) - time.Duration(began)
+}
+
+// Stalled returns how long the disk has kept a write or a sync waiting, or 0 if none is under way.
+func (j *Journal) Stalled() time.Duration { return max(j.writeWatch.elapsed(), j.syncWatch.elapsed()) }
+
+// Health is Err, but also reports a sync that hangs while changes are still accepted.
+func (j *Journal) Health() error {
+	if j.Stalled() > hangTime {
+		return errHanging
+	}
+	return j.Err()
+}
+
+// watchForHangs fails the journal when commits hang, so that their callers get
+// an error and reads go on. A hanging sync that no commit waits for is only logged.
+func (j *Journal) watchForHangs(ctx context.Context) {
+	wasHanging := false
+	every(ctx, hangInterval, func() error {
+		isHanging := j.Stalled() > hangTime
+		switch {
+		case isHanging && (j.options.SyncAlways || j.writeWatch.elapsed() > hangTime):
+			j.queue.Fail(j.fail(errHanging))
+		case isHanging && !wasHanging:
+			j.options.Log.Error("the disk does not answer a sync; a power cut would lose all changes since it began")
+		case wasHanging && !isHanging:
+			j.options.Log.Info("the disk answers again")
+		}
+		wasHanging = isHanging
+		return nil
+	})
+}
