@@ -19,9 +19,11 @@ func (l *loop) commit(w *worker) (done, superseded bool) {
 	if done = w.commit(); l.committing.CompareAndSwap(w, nil) {
 		return done, false
 	}
+	notify := w.notify
+	w.batch.Watch(notify)
+	// From here on the worker is the new loop's.
 	w.stuck.Store(false)
-	w.batch.Watch(w.notify)
-	w.notify()
+	notify()
 	return false, true
 }
 

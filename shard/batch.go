@@ -338,7 +338,7 @@ func (b *Batch) Reset() {
 	b.gathered = Reuse(b.gathered)
 	b.context.Reply.Buffer = Reuse(b.context.Reply.Buffer)
 	b.allowance.Release()
-	if b.layout != nil {
+	if b.set.router != nil {
 		b.resetForwarding()
 	}
 }

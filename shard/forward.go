@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/protocol"
+	"github.com/sluicedb/sluice/shard/commit"
 )
 
 // A Router is a node's way to the rest of its cluster.
@@ -81,6 +82,14 @@ type forwarding struct {
 // Pin comes before calls that another node has routed to a group. Those that
 // cannot run there are not sent on: see Ran.
 func (b *Batch) Pin(group command.Extent) { b.pinned = group }
+
+// PinnedTicket follows Commit, and returns all that a pinned batch waits for. Poll must follow once that is resolved.
+func (b *Batch) PinnedTicket() *commit.Ticket {
+	if b.layout == nil {
+		return nil
+	}
+	return b.parts[b.layout.OfShard(b.pinned.First)].ticket
+}
 
 // Ran is false for a call of a pinned batch that has surely not run.
 func (b *Batch) Ran(index int) bool { return b.calls[index].part >= noPart }

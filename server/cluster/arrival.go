@@ -9,6 +9,7 @@ import (
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/shard"
+	"github.com/sluicedb/sluice/shard/commit"
 )
 
 // An arrival is a message that this node runs as the leader of its group. It never sends one on.
@@ -16,8 +17,8 @@ type arrival struct {
 	// id is the message's number on its link.
 	id    uint64
 	batch *shard.Batch
-	// waits is set if the batch has a commit to wait for.
-	waits bool
+	// ticket says when it can be answered.
+	ticket *commit.Ticket
 
 	args [][]byte
 	// callers are reused, and the first inUse are in the batch.
@@ -40,20 +41,12 @@ func (r *Router) run(body []byte) (*arrival, error) {
 		return nil, err
 	}
 	a.batch.Execute()
-	a.waits = !a.batch.Commit()
+	a.batch.Commit()
+	a.ticket = a.batch.PinnedTicket()
 	return a, nil
 }
 
-// watch calls ready once the arrival can be answered. That may be on the log's own goroutine.
-func (a *arrival) watch(ready func()) {
-	if a.waits {
-		a.batch.Watch(ready) // the calls ran in one group, so there is one ticket
-	} else {
-		ready()
-	}
-}
-
-// answer appends the answer to an arrival that is ready, and recycles it.
+// answer appends the answer to an arrival whose ticket is resolved, and recycles it.
 func (r *Router) answer(data []byte, a *arrival) []byte {
 	defer r.recycle(a)
 	a.batch.Poll()

@@ -228,7 +228,7 @@ func (r *Router) runHere(m *message) {
 		m.fail()
 		return
 	}
-	arrived.watch(func() {
+	arrived.ticket.Then(func() {
 		// The log's own goroutine may be calling, and has better things to do.
 		go func() { m.receive(r.answer(nil, arrived)) }()
 	})

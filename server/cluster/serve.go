@@ -32,7 +32,7 @@ func (r *Router) serve(conn net.Conn) {
 		}
 		a.id = id
 		unanswered.Add(1)
-		a.watch(func() {
+		a.ticket.Then(func() {
 			g.mutex.Lock()
 			defer g.mutex.Unlock()
 			g.ready = append(g.ready, a)
