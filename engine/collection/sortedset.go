@@ -121,7 +121,7 @@ func (s SortedSet) RemoveRange(start, end int) {
 		s.key.Delete()
 	case tree != nil:
 		for range end - start {
-			s.key.RemoveMember([]byte(tree.at(start).member))
+			s.key.RemoveMember([]byte(tree.order.at(start).member))
 		}
 	default:
 		s.splice(s.skip(firstItem, start), end-start)
@@ -131,7 +131,7 @@ func (s SortedSet) RemoveRange(start, end int) {
 // Range visits the members from rank start up to, but not including, end.
 func (s SortedSet) Range(start, end int, visit func(member []byte, score float64)) {
 	if tree := s.tree(); tree != nil {
-		tree.walk(start, end, visit)
+		tree.walk(start, end, false, visit)
 		return
 	}
 	for offset := s.skip(firstItem, start); start < end; start++ {
@@ -144,7 +144,7 @@ func (s SortedSet) Range(start, end int, visit func(member []byte, score float64
 // RangeBackward is Range from the highest of those ranks to the lowest.
 func (s SortedSet) RangeBackward(start, end int, visit func(member []byte, score float64)) {
 	if tree := s.tree(); tree != nil {
-		tree.walkBackward(start, end, visit)
+		tree.walk(start, end, true, visit)
 		return
 	}
 	var offsets [maxPackedMembers]int
@@ -160,7 +160,7 @@ func (s SortedSet) RangeBackward(start, end int, visit func(member []byte, score
 // ScoreAt returns the score at a rank.
 func (s SortedSet) ScoreAt(rank int) float64 {
 	if tree := s.tree(); tree != nil {
-		return tree.at(rank).score
+		return tree.order.at(rank).score
 	}
 	_, score, _ := s.entry(s.skip(firstItem, rank))
 	return score
@@ -184,7 +184,7 @@ func (s SortedSet) CountBefore(bound []byte, inclusive bool) int {
 
 func (s SortedSet) countUntil(p point) int {
 	if tree := s.tree(); tree != nil {
-		return tree.countUntil(p)
+		return tree.order.countUntil(p)
 	}
 	count := 0
 	for offset := firstItem; offset < s.end(); count++ {
