@@ -40,6 +40,8 @@ type shape struct {
 	draw        func(keys int) load.Keys
 	// fleeting keys are not loaded first, and expire during the run.
 	fleeting bool
+	// members says that the numbers drawn are those of the members of one key.
+	members bool
 }
 
 func compare(name string, pipeline, keys int, p placement, subjects, baselines []contender, target speedTarget) speedCase {
@@ -88,7 +90,7 @@ func speedCases() []speedCase {
 		onBoth("incrby-expire/unpipelined", incrByExpire, 1, 1),
 		onBoth("increx/pipeline-64", increx, 64, 3),
 		onBoth("increx/unpipelined", increx, 1, 1),
-		onBoth("script/bucket", luaBucket, 16, 1.2),
+		onBoth("script/bucket", luaBucket, 16, 3),
 		onBoth("script/log", sortedSetLog, 16, 1.2),
 
 		algorithm("algorithm/sliding", sliding),

@@ -70,7 +70,7 @@ func (r rig) prepare(ctx context.Context, c speedCase, call call) error {
 	if c.shape.fleeting {
 		return nil
 	}
-	if err := r.preload(ctx, call, c.keys); err != nil {
+	if err := r.preload(ctx, *cmp.Or(call.first, &call), c.keys); err != nil {
 		return err
 	}
 	_, err := r.timeRun(ctx, c, call, warmUp)
@@ -98,6 +98,9 @@ func (r rig) timeRun(ctx context.Context, c speedCase, call call, duration time.
 	run, err := r.timeTraffic(ctx, duration, traffic)
 	if err != nil {
 		return speed{}, err
+	}
+	if c.shape.members {
+		return run, r.expectKeys(1)
 	}
 	return run, r.expectKeys(c.keys)
 }

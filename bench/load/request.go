@@ -58,7 +58,7 @@ func newTemplate(commands []string, depth int) *template {
 	var request []byte
 	var digitsAt []int
 	for _, command := range commands {
-		args := strings.Fields(command)
+		args := strings.FieldsFunc(command, func(char rune) bool { return char == ' ' })
 		request = redcon.AppendArray(request, len(args))
 		for _, arg := range args {
 			request = redcon.AppendBulkString(request, arg)
