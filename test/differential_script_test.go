@@ -36,13 +36,10 @@ func withScriptPeers(t *testing.T, test func(scriptPeers)) {
 	}
 }
 
-// variableName is the part of Lua's errors that Sluice leaves out.
-var variableName = regexp.MustCompile(`(?:local|field|global|upvalue) '[^']*' \((a \w+ value)\)`)
-
 func (p scriptPeers) compare(args ...string) harness.Reply {
 	p.t.Helper()
 	want, got := p.redis.Do(args...), p.sluice.Do(args...)
-	assert.Equal(p.t, variableName.ReplaceAllString(want.String(), "$1"), got.String(), "%q", args)
+	assert.Equal(p.t, want.String(), got.String(), "%q", args)
 	return got
 }
 

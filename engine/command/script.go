@@ -171,21 +171,21 @@ func killScript(*Context) error { return errors.New("NOTBUSY No scripts in execu
 // A scriptHost is a Context as a script sees it.
 type scriptHost struct{ c *Context }
 
-func (h scriptHost) Call(args [][]byte, resp3, readOnly bool) (reply []byte, steps int) {
+func (h scriptHost) Call(args [][]byte, resp3, readOnly bool) (reply []byte, steps int, abort error) {
 	const errorSteps = 300
 	reply = h.c.runNested(args, resp3, readOnly)
 	if spec := h.c.recent; spec != nil {
 		steps = h.hiddenSteps(spec, args)
 	}
 	if reply[0] == '-' {
-		return reply, steps + errorSteps
+		return reply, steps + errorSteps, nil
 	}
 	// A write may have moved the whole value of the key that it left open.
 	if spec := h.c.recent; spec.Flags&Writes != 0 && spec.Keys.First != 0 {
 		const bytesPerStep = 8
 		steps += len(h.c.key.Value()) / bytesPerStep
 	}
-	return reply, steps
+	return reply, steps, nil
 }
 
 func (h scriptHost) Permits(args [][]byte) (permitted, known bool) {

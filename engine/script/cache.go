@@ -7,9 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 // A Script is compiled and ready to run.
@@ -19,7 +17,7 @@ type Script struct {
 	SHA string
 
 	flags   flags
-	program *lua.LFunction
+	program *lua.Program
 	shelf   *shelf
 	place   *list.Element
 	// A script is kept while groups have it loaded, or else for a while if it has come with EVAL.
@@ -27,18 +25,12 @@ type Script struct {
 	evaluated bool
 }
 
-// weight is what a script counts for on its shelf. A compiled function takes
-// about a kilobyte, however few bytes of source define it.
+// weight is what a script counts for on its shelf: its source, with more for each
+// function. Unusually dense code counts by its compiled size instead, so that a
+// shelf's memory stays within a fixed multiple of its bound.
 func (s *Script) weight() int {
-	const functionWeight = 128
-	return len(s.Source) + functionWeight*innerFunctions(s.program.Proto)
-}
-
-func innerFunctions(function *lua.FunctionProto) (count int) {
-	for _, inner := range function.FunctionPrototypes {
-		count += 1 + innerFunctions(inner)
-	}
-	return count
+	const functionWeight, compiledBytesPerByte = 128, 24
+	return max(len(s.Source)+functionWeight*s.program.Functions, s.program.Size/compiledBytesPerByte)
 }
 
 // An origin says how a script arrived. Scripts push out only those of their own origin.
@@ -122,8 +114,8 @@ func (e *Engine) add(source []byte, origin origin) (script *Script, err error) {
 }
 
 func (e *Engine) compile(source string) (*Script, error) {
-	if len(source) > sandbox.MaxSourceSize {
-		return nil, fmt.Errorf("ERR a script may have at most %d bytes", sandbox.MaxSourceSize)
+	if len(source) > lua.MaxSourceSize {
+		return nil, fmt.Errorf("ERR a script may have at most %d bytes", lua.MaxSourceSize)
 	}
 	flags, body, err := cutShebang(source)
 	if err != nil {

@@ -3,9 +3,7 @@ package script
 import (
 	"math"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 	"github.com/sluicedb/sluice/protocol"
 )
 
@@ -30,7 +28,7 @@ func (c *command) release() {
 }
 
 // read takes the arguments of a call, or returns the error reply that refuses them.
-func (c *command) read(call sandbox.Call) (refusal string) {
+func (c *command) read(call lua.Call) (refusal string) {
 	count := call.Count()
 	if count == 0 {
 		return "-ERR Please specify at least one argument for this redis lib call\r\n"
@@ -39,13 +37,13 @@ func (c *command) read(call sandbox.Call) (refusal string) {
 	c.args, c.text = c.args[:0], c.text[:0]
 	for n := 1; n <= count; n++ {
 		start := len(c.text)
-		switch arg := call.Arg(n).(type) {
-		case lua.LString:
-			call.Allocate(len(arg))
-			c.text = append(c.text, arg...)
-		case lua.LNumber:
-			c.text = appendArgument(c.text, float64(arg))
-		default:
+		arg := call.Arg(n)
+		if text, ok := arg.AsString(); ok {
+			call.Allocate(len(text))
+			c.text = append(c.text, text...)
+		} else if number, ok := arg.AsNumber(); ok {
+			c.text = appendArgument(c.text, number)
+		} else {
 			return "-ERR Lua redis lib command arguments must be strings or integers\r\n"
 		}
 		c.args = append(c.args, c.text[start:len(c.text):len(c.text)])
@@ -77,51 +75,49 @@ func appendArgument(text []byte, number float64) []byte {
 	case number == 0:
 		return append(text, '0')
 	case math.IsNaN(number):
-		return append(text, sandbox.NonFinite(number)...)
+		return append(text, lua.NonFinite(number)...)
 	}
 	return protocol.AppendDouble(text, number)
 }
 
-func (e *Engine) execute(c sandbox.Call) (reply []byte) {
-	if refusal := e.command.read(c); refusal != "" {
+func (in *Interpreter) execute(c lua.Call) (reply []byte) {
+	if refusal := in.command.read(c); refusal != "" {
 		return []byte(refusal)
 	}
-	reply, steps := e.run.Host.Call(e.command.args, e.resp3, e.run.ReadOnly)
+	reply, steps, err := in.run.Host.Call(in.command.args, in.resp3, in.run.ReadOnly)
+	if err != nil {
+		c.Abort(err)
+	}
 	c.Spend(steps + len(reply)/4)
 	return reply
 }
 
-func (e *Engine) mustExecute(c sandbox.Call) (reply []byte) {
-	if reply = e.execute(c); reply[0] == '-' {
-		problem, _ := e.readValue(reply)
-		sandbox.Throw(problem)
+func (in *Interpreter) call(c lua.Call) int {
+	reply := in.execute(c)
+	failed := reply[0] == '-'
+	if !failed && !c.WantsResults() {
+		return 0
 	}
-	return reply
-}
-
-func (e *Engine) call(c sandbox.Call) int {
-	value, _ := e.readValue(e.mustExecute(c))
+	value, _ := in.readValue(reply)
+	if failed {
+		return lua.Throw(value)
+	}
 	return c.Return(value)
 }
 
-func (e *Engine) callForEffect(c sandbox.Call) int {
-	e.mustExecute(c)
-	return 0
-}
-
-func (e *Engine) protectedCall(c sandbox.Call) int {
-	value, _ := e.readValue(e.execute(c))
+func (in *Interpreter) protectedCall(c lua.Call) int {
+	value, _ := in.readValue(in.execute(c))
 	return c.Return(value)
 }
 
-func (e *Engine) checkPermission(c sandbox.Call) int {
-	if refusal := e.command.read(c); refusal != "" {
-		problem, _ := e.readValue([]byte(refusal))
-		return sandbox.Throw(problem)
+func (in *Interpreter) checkPermission(c lua.Call) int {
+	if refusal := in.command.read(c); refusal != "" {
+		problem, _ := in.readValue([]byte(refusal))
+		return lua.Throw(problem)
 	}
-	permitted, known := e.run.Host.Permits(e.command.args)
+	permitted, known := in.run.Host.Permits(in.command.args)
 	if !known {
 		return throw(c, "ERR Invalid command passed to redis.acl_check_cmd()")
 	}
-	return c.Return(lua.LBool(permitted))
+	return c.Return(lua.Bool(permitted))
 }

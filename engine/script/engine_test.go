@@ -15,10 +15,10 @@ import (
 // echoHost answers each command with its last argument.
 type echoHost struct{ reply protocol.Writer }
 
-func (h *echoHost) Call(args [][]byte, _, _ bool) ([]byte, int) {
+func (h *echoHost) Call(args [][]byte, _, _ bool) ([]byte, int, error) {
 	h.reply.Buffer = h.reply.Buffer[:0]
 	h.reply.Bulk(args[len(args)-1])
-	return h.reply.Buffer, 0
+	return h.reply.Buffer, 0, nil
 }
 
 func (*echoHost) Permits([][]byte) (permitted, known bool) { return true, true }
@@ -57,6 +57,9 @@ func TestRunawayScriptsAreStopped(t *testing.T) {
 		{"recursion", `local function f() return 1 + f() end f()`, "stack overflow"},
 		{"wide recursion", many + `local function f(...) return 1 + f(...) end f(unpack(t))`, "overflow"},
 		{"builtin recursion", `local t = setmetatable({}, {__tostring = tostring}) tostring(t)`, "stack overflow"},
+		{"deep expressions", `local function f() return ` + strings.Repeat("-(", 400) + "f()" + strings.Repeat(")", 400) + ` end
+			coroutine.resume(coroutine.create(f)) f()`, memory},
+		{"long condition", `local a while true do while ` + strings.Repeat("a or ", 400) + `a do end end`, steps},
 		{"caught loop", `pcall(function() while true do end end) return 1`, steps},
 		{"caught errors", `while true do pcall(function() return nil + 1 end) end`, steps},
 		{"caught overflows", `local function f() f() end while true do pcall(f) end`, steps},
@@ -113,24 +116,21 @@ func TestRunawayScriptsAreStopped(t *testing.T) {
 }
 
 func TestHostileSourceIsRefused(t *testing.T) {
-	var constants strings.Builder
-	for i := range 25_000 {
-		fmt.Fprintf(&constants, "x=%d ", i)
-	}
+	wideScope := "do local " + strings.Repeat("v,", 190) + "v x = function() "
 	e := newQuietEngine()
 	for source, want := range map[string]string{
-		strings.Repeat(" ", 256<<10+1):                                  "at most 262144 bytes",
-		"return " + strings.Repeat("{", 1e5) + strings.Repeat("}", 1e5): "too many syntax levels",
-		"return 1" + strings.Repeat("+1", 1e5):                          "too many syntax levels",
-		"return 'a'" + strings.Repeat("..'a'", 5e4):                     "too many syntax levels",
-		strings.Repeat("do ", 3e4) + strings.Repeat("end ", 3e4):        "too many syntax levels",
-		"local x " + strings.Repeat("x=function()end ", 1e4):            "too many functions",
-		"local x " + constants.String():                                 "too many names and constants",
-		"return {" + strings.Repeat("1,", 1e5) + "}":                    "too many fields",
-		strings.Repeat("local x ", 300):                                 "too many local variables",
-		"::again:: goto again":                                          "no goto",
-		"break":                                                         "no loop to break",
-		"return 1e":                                                     "malformed number",
+		strings.Repeat(" ", 256<<10+1):                                                                 "at most 262144 bytes",
+		"return " + strings.Repeat("{", 1e5) + strings.Repeat("}", 1e5):                                "too many syntax levels",
+		"return 1" + strings.Repeat("+1", 1e5):                                                         "too many syntax levels",
+		"return 'a'" + strings.Repeat("..'a'", 5e4):                                                    "too many syntax levels",
+		strings.Repeat("do ", 3e4) + strings.Repeat("end ", 3e4):                                       "too many syntax levels",
+		"local x " + strings.Repeat("x=function()end ", 1e4):                                           "too many functions",
+		strings.Repeat(wideScope, 100) + strings.Repeat("x=x ", 1e4) + strings.Repeat("end end ", 100): "too many names and constants",
+		"return {" + strings.Repeat("1,", 1e5) + "}":                                                   "too many fields",
+		strings.Repeat("local x ", 300):                                                                "too many local variables",
+		"::again:: goto again":                                                                         "no goto",
+		"break":                                                                                        "no loop to break",
+		"return 1e":                                                                                    "malformed number",
 	} {
 		reply := eval(t, e, source)
 		assert.Contains(t, reply[:min(len(reply), 200)], want, "%.40s", source)
@@ -224,16 +224,4 @@ func TestCacheCountsFunctions(t *testing.T) {
 		require.NoError(t, err)
 	}
 	assert.Less(t, len(e.cache.bySHA), scripts)
-}
-
-func FuzzScripts(f *testing.F) {
-	f.Add(`local t = {a = 1, ...} for k, v in pairs(t) do t[k] = cjson.decode('[1, "\\u00e9"]') end return t`)
-	f.Add(`return {("a(b)"):gsub("%f[%w](.-)%b()", "%1"), struct.unpack(">Bc0s", "\1ab\0"), ("%5.1f"):format(2)}`)
-	f.Add(`return cmsgpack.unpack(cmsgpack.pack({1, {a = -300}}, "text", 0.1))`)
-	f.Add(`return coroutine.wrap(function() return coroutine.yield(pcall(redis.call, "echo", 1)) end)()`)
-	e := newQuietEngine()
-	f.Fuzz(func(t *testing.T, source string) {
-		require.NotContains(t, eval(t, e, source), "runtime error")
-		require.Equal(t, ":1\r\n", eval(t, e, "return 1"))
-	})
 }

@@ -3,9 +3,7 @@ package script
 import (
 	"strings"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 // RedisVersion is the version of Redis whose behaviour Sluice follows.
@@ -19,72 +17,70 @@ const (
 	replicateAll = 3
 )
 
-func (e *Engine) openRedis() {
-	redis := e.machine.Library("redis", sandbox.Builtins{
-		"call":               e.call,
-		"pcall":              e.protectedCall,
-		"acl_check_cmd":      e.checkPermission,
+func (in *Interpreter) openRedis() {
+	redis := in.machine.Library("redis", lua.Builtins{
+		"call":               in.call,
+		"pcall":              in.protectedCall,
+		"acl_check_cmd":      in.checkPermission,
 		"error_reply":        errorReply,
 		"status_reply":       statusReply,
-		"log":                e.writeLog,
-		"setresp":            e.setProtocol,
+		"log":                in.writeLog,
+		"setresp":            in.setProtocol,
 		"set_repl":           setReplication,
 		"sha1hex":            sha1Hex,
-		"replicate_commands": func(c sandbox.Call) int { return c.Return(lua.LTrue) },
-		"breakpoint":         func(c sandbox.Call) int { return c.Return(lua.LFalse) },
-		"debug":              func(sandbox.Call) int { return 0 },
+		"replicate_commands": func(c lua.Call) int { return c.Return(lua.True) },
+		"breakpoint":         func(c lua.Call) int { return c.Return(lua.False) },
+		"debug":              func(lua.Call) int { return 0 },
 	})
 	for _, constant := range []struct {
 		name  string
-		value lua.LNumber
+		value int
 	}{
 		{"LOG_DEBUG", 0}, {"LOG_VERBOSE", 1}, {"LOG_NOTICE", 2}, {"LOG_WARNING", maxLogLevel},
 		{"REPL_NONE", 0}, {"REPL_AOF", 1}, {"REPL_SLAVE", 2}, {"REPL_REPLICA", 2}, {"REPL_ALL", replicateAll},
 		{"REDIS_VERSION_NUM", redisVersionNumber},
 	} {
-		redis.RawSetString(constant.name, constant.value)
+		redis.Define(constant.name, lua.Int(constant.value))
 	}
-	redis.RawSetString("REDIS_VERSION", lua.LString(RedisVersion))
-	e.machine.ExpectText("redis.call")
-	e.machine.DefineProcedure("redis.call", e.callForEffect)
+	redis.Define("REDIS_VERSION", lua.String(RedisVersion))
 }
 
 // tagged returns a table with one field, which is how Lua holds most kinds of reply.
-func tagged(m *sandbox.Machine, tag string, value lua.LValue) *lua.LTable {
+func tagged(m *lua.Machine, tag string, value lua.Value) lua.Value {
 	table := m.Table(0)
-	m.Put(table, m.String(tag), value)
-	return table
+	m.Put(table, lua.String(tag), value)
+	return table.Value()
 }
 
-func errorTable(c sandbox.Call, message string) *lua.LTable {
-	return tagged(c.Machine, "err", c.String(message))
+func errorTable(c lua.Call, message string) lua.Value {
+	return tagged(c.Machine, "err", lua.String(message))
 }
 
-func throw(c sandbox.Call, message string) int { return sandbox.Throw(errorTable(c, message)) }
+func throw(c lua.Call, message string) int { return lua.Throw(errorTable(c, message)) }
 
 const badReplyArgs = "ERR wrong number or type of arguments"
 
-func errorReply(c sandbox.Call) int {
-	text, ok := c.Arg(1).(lua.LString)
+func errorReply(c lua.Call) int {
+	text, ok := c.Arg(1).AsString()
 	if !ok || c.Count() != 1 {
 		return c.Return(errorTable(c, badReplyArgs))
 	}
 	c.Allocate(len(text))
-	message := strings.TrimPrefix(string(text), "-")
+	message := strings.TrimPrefix(text, "-")
 	if !strings.Contains(message, " ") {
 		message = "ERR " + message
 	}
 	return c.Return(errorTable(c, strings.TrimRight(message, "\r\n")))
 }
 
-func statusReply(c sandbox.Call) int {
-	if c.Arg(1).Type() != lua.LTString || c.Count() != 1 {
+func statusReply(c lua.Call) int {
+	if c.Arg(1).Kind() != lua.KindString || c.Count() != 1 {
 		return c.Return(errorTable(c, badReplyArgs))
 	}
 	return c.Return(tagged(c.Machine, "ok", c.Arg(1)))
 }
 
-func sha1Hex(c sandbox.Call) int {
+func sha1Hex(c lua.Call) int {
 	const steps = 40
 	if c.Count() != 1 {
 		return throw(c, "ERR wrong number of arguments")
@@ -94,7 +90,7 @@ func sha1Hex(c sandbox.Call) int {
 	return c.ReturnText(shaOf(text))
 }
 
-func (e *Engine) setProtocol(c sandbox.Call) int {
+func (in *Interpreter) setProtocol(c lua.Call) int {
 	if c.Count() != 1 {
 		return throw(c, "ERR redis.setresp() requires one argument.")
 	}
@@ -102,32 +98,32 @@ func (e *Engine) setProtocol(c sandbox.Call) int {
 	if version < 2 || version >= 4 {
 		return throw(c, "ERR RESP version must be 2 or 3.")
 	}
-	e.resp3 = version >= 3
+	in.resp3 = version >= 3
 	return 0
 }
 
 // setReplication only checks its argument, for every write is kept alike.
-func setReplication(c sandbox.Call) int {
+func setReplication(c lua.Call) int {
 	if c.Count() != 1 {
 		return throw(c, "ERR redis.set_repl() requires one argument.")
 	}
-	if targets, _ := c.ToNumber(c.Arg(1)); sandbox.Truncate(targets)&^replicateAll != 0 {
+	if targets, _ := c.ToNumber(c.Arg(1)); lua.Truncate(targets)&^replicateAll != 0 {
 		return throw(c, "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.")
 	}
 	return 0
 }
 
-func (e *Engine) writeLog(c sandbox.Call) int {
+func (in *Interpreter) writeLog(c lua.Call) int {
 	level, isNumber := c.ToNumber(c.Arg(1))
 	switch {
 	case c.Count() < 2:
 		return throw(c, "ERR redis.log() requires two arguments or more.")
 	case !isNumber:
 		return throw(c, "ERR First argument must be a number (log level).")
-	case uint64(sandbox.Truncate(level)) > maxLogLevel:
+	case uint64(lua.Truncate(level)) > maxLogLevel:
 		return throw(c, "ERR Invalid log level.")
 	}
-	if e.logLines++; e.logLines > maxLogLines {
+	if in.logLines++; in.logLines > maxLogLines {
 		return 0
 	}
 	var line []byte
@@ -139,6 +135,6 @@ func (e *Engine) writeLog(c sandbox.Call) int {
 			line = append(line, word[:min(len(word), maxLogSize-len(line))]...)
 		}
 	}
-	e.log(int(level), string(line))
+	in.log(int(level), string(line))
 	return 0
 }

@@ -1,16 +1,14 @@
 package script
 
 import (
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 	"github.com/sluicedb/sluice/protocol"
 )
 
 // readValue converts the first of some replies, which the node itself wrote.
-func (e *Engine) readValue(replies []byte) (value lua.LValue, rest []byte) {
+func (in *Interpreter) readValue(replies []byte) (value lua.Value, rest []byte) {
 	const lineEnd = len("\r\n")
-	m, end := e.machine, 1
+	m, end := in.machine, 1
 	for replies[end] != '\r' {
 		end++
 	}
@@ -21,48 +19,48 @@ func (e *Engine) readValue(replies []byte) (value lua.LValue, rest []byte) {
 	case '-':
 		return tagged(m, "err", m.Copy(line)), rest
 	case '_':
-		return lua.LNil, rest
+		return lua.Nil, rest
 	case ',':
-		number, _ := m.ParseNumber(sandbox.Borrow(line))
-		return tagged(m, "double", m.Number(number)), rest
+		number, _ := m.ParseNumber(lua.Borrow(line))
+		return tagged(m, "double", lua.Number(number)), rest
 	}
 	number, _ := protocol.ParseInt(line)
 	size := int(number)
 	switch {
 	case kind == ':':
-		return m.Number(float64(number)), rest
+		return lua.Number(float64(number)), rest
 	case size < 0:
-		return lua.LFalse, rest
+		return lua.False, rest
 	case kind == '$':
 		return m.Copy(rest[:size]), rest[size+lineEnd:]
 	case kind == '=':
 		verbatim := tagged(m, "string", m.Copy(rest[len("txt:"):size]))
-		m.Put(verbatim, lua.LString("format"), m.Copy(rest[:len("txt")]))
+		m.Put(verbatim.AsTable(), lua.String("format"), m.Copy(rest[:len("txt")]))
 		return tagged(m, "verbatim_string", verbatim), rest[size+lineEnd:]
 	case kind == '*':
 		table := m.Table(size)
 		for range size {
-			value, rest = e.readValue(rest)
-			m.Append(table, value)
+			value, rest = in.readValue(rest)
+			table.Append(value)
 		}
-		return table, rest
+		return table.Value(), rest
 	}
-	return e.readEntries(kind, size, rest)
+	return in.readEntries(kind, size, rest)
 }
 
 // readEntries converts the content of a map or a set.
-func (e *Engine) readEntries(kind byte, count int, replies []byte) (value lua.LValue, rest []byte) {
-	table, tag := e.machine.Table(0), "set"
+func (in *Interpreter) readEntries(kind byte, count int, replies []byte) (value lua.Value, rest []byte) {
+	table, tag := in.machine.Table(0), "set"
 	if kind == '%' {
 		tag = "map"
 	}
 	for range count {
-		var key lua.LValue
-		key, replies = e.readValue(replies)
-		if value = lua.LTrue; kind == '%' {
-			value, replies = e.readValue(replies)
+		var key lua.Value
+		key, replies = in.readValue(replies)
+		if value = lua.True; kind == '%' {
+			value, replies = in.readValue(replies)
 		}
-		e.machine.Put(table, key, value)
+		in.machine.Put(table, key, value)
 	}
-	return tagged(e.machine, tag, table), replies
+	return tagged(in.machine, tag, table.Value()), replies
 }

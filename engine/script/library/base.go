@@ -5,38 +5,35 @@ import (
 	"strconv"
 	"strings"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
-func openBase(m *sandbox.Machine) {
-	nextEntry, nextItem := m.Function("next", next), m.Function("ipairs", nextItem)
-	m.DefineBuiltins(sandbox.Builtins{
+func openBase(m *lua.Machine) {
+	m.DefineBuiltins(lua.Builtins{
 		"assert":         assert,
 		"collectgarbage": collectGarbage,
 		"error":          raise,
 		"gcinfo":         func(c call) int { return c.ReturnFloat(math.Floor(kibibytesUsed(c))) },
 		"getmetatable":   getMetatable,
-		"ipairs":         func(c call) int { return c.Return(nextItem, c.TableArg(1), lua.LNumber(0)) },
+		"ipairs":         func(c call) int { return c.Return(lua.NextItem, c.TableArg(1).Value(), lua.Int(0)) },
 		"load":           load,
 		"loadstring":     func(c call) int { return loadText(c, c.Text(1), c.TextOr(2, c.Text(1))) },
-		"pairs":          func(c call) int { return c.Return(nextEntry, c.TableArg(1), lua.LNil) },
+		"pairs":          func(c call) int { return c.Return(lua.NextEntry, c.TableArg(1).Value(), lua.Nil) },
 		"pcall":          pcall,
-		"rawequal":       rawEqual,
+		"rawequal":       func(c call) int { return c.Return(lua.Bool(c.RawEqual(c.Given(1), c.Given(2)))) },
 		"rawget":         func(c call) int { return c.Return(c.Get(c.TableArg(1), c.Given(2))) },
 		"rawset":         rawSet,
 		"select":         selectArgs,
 		"setmetatable":   setMetatable,
 		"tonumber":       toNumber,
 		"tostring":       toString,
-		"type":           func(c call) int { return c.ReturnText(c.Given(1).Type().String()) },
+		"type":           func(c call) int { return c.ReturnText(c.Given(1).Kind().String()) },
 		"unpack":         unpack,
 		"xpcall":         xpcall,
 	})
-	m.Define("next", nextEntry)
-	m.Define("_VERSION", lua.LString(lua.LuaVersion))
-	m.Library("os", sandbox.Builtins{"clock": clock})
+	m.Define("next", lua.NextEntry)
+	m.Define("_VERSION", lua.String("Lua 5.1"))
+	m.Library("os", lua.Builtins{"clock": clock})
 }
 
 // clock tells the time by the budget, which keeps a script repeatable.
@@ -59,7 +56,7 @@ func collectGarbage(c call) int {
 }
 
 func assert(c call) int {
-	if lua.LVIsFalse(c.Given(1)) {
+	if !c.Given(1).IsTrue() {
 		return c.FailAt(1, c.TextOr(2, "assertion failed!"))
 	}
 	c.PassValues(c.Count())
@@ -70,86 +67,81 @@ func raise(c call) int {
 	if message, ok := c.ToText(c.Arg(1)); ok && c.IntOr(2, 1) > 0 {
 		return c.FailAt(c.IntOr(2, 1), message)
 	}
-	return sandbox.Throw(c.Arg(1))
+	return lua.Throw(c.Arg(1))
 }
 
 func pcall(c call) int {
 	c.Given(1)
-	problem := c.Try(nil)
+	problem, failed := c.Try()
+	if !failed {
+		return succeeded(c)
+	}
 	// Redis's pcall gives the text of an error reply, which older scripts expect.
-	if table, ok := problem.(*lua.LTable); ok && lua.LVCanConvToString(table.RawGetString("err")) {
-		problem = table.RawGetString("err")
+	if table := problem.AsTable(); table != nil && table.Field("err").IsText() {
+		problem = table.Field("err")
 	}
-	return outcome(c, problem)
+	return c.Return(lua.False, problem)
 }
 
+// xpcall calls its handler once the failed call has ended. Without the debug
+// library, a script cannot tell that from Lua's way.
 func xpcall(c call) int {
+	// As in Lua, an error in the handler goes to the handler again, but not for ever.
+	const maxHandlings = 200
 	handler := c.Given(2)
-	c.Stack.SetTop(1)
-	return outcome(c, c.Try(handler))
+	c.SetCount(1)
+	problem, failed := c.Try()
+	if !failed {
+		return succeeded(c)
+	}
+	for tries := 0; tries < maxHandlings && handler.Kind() == lua.KindFunction; tries++ {
+		c.Return(handler, problem)
+		if problem, failed = c.Try(); !failed {
+			return c.Return(lua.False, c.Arg(1))
+		}
+	}
+	return c.Return(lua.False, lua.String("error in error handling"))
 }
 
-func outcome(c call, problem lua.LValue) int {
-	if problem != nil {
-		return c.Return(lua.LFalse, problem)
-	}
-	c.Stack.Insert(lua.LTrue, 1)
+// succeeded puts true before the results of Try.
+func succeeded(c call) int {
+	c.Insert(1, lua.True)
 	return c.Count()
 }
 
 func getMetatable(c call) int {
-	if shown := c.Metafield(c.Given(1), "__metatable"); !isNil(shown) {
+	if shown := c.Metafield(c.Given(1), "__metatable"); !shown.IsNil() {
 		return c.Return(shown)
 	}
-	return c.Return(c.Metatable(c.Arg(1)))
+	if metatable := c.Metatable(c.Arg(1)); metatable != nil {
+		return c.Return(metatable.Value())
+	}
+	return c.Return(lua.Nil)
 }
 
 func setMetatable(c call) int {
 	table, metatable := c.TableArg(1), c.Arg(2)
-	if c.Count() < 2 || !isNil(metatable) && metatable.Type() != lua.LTTable {
+	if c.Count() < 2 || !metatable.IsNil() && metatable.Kind() != lua.KindTable {
 		return c.BadArg(2, "nil or table expected")
 	}
-	if !isNil(c.Metafield(table, "__metatable")) {
+	if !c.Metafield(table.Value(), "__metatable").IsNil() {
 		return c.Fail("cannot change a protected metatable")
 	}
-	c.SetMetatable(table, metatable)
-	return c.Return(table)
-}
-
-func next(c call) int {
-	key, value := c.Next(c.TableArg(1), c.Arg(2))
-	if isNil(key) {
-		return c.Return(key)
-	}
-	return c.Return(key, value)
-}
-
-func nextItem(c call) int {
-	index := c.Int(2) + 1
-	if item := c.Item(c.TableArg(1), index); !isNil(item) {
-		return c.Return(c.Number(float64(index)), item)
-	}
-	return 0
-}
-
-func rawEqual(c call) int {
-	if text, ok := c.Given(1).(lua.LString); ok {
-		c.Scan(len(text))
-	}
-	return c.Return(lua.LBool(c.Arg(1) == c.Given(2)))
+	table.SetMetatable(metatable.AsTable())
+	return c.Return(table.Value())
 }
 
 func rawSet(c call) int {
 	table, key, value := c.TableArg(1), c.Given(2), c.Given(3)
-	c.CheckWritable(table)
+	table.CheckWritable()
 	c.CheckKey(key)
 	c.Put(table, key, value)
-	return c.Return(table)
+	return c.Return(table.Value())
 }
 
 func selectArgs(c call) int {
 	count := c.Count() - 1
-	if text, ok := c.Arg(1).(lua.LString); ok && byteAt(string(text), 0) == '#' {
+	if text, ok := c.Arg(1).AsString(); ok && byteAt(text, 0) == '#' {
 		return c.ReturnInt(count)
 	}
 	first := c.Int(1)
@@ -171,7 +163,7 @@ func unpack(c call) int {
 		return c.Fail("too many results to unpack")
 	}
 	for index := first; index <= last; index++ {
-		c.Stack.Push(c.Item(table, index))
+		c.Push(c.Item(table, index))
 	}
 	return count
 }
@@ -183,7 +175,7 @@ func toNumber(c call) int {
 	if number, ok := c.ToNumber(c.Given(1)); ok {
 		return c.ReturnFloat(number)
 	}
-	return c.Return(lua.LNil)
+	return c.Return(lua.Nil)
 }
 
 // toNumberInBase reads what C's strtoul does.
@@ -192,7 +184,7 @@ func toNumberInBase(c call, text string, base int) int {
 		return c.BadArg(2, "base out of range")
 	}
 	c.Spend(formatSteps + len(text))
-	digits, negative := strings.CutPrefix(strings.Trim(text, sandbox.Spaces), "-")
+	digits, negative := strings.CutPrefix(strings.Trim(text, lua.Spaces), "-")
 	if !negative {
 		digits = strings.TrimPrefix(digits, "+")
 	}
@@ -201,7 +193,7 @@ func toNumberInBase(c call, text string, base int) int {
 	}
 	number, err := strconv.ParseUint(digits, base, 64)
 	if err != nil && number != math.MaxUint64 {
-		return c.Return(lua.LNil)
+		return c.Return(lua.Nil)
 	}
 	if negative && err == nil {
 		number = -number
@@ -214,11 +206,11 @@ func toString(c call) int {
 	if text, ok := c.ToText(value); ok {
 		return c.ReturnText(text)
 	}
-	if method := c.Metafield(value, "__tostring"); !isNil(method) {
+	if method := c.Metafield(value, "__tostring"); !method.IsNil() {
 		return c.Return(c.Invoke(method, value))
 	}
 	c.Spend(formatSteps)
-	return c.ReturnText(sandbox.Describe(value))
+	return c.ReturnText(value.String())
 }
 
 func load(c call) int {
@@ -244,7 +236,7 @@ func loadText(c call, source, name string) int {
 	}
 	function, err := c.Load(source, shown)
 	if err != nil {
-		return c.Return(lua.LNil, lua.LString(err.Error()))
+		return c.Return(lua.Nil, lua.String(err.Error()))
 	}
 	return c.Return(function)
 }

@@ -5,11 +5,11 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
-func openBit(m *sandbox.Machine) {
-	m.Library("bit", sandbox.Builtins{
+func openBit(m *lua.Machine) {
+	m.Library("bit", lua.Builtins{
 		"tobit":   func(c call) int { return returnBits(c, bitsArg(c, 1)) },
 		"bnot":    func(c call) int { return returnBits(c, ^bitsArg(c, 1)) },
 		"bswap":   func(c call) int { return returnBits(c, bits.ReverseBytes32(bitsArg(c, 1))) },

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 // formatSteps is the price of formatting or parsing one value.
@@ -69,10 +69,10 @@ func twoDigits(text string) (number int, rest string) {
 
 func (d *directive) has(flag string) bool { return strings.Contains(d.flags, flag) }
 
-func (d *directive) write(c call, n int, result *sandbox.Builder) {
+func (d *directive) write(c call, n int, result *lua.Builder) {
 	switch d.verb {
 	case 'd', 'i':
-		d.writeSigned(result, sandbox.Truncate(c.Float(n)))
+		d.writeSigned(result, lua.Truncate(c.Float(n)))
 	case 'u', 'o', 'x', 'X':
 		d.writeUnsigned(result, toUnsigned(c.Float(n)))
 	case 'e', 'E', 'f', 'g', 'G':
@@ -81,7 +81,7 @@ func (d *directive) write(c call, n int, result *sandbox.Builder) {
 		c.Spend(4 * (max(exponent, -exponent) + max(d.precision, 0))) // exact digits take long division
 		d.writeFloat(result, number)
 	case 'c':
-		d.pad(result, "", sandbox.CString(string([]byte{byte(c.Int(n))})), false)
+		d.pad(result, "", lua.CString(string([]byte{byte(c.Int(n))})), false)
 	case 'q':
 		addQuoted(c, result, c.Text(n), &quoteEscapes)
 	case 's':
@@ -91,23 +91,23 @@ func (d *directive) write(c call, n int, result *sandbox.Builder) {
 			text = text[:min(len(text), d.precision)]
 		}
 		if len(text) < verbatimSize {
-			text = sandbox.CString(text)
+			text = lua.CString(text)
 		}
 		d.pad(result, "", text, false)
 	default:
-		c.Fail("invalid option '%%%s' to 'format'", sandbox.CString(string([]byte{d.verb})))
+		c.Fail("invalid option '%%%s' to 'format'", lua.CString(string([]byte{d.verb})))
 	}
 }
 
 // toUnsigned converts as C does on x86-64.
 func toUnsigned(number float64) uint64 {
 	if number >= 1<<63 {
-		return uint64(sandbox.Truncate(number-(1<<63))) ^ 1<<63
+		return uint64(lua.Truncate(number-(1<<63))) ^ 1<<63
 	}
-	return uint64(sandbox.Truncate(number))
+	return uint64(lua.Truncate(number))
 }
 
-func (d *directive) pad(result *sandbox.Builder, prefix, body string, withZeros bool) {
+func (d *directive) pad(result *lua.Builder, prefix, body string, withZeros bool) {
 	gap := max(d.width-len(prefix)-len(body), 0)
 	switch {
 	case d.has("-"):
@@ -142,7 +142,7 @@ func (d *directive) digits(number uint64, base int) string {
 	return strings.Repeat("0", max(d.precision-len(digits), 0)) + digits
 }
 
-func (d *directive) writeSigned(result *sandbox.Builder, number int64) {
+func (d *directive) writeSigned(result *lua.Builder, number int64) {
 	magnitude := uint64(number)
 	if number < 0 {
 		magnitude = -magnitude
@@ -150,7 +150,7 @@ func (d *directive) writeSigned(result *sandbox.Builder, number int64) {
 	d.pad(result, d.sign(number < 0), d.digits(magnitude, 10), d.precision < 0)
 }
 
-func (d *directive) writeUnsigned(result *sandbox.Builder, number uint64) {
+func (d *directive) writeUnsigned(result *lua.Builder, number uint64) {
 	var prefix, digits string
 	switch d.verb {
 	case 'u':
@@ -174,10 +174,10 @@ func (d *directive) inCase(text string) string {
 	return text
 }
 
-func (d *directive) writeFloat(result *sandbox.Builder, number float64) {
+func (d *directive) writeFloat(result *lua.Builder, number float64) {
 	const defaultPrecision = 6
 	sign, magnitude := d.sign(math.Signbit(number)), math.Abs(number)
-	if name := sandbox.NonFinite(magnitude); name != "" {
+	if name := lua.NonFinite(magnitude); name != "" {
 		d.pad(result, sign, d.inCase(name), false)
 		return
 	}
@@ -195,7 +195,7 @@ func (d *directive) writeFloat(result *sandbox.Builder, number float64) {
 var quoteEscapes = [256]string{'"': `\"`, '\\': `\\`, '\n': "\\\n", '\r': `\r`, 0: `\000`}
 
 // addQuoted adds text in double quotes, with an escape for each byte that has one.
-func addQuoted(c call, result *sandbox.Builder, text string, escapes *[256]string) {
+func addQuoted(c call, result *lua.Builder, text string, escapes *[256]string) {
 	c.Spend(len(text) / 4)
 	result.Add(`"`)
 	start := 0

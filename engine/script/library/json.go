@@ -3,16 +3,11 @@ package library
 import (
 	"fmt"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 // maxJSONDepth bounds the nesting of JSON, whatever the settings.
 const maxJSONDepth = 1000
-
-// jsonNull is cjson.null. Nothing can change it.
-var jsonNull = &lua.LUserData{Metatable: lua.LNil}
 
 // jsonSettings are cjson's, by the names of the functions that set them.
 type jsonSettings struct {
@@ -24,21 +19,21 @@ type jsonSettings struct {
 }
 
 var defaultJSONSettings = jsonSettings{
-	encodeDepth: maxJSONDepth, decodeDepth: maxJSONDepth, precision: sandbox.Digits,
+	encodeDepth: maxJSONDepth, decodeDepth: maxJSONDepth, precision: lua.Digits,
 	sparseRatio: 2, sparseSafe: 10, keepsBuffer: true, decodesInvalid: true,
 }
 
 // arrayMark is the field of a metatable that makes even an empty table an array.
 const arrayMark = "__is_cjson_array"
 
-func openJSON(m *sandbox.Machine, s *jsonSettings) {
+func openJSON(m *lua.Machine, s *jsonSettings) {
 	const most = 1<<31 - 1
-	library := m.Library("cjson", sandbox.Builtins{
+	library := m.Library("cjson", lua.Builtins{
 		"encode":                     s.encode,
 		"decode":                     s.decode,
 		"encode_max_depth":           func(c call) int { return c.Return(setInt(c, 1, &s.encodeDepth, 1, most)) },
 		"decode_max_depth":           func(c call) int { return c.Return(setInt(c, 1, &s.decodeDepth, 1, most)) },
-		"encode_number_precision":    func(c call) int { return c.Return(setInt(c, 1, &s.precision, 1, sandbox.Digits)) },
+		"encode_number_precision":    func(c call) int { return c.Return(setInt(c, 1, &s.precision, 1, lua.Digits)) },
 		"encode_keep_buffer":         func(c call) int { return c.Return(setFlag(c, &s.keepsBuffer)) },
 		"encode_invalid_numbers":     func(c call) int { return c.Return(setFlag(c, &s.encodesInvalid)) },
 		"decode_invalid_numbers":     func(c call) int { return c.Return(setFlag(c, &s.decodesInvalid)) },
@@ -47,31 +42,31 @@ func openJSON(m *sandbox.Machine, s *jsonSettings) {
 			return c.Return(setFlag(c, &s.convertsSparse), setInt(c, 2, &s.sparseRatio, 0, most), setInt(c, 3, &s.sparseSafe, 0, most))
 		},
 	})
-	library.RawSetString("null", jsonNull)
-	library.RawSetString("_NAME", lua.LString("cjson"))
-	library.RawSetString("_VERSION", lua.LString("2.1.0"))
+	library.Define("null", lua.Null)
+	library.Define("_NAME", lua.String("cjson"))
+	library.Define("_VERSION", lua.String("2.1.0"))
 }
 
-func setInt(c call, n int, setting *int, least, most int) lua.LValue {
+func setInt(c call, n int, setting *int, least, most int) lua.Value {
 	value := c.IntOr(n, *setting)
 	if value < least || value > most {
 		c.BadArg(1, fmt.Sprintf("expected integer between %d and %d", least, most))
 	}
 	*setting = value
-	return lua.LNumber(value)
+	return lua.Int(value)
 }
 
-func setFlag(c call, setting *bool) lua.LValue {
-	switch c.Arg(1) {
-	case lua.LNil:
-	case lua.LTrue, lua.LString("on"):
-		*setting = true
-	case lua.LFalse, lua.LString("off"):
-		*setting = false
+func setFlag(c call, setting *bool) lua.Value {
+	switch option, _ := c.Arg(1).AsString(); {
+	case c.Arg(1).IsNil():
+	case c.Arg(1).Kind() == lua.KindBoolean:
+		*setting = c.Arg(1).IsTrue()
+	case option == "on" || option == "off":
+		*setting = option == "on"
 	default:
 		c.BadArg(1, "invalid option")
 	}
-	return lua.LBool(*setting)
+	return lua.Bool(*setting)
 }
 
 func checkOneArg(c call) {

@@ -7,7 +7,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	lua "github.com/yuin/gopher-lua"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 // cjson's names for tokens, which its errors show. A token that cannot be read
@@ -30,8 +30,8 @@ var (
 	}
 	jsonWords = []struct {
 		text, kind string
-		value      lua.LValue
-	}{{"true", "T_BOOLEAN", lua.LTrue}, {"false", "T_BOOLEAN", lua.LFalse}, {"null", "T_NULL", jsonNull}}
+		value      lua.Value
+	}{{"true", "T_BOOLEAN", lua.True}, {"false", "T_BOOLEAN", lua.False}, {"null", "T_NULL", lua.Null}}
 	jsonUnescapes = [256]string{'"': `"`, '\\': `\`, '/': "/", 'b': "\b", 'f': "\f", 'n': "\n", 'r': "\r", 't': "\t"}
 
 	// cNumber is what C's strtod reads, which is more than JSON allows.
@@ -49,7 +49,7 @@ type jsonDecoder struct {
 	// The token at hand, with its value if it is a whole one.
 	kind  string
 	start int
-	atom  lua.LValue
+	atom  lua.Value
 }
 
 func (s *jsonSettings) decode(c call) int {
@@ -71,9 +71,9 @@ func (d *jsonDecoder) expect(kind, wanted string) {
 	}
 }
 
-func (d *jsonDecoder) value(depth int) lua.LValue {
+func (d *jsonDecoder) value(depth int) lua.Value {
 	if d.kind != tokenObject && d.kind != tokenArray {
-		if d.atom == nil {
+		if d.atom.IsNil() {
 			d.expect("", "value")
 		}
 		return d.atom
@@ -84,15 +84,15 @@ func (d *jsonDecoder) value(depth int) lua.LValue {
 	table := d.call.Table(0)
 	if d.kind == tokenObject {
 		d.items(tokenObjectEnd, "comma or object end", func(int) { d.member(table, depth) })
-		return table
+		return table.Value()
 	}
 	if d.marksArrays {
 		mark := d.call.Table(0)
-		d.call.Put(mark, lua.LString(arrayMark), lua.LTrue)
-		table.Metatable = mark
+		d.call.Put(mark, lua.String(arrayMark), lua.True)
+		table.SetMetatable(mark)
 	}
 	d.items(tokenArrayEnd, "comma or array end", func(index int) { putItem(d.call, table, index, d.value(depth)) })
-	return table
+	return table.Value()
 }
 
 func (d *jsonDecoder) items(end, wanted string, read func(index int)) {
@@ -109,7 +109,7 @@ func (d *jsonDecoder) items(end, wanted string, read func(index int)) {
 	}
 }
 
-func (d *jsonDecoder) member(table *lua.LTable, depth int) {
+func (d *jsonDecoder) member(table *lua.Table, depth int) {
 	d.expect(tokenString, "object key string")
 	key := d.atom
 	d.advance()
@@ -122,7 +122,7 @@ func (d *jsonDecoder) advance() {
 	rest := skipWhile(d.text[d.offset:], func(char byte) bool { return char == ' ' || char == '\t' || char == '\r' || char == '\n' })
 	d.start = len(d.text) - len(rest)
 	d.call.Spend(itemSteps + d.start - d.offset)
-	d.offset, d.atom = d.start, nil
+	d.offset, d.atom = d.start, lua.Nil
 	char := byteAt(rest, 0)
 	if d.kind = punctuation[char]; d.kind != "" {
 		d.offset = min(d.offset+1, len(d.text))
@@ -149,7 +149,7 @@ func (d *jsonDecoder) readNumber(rest string) {
 	number, ok := d.call.ParseNumber(text)
 	switch {
 	case ok && (d.decodesInvalid || !invalidNumber.MatchString(text)) && rest[0] != '.':
-		d.kind, d.atom, d.offset = "T_NUMBER", d.call.Number(number), d.offset+len(text)
+		d.kind, d.atom, d.offset = "T_NUMBER", lua.Number(number), d.offset+len(text)
 	case rest[0] == '-' || isDigit(rest[0]) || rest[0] == '+' && d.decodesInvalid:
 		d.kind = "invalid number"
 	default:
@@ -175,7 +175,7 @@ func (d *jsonDecoder) readString() {
 		d.call.Spend(itemSteps + plain/4)
 		d.offset += plain
 		if text.Len() == 0 && byteAt(rest, plain) == '"' {
-			d.kind, d.atom, d.offset = tokenString, d.call.String(rest[:plain]), d.offset+1
+			d.kind, d.atom, d.offset = tokenString, lua.String(rest[:plain]), d.offset+1
 			return
 		}
 		text.Add(rest[:plain])

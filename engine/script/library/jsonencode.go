@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 var jsonEscapes = func() [256]string {
@@ -22,7 +20,7 @@ var jsonEscapes = func() [256]string {
 type jsonEncoder struct {
 	*jsonSettings
 	call call
-	text sandbox.Builder
+	text lua.Builder
 }
 
 func (s *jsonSettings) encode(c call) int {
@@ -32,38 +30,39 @@ func (s *jsonSettings) encode(c call) int {
 	return c.Return(e.text.Value())
 }
 
-func (e *jsonEncoder) refuse(value lua.LValue, reason string) {
-	e.call.Fail("Cannot serialise %s: %s", value.Type(), reason)
+func (e *jsonEncoder) refuse(value lua.Value, reason string) {
+	e.call.Fail("Cannot serialise %s: %s", value.Kind(), reason)
 }
 
-func (e *jsonEncoder) value(value lua.LValue, depth int) {
+func (e *jsonEncoder) value(value lua.Value, depth int) {
 	e.call.Spend(2 * itemSteps)
-	switch value := value.(type) {
-	case lua.LString:
-		addQuoted(e.call, &e.text, string(value), &jsonEscapes)
-	case lua.LNumber:
+	switch value.Kind() {
+	case lua.KindString:
+		addQuoted(e.call, &e.text, value.String(), &jsonEscapes)
+	case lua.KindNumber:
 		e.number(value)
-	case lua.LBool:
+	case lua.KindBoolean:
 		e.text.Add(value.String())
-	case *lua.LNilType, *lua.LUserData:
+	case lua.KindNil, lua.KindUserdata:
 		e.text.Add("null")
-	case *lua.LTable:
+	case lua.KindTable:
 		if depth++; depth > min(e.encodeDepth, maxJSONDepth) {
 			e.call.Fail("Cannot serialise, excessive nesting (%d)", depth)
 		}
-		if length, isArray := e.arrayLength(value); isArray {
-			e.array(value, length, depth)
+		table := value.AsTable()
+		if length, isArray := e.arrayLength(table); isArray {
+			e.array(table, length, depth)
 		} else {
-			e.object(value, depth)
+			e.object(table, depth)
 		}
 	default:
 		e.refuse(value, "type not supported")
 	}
 }
 
-func (e *jsonEncoder) number(value lua.LNumber) {
-	number := float64(value)
-	if !e.encodesInvalid && sandbox.NonFinite(number) != "" {
+func (e *jsonEncoder) number(value lua.Value) {
+	number, _ := value.AsNumber()
+	if !e.encodesInvalid && lua.NonFinite(number) != "" {
 		e.refuse(value, "must not be NaN or Inf")
 	}
 	if math.IsNaN(number) {
@@ -71,31 +70,31 @@ func (e *jsonEncoder) number(value lua.LNumber) {
 	}
 	var room [32]byte
 	e.call.Spend(2 * itemSteps)
-	e.text.Add(sandbox.Borrow(sandbox.AppendNumber(room[:0], number, e.precision)))
+	e.text.Add(lua.Borrow(lua.AppendNumber(room[:0], number, e.precision)))
 }
 
-func (e *jsonEncoder) arrayLength(table *lua.LTable) (length int, isArray bool) {
-	if lua.LVAsBool(e.call.Metafield(table, arrayMark)) {
+func (e *jsonEncoder) arrayLength(table *lua.Table) (length int, isArray bool) {
+	if e.call.Metafield(table.Value(), arrayMark).IsTrue() {
 		return e.call.Length(table), true
 	}
 	items := 0
 	for key := range e.call.Entries(table) {
-		index, _ := key.(lua.LNumber)
-		if index < 1 || math.Floor(float64(index)) != float64(index) {
+		index, _ := key.AsNumber()
+		if index < 1 || math.Floor(index) != index {
 			return 0, false
 		}
 		length, items = max(length, int(min(index, math.MaxInt32))), items+1
 	}
 	if e.sparseRatio > 0 && length > items*e.sparseRatio && length > e.sparseSafe {
 		if !e.convertsSparse {
-			e.refuse(table, "excessively sparse array")
+			e.refuse(table.Value(), "excessively sparse array")
 		}
 		return 0, false
 	}
 	return length, length > 0
 }
 
-func (e *jsonEncoder) array(table *lua.LTable, length, depth int) {
+func (e *jsonEncoder) array(table *lua.Table, length, depth int) {
 	e.text.Add("[")
 	for i := range length {
 		if i > 0 {
@@ -106,16 +105,16 @@ func (e *jsonEncoder) array(table *lua.LTable, length, depth int) {
 	e.text.Add("]")
 }
 
-func (e *jsonEncoder) object(table *lua.LTable, depth int) {
+func (e *jsonEncoder) object(table *lua.Table, depth int) {
 	e.text.Add("{")
 	separator := ""
 	for key, value := range e.call.Entries(table) {
 		e.text.Add(separator)
 		separator = ","
-		switch key := key.(type) {
-		case lua.LString:
+		switch key.Kind() {
+		case lua.KindString:
 			e.value(key, depth)
-		case lua.LNumber:
+		case lua.KindNumber:
 			e.text.Add(`"`)
 			e.number(key)
 			e.text.Add(`"`)

@@ -1,16 +1,14 @@
 // Package library holds the Lua libraries that Redis gives to scripts, but for
-// its own. They behave as the C ones do, and pay the sandbox for their work.
+// its own. They behave as the C ones do, and pay the budget for their work.
 package library
 
 import (
 	"math/rand/v2"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
-type call = sandbox.Call
+type call = lua.Call
 
 // Settings are what a run can change in the libraries.
 type Settings struct {
@@ -23,7 +21,7 @@ type Settings struct {
 func (s *Settings) Reset() { *s = Settings{json: defaultJSONSettings} }
 
 // Open adds the libraries to a machine.
-func Open(m *sandbox.Machine) *Settings {
+func Open(m *lua.Machine) *Settings {
 	settings := new(Settings)
 	settings.Reset()
 	openBase(m)
@@ -40,7 +38,7 @@ func Open(m *sandbox.Machine) *Settings {
 
 // checkResults pays for count results, and reports whether a call may have so many.
 func checkResults(c call, count int) bool {
-	if count+c.Count() > sandbox.MaxValues {
+	if count+c.Count() > lua.MaxValues {
 		return false
 	}
 	c.PassValues(count)
@@ -55,5 +53,3 @@ func byteAt(text string, index int) byte {
 }
 
 func isDigit(char byte) bool { return char-'0' <= 9 }
-
-func isNil(value lua.LValue) bool { return value == lua.LNil }

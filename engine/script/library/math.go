@@ -4,15 +4,13 @@ import (
 	"math"
 	"math/rand/v2"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 const radiansPerDegree = math.Pi / 180
 
-func openMath(m *sandbox.Machine, settings *Settings) {
-	builtins := sandbox.Builtins{
+func openMath(m *lua.Machine, settings *Settings) {
+	builtins := lua.Builtins{
 		"abs":   func(c call) int { return c.ReturnFloat(math.Abs(c.Float(1))) },
 		"ceil":  func(c call) int { return c.ReturnFloat(math.Ceil(c.Float(1))) },
 		"floor": func(c call) int { return c.ReturnFloat(math.Floor(c.Float(1))) },
@@ -45,8 +43,8 @@ func openMath(m *sandbox.Machine, settings *Settings) {
 		builtins[name] = func(c call) int { return slowResult(c, function(c.Float(1))) }
 	}
 	library := m.Library("math", builtins)
-	library.RawSetString("huge", lua.LNumber(math.Inf(1)))
-	library.RawSetString("pi", lua.LNumber(math.Pi))
+	library.Define("huge", lua.Number(math.Inf(1)))
+	library.Define("pi", lua.Number(math.Pi))
 }
 
 func slowResult(c call, result float64) int {

@@ -3,9 +3,7 @@ package library
 import (
 	"math"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 // MessagePack's markers. Those of a family come in order of width, each twice the last.
@@ -24,8 +22,8 @@ const (
 	maxUnpackDepth = 1000
 )
 
-func openMessagePack(m *sandbox.Machine) {
-	m.Library("cmsgpack", sandbox.Builtins{
+func openMessagePack(m *lua.Machine) {
+	m.Library("cmsgpack", lua.Builtins{
 		"pack":         packMessages,
 		"unpack":       func(c call) int { return unpackMessages(c, 0, 0) },
 		"unpack_one":   func(c call) int { return unpackMessages(c, 1, c.IntOr(2, 0)) },
@@ -35,7 +33,7 @@ func openMessagePack(m *sandbox.Machine) {
 
 type packer struct {
 	call   call
-	packed sandbox.Builder
+	packed lua.Builder
 }
 
 func packMessages(c call) int {
@@ -73,19 +71,21 @@ func (p *packer) addLength(length, fixMarker, fixLimit, marker, size int) {
 	}
 }
 
-func (p *packer) value(value lua.LValue, depth int) {
+func (p *packer) value(value lua.Value, depth int) {
 	p.call.Spend(2 * itemSteps)
-	switch table, isTable := value.(*lua.LTable); {
-	case isTable && depth < maxPackDepth:
+	text, isString := value.AsString()
+	number, isNumber := value.AsNumber()
+	switch table := value.AsTable(); {
+	case table != nil && depth < maxPackDepth:
 		p.table(table, depth+1)
-	case value.Type() == lua.LTString:
-		p.addLength(len(value.String()), packFixString, 32, packString8, 1)
-		p.packed.Add(value.String())
-	case value.Type() == lua.LTNumber:
-		p.number(float64(value.(lua.LNumber)))
-	case value == lua.LTrue:
+	case isString:
+		p.addLength(len(text), packFixString, 32, packString8, 1)
+		p.packed.Add(text)
+	case isNumber:
+		p.number(number)
+	case value == lua.True:
 		p.add(packTrue, 0, 0)
-	case value == lua.LFalse:
+	case value == lua.False:
 		p.add(packFalse, 0, 0)
 	default:
 		p.add(packNil, 0, 0)
@@ -93,7 +93,7 @@ func (p *packer) value(value lua.LValue, depth int) {
 }
 
 func (p *packer) number(number float64) {
-	switch whole := sandbox.Truncate(number); {
+	switch whole := lua.Truncate(number); {
 	case float64(whole) != number && float64(float32(number)) == number:
 		p.add(packFloat32, 4, uint64(math.Float32bits(float32(number))))
 	case float64(whole) != number:
@@ -107,11 +107,11 @@ func (p *packer) number(number float64) {
 	}
 }
 
-func (p *packer) table(table *lua.LTable, depth int) {
+func (p *packer) table(table *lua.Table, depth int) {
 	count, isArray := 0, true
 	for range p.call.Entries(table) {
 		count++
-		isArray = isArray && !isNil(p.call.Item(table, count))
+		isArray = isArray && !p.call.Item(table, count).IsNil()
 	}
 	if isArray {
 		p.addLength(count, packFixArray, 16, packArray16, 2)
@@ -142,16 +142,16 @@ func unpackMessages(c call, limit, offset int) int {
 	if offset > len(data) {
 		return c.Fail("Start offset %d greater than input length %d.", offset, len(data))
 	}
-	c.Stack.SetTop(0)
+	c.SetCount(0)
 	u, all := unpacker{c, data[offset:]}, limit == 0 && offset == 0
 	for u.rest != "" && (all || c.Count() < limit) {
 		if !checkResults(c, 1) {
 			return c.Fail("stack overflow (too many return values at once; use unpack_one or unpack_limit instead.)")
 		}
-		c.Stack.Push(u.value(0))
+		c.Push(u.value(0))
 	}
 	if !all {
-		c.Stack.Insert(lua.LNumber(endIf(u.rest != "", len(data)-len(u.rest))), 1)
+		c.Insert(1, lua.Int(endIf(u.rest != "", len(data)-len(u.rest))))
 	}
 	return c.Count()
 }
@@ -171,30 +171,30 @@ func (u *unpacker) unsigned(size uint64) (number uint64) {
 	return number
 }
 
-func (u *unpacker) value(depth int) lua.LValue {
+func (u *unpacker) value(depth int) lua.Value {
 	c := u.call
 	c.Spend(2 * itemSteps)
 	switch marker := u.unsigned(1); {
 	case marker < packFixMap || marker >= packNegative:
-		return c.Number(float64(int8(marker)))
+		return lua.Number(float64(int8(marker)))
 	case marker < packFixArray:
 		return u.table(marker-packFixMap, true, depth)
 	case marker < packFixString:
 		return u.table(marker-packFixArray, false, depth)
 	case marker < packNil:
-		return c.String(u.take(marker - packFixString))
+		return lua.String(u.take(marker - packFixString))
 	case marker == packNil:
-		return lua.LNil
+		return lua.Nil
 	case marker == packFalse || marker == packTrue:
-		return lua.LBool(marker == packTrue)
+		return lua.Bool(marker == packTrue)
 	case marker >= packMap16:
 		return u.table(u.unsigned(2<<(marker-packMap16)), true, depth)
 	case marker >= packArray16:
 		return u.table(u.unsigned(2<<(marker-packArray16)), false, depth)
 	case marker >= packString8:
-		return c.String(u.take(u.unsigned(1 << (marker - packString8))))
+		return lua.String(u.take(u.unsigned(1 << (marker - packString8))))
 	default:
-		return c.Number(u.number(marker))
+		return lua.Number(u.number(marker))
 	}
 }
 
@@ -215,19 +215,19 @@ func (u *unpacker) number(marker uint64) float64 {
 	return float64(u.call.Fail("Bad data format in input."))
 }
 
-func (u *unpacker) table(count uint64, isMap bool, depth int) lua.LValue {
+func (u *unpacker) table(count uint64, isMap bool, depth int) lua.Value {
 	c := u.call
 	if depth == maxUnpackDepth {
 		c.Fail("MessagePack may be nested at most %d deep", maxUnpackDepth)
 	}
 	table := c.Table(0)
 	for i := range count {
-		key := c.Number(float64(i + 1))
+		key := lua.Number(float64(i + 1))
 		if isMap {
 			key = u.value(depth + 1)
 			c.CheckKey(key)
 		}
 		c.Put(table, key, u.value(depth+1))
 	}
-	return table
+	return table.Value()
 }

@@ -3,7 +3,7 @@ package library
 import (
 	"strings"
 
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 const (
@@ -18,7 +18,6 @@ const (
 )
 
 // A matcher matches a Lua pattern by backtracking, and pays for each try.
-// gopher-lua's own cannot be stopped.
 type matcher struct {
 	call          call
 	text, pattern string
@@ -263,7 +262,7 @@ func inClass(class, char byte) bool {
 	case 'p':
 		found = ' ' < char && char < 0x7f && !isLetter && !isDigit(char)
 	case 's':
-		found = strings.IndexByte(sandbox.Spaces, char) >= 0
+		found = strings.IndexByte(lua.Spaces, char) >= 0
 	case 'u':
 		found = char-'A' < 26
 	case 'w':

@@ -3,9 +3,7 @@ package library
 import (
 	"strings"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 func newMatcher(c call) matcher {
@@ -30,7 +28,7 @@ func (m *matcher) find(start int, anchored bool) (match span, found bool) {
 }
 
 // capture returns a capture. The whole match stands in for the first, if there are none.
-func (m *matcher) capture(index int, match span) lua.LValue {
+func (m *matcher) capture(index int, match span) lua.Value {
 	if index < m.captureCount {
 		match = m.captures[index]
 	} else if index > 0 {
@@ -40,16 +38,16 @@ func (m *matcher) capture(index int, match span) lua.LValue {
 	case unfinished:
 		m.call.Fail("unfinished capture")
 	case positionOnly:
-		return m.call.Number(float64(match.start + 1))
+		return lua.Int(match.start + 1)
 	}
-	return m.call.String(m.text[match.start:match.end])
+	return lua.String(m.text[match.start:match.end])
 }
 
 func (m *matcher) pushCaptures(match span, least int) int {
 	count := max(m.captureCount, least)
 	m.call.Spend(count * itemSteps)
 	for index := range count {
-		m.call.Stack.Push(m.capture(index, match))
+		m.call.Push(m.capture(index, match))
 	}
 	return count
 }
@@ -58,13 +56,13 @@ func (m *matcher) pushCaptures(match span, least int) int {
 func search(c call, givesPositions bool) int {
 	m := newMatcher(c)
 	start := min(max(fromStart(m.text, c.IntOr(3, 1))-1, 0), len(m.text))
-	if givesPositions && (lua.LVAsBool(c.Arg(4)) || !strings.ContainsAny(m.pattern, "^$*+?.([%-")) {
+	if givesPositions && (c.Arg(4).IsTrue() || !strings.ContainsAny(m.pattern, "^$*+?.([%-")) {
 		return findPlain(c, m.text, m.pattern, start)
 	}
 	match, found := m.find(start, m.cutAnchor())
 	switch {
 	case !found:
-		return c.Return(lua.LNil)
+		return c.Return(lua.Nil)
 	case givesPositions:
 		return c.ReturnInt(match.start+1) + c.ReturnInt(match.end) + m.pushCaptures(match, 0)
 	}
@@ -79,7 +77,7 @@ func findPlain(c call, text, wanted string, start int) int {
 		offset := strings.Index(text[start:], head)
 		if offset < 0 {
 			c.Spend((len(text) - start) / 4)
-			return c.Return(lua.LNil)
+			return c.Return(lua.Nil)
 		}
 		c.Spend(itemSteps + (offset+len(wanted))/4)
 		if start += offset; strings.HasPrefix(text[start:], wanted) {
@@ -95,7 +93,7 @@ func eachMatch(c call) int {
 	const matcherBytes = 1024
 	c.Allocate(matcherBytes)
 	m, start := newMatcher(c), 0
-	return c.Return(c.Function("gmatch", func(c call) int {
+	return c.Return(lua.Builtin(func(c call) int {
 		m.call = c
 		match, found := m.find(start, false)
 		if !found {
@@ -109,7 +107,7 @@ func eachMatch(c call) int {
 func substitute(c call) int {
 	m, result := newMatcher(c), c.Builder()
 	anchored, most := m.cutAnchor(), c.IntOr(4, len(m.text)+1)
-	if kind := c.Arg(3).Type(); kind != lua.LTFunction && kind != lua.LTTable && !lua.LVCanConvToString(c.Arg(3)) {
+	if kind := c.Arg(3).Kind(); kind != lua.KindFunction && kind != lua.KindTable && !c.Arg(3).IsText() {
 		return c.BadArg(3, "string/function/table expected")
 	}
 	if anchored {
@@ -130,33 +128,31 @@ func substitute(c call) int {
 	return c.Return(result.Value()) + c.ReturnInt(count)
 }
 
-func (m *matcher) replace(result *sandbox.Builder, match span, with lua.LValue) {
+func (m *matcher) replace(result *lua.Builder, match span, with lua.Value) {
 	c := m.call
-	var replacement lua.LValue
-	switch with := with.(type) {
-	case *lua.LFunction:
-		c.Stack.Push(with)
-		c.Stack.Call(m.pushCaptures(match, 1), 1)
-		replacement = c.Arg(-1)
-		c.Stack.Pop(1)
-	case *lua.LTable:
-		c.Spend(formatSteps + (match.end-match.start)/8)
-		replacement = c.Stack.GetTable(with, m.capture(0, match))
+	var replacement lua.Value
+	switch with.Kind() {
+	case lua.KindFunction:
+		c.Push(with)
+		replacement = c.InvokePushed(m.pushCaptures(match, 1))
+	case lua.KindTable:
+		c.Spend(formatSteps)
+		replacement = c.Index(with, m.capture(0, match))
 	default:
 		template, _ := c.ToText(with)
 		m.expand(result, match, template)
 		return
 	}
 	text, ok := c.ToText(replacement)
-	if lua.LVIsFalse(replacement) {
+	if !replacement.IsTrue() {
 		text = m.text[match.start:match.end]
 	} else if !ok {
-		c.Fail("invalid replacement value (a %s)", replacement.Type())
+		c.Fail("invalid replacement value (a %s)", replacement.Kind())
 	}
 	result.Add(text)
 }
 
-func (m *matcher) expand(result *sandbox.Builder, match span, template string) {
+func (m *matcher) expand(result *lua.Builder, match span, template string) {
 	for {
 		literal, rest, found := strings.Cut(template, "%")
 		if result.Add(literal); !found {

@@ -3,11 +3,11 @@ package library
 import (
 	"slices"
 
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
-func openString(m *sandbox.Machine) {
-	m.SetStringMethods(m.Library("string", sandbox.Builtins{
+func openString(m *lua.Machine) {
+	m.SetStringMethods(m.Library("string", lua.Builtins{
 		"byte":    bytesOf,
 		"char":    fromBytes,
 		"find":    func(c call) int { return search(c, true) },
@@ -62,7 +62,7 @@ func fromBytes(c call) int {
 		}
 		text = append(text, byte(code))
 	}
-	return c.ReturnText(sandbox.Borrow(text))
+	return c.ReturnText(lua.Borrow(text))
 }
 
 func edited(edit func([]byte)) func(call) int {
@@ -71,7 +71,7 @@ func edited(edit func([]byte)) func(call) int {
 		c.Spend(len(text) / 4)
 		result := append(c.Room(len(text)), text...)
 		edit(result)
-		return c.ReturnText(sandbox.Borrow(result))
+		return c.ReturnText(lua.Borrow(result))
 	}
 }
 
@@ -91,5 +91,5 @@ func repeat(c call) int {
 	for filled := copy(result, text); filled < size; {
 		filled += copy(result[filled:], result[:filled])
 	}
-	return c.ReturnText(sandbox.Borrow(result))
+	return c.ReturnText(lua.Borrow(result))
 }

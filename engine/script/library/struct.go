@@ -6,13 +6,11 @@ import (
 	"math/bits"
 	"strings"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
-func openStruct(m *sandbox.Machine) {
-	m.Library("struct", sandbox.Builtins{"pack": packStruct, "unpack": unpackStruct, "size": structSize})
+func openStruct(m *lua.Machine) {
+	m.Library("struct", lua.Builtins{"pack": packStruct, "unpack": unpackStruct, "size": structSize})
 }
 
 // A layout reads the format of a struct, with the sizes of a little-endian 64-bit machine.
@@ -105,7 +103,7 @@ func packStruct(c call) int {
 		}
 		// Redis's has a nil after the arguments, which shows in its errors.
 		if n++; n > c.Count() {
-			c.Stack.Push(lua.LNil)
+			c.Push(lua.Nil)
 		}
 		if l.option == 'c' || l.option == 's' {
 			l.packText(&packed, n)
@@ -116,7 +114,7 @@ func packStruct(c call) int {
 	return c.Return(packed.Value())
 }
 
-func (l *layout) packText(packed *sandbox.Builder, n int) {
+func (l *layout) packText(packed *lua.Builder, n int) {
 	text := l.call.Text(n)
 	if len(text) < l.size {
 		l.call.BadArg(n+1, "string too short")
@@ -129,7 +127,7 @@ func (l *layout) packText(packed *sandbox.Builder, n int) {
 	}
 }
 
-func (l *layout) packNumber(packed *sandbox.Builder, number float64) {
+func (l *layout) packNumber(packed *lua.Builder, number float64) {
 	encoded := toUnsigned(number)
 	switch l.option {
 	case 'f':
@@ -176,12 +174,12 @@ func unpackStruct(c call) int {
 		case l.size > 0:
 			c.ReturnText(field)
 		default:
-			size, ok := c.ToNumber(c.Arg(-1))
+			size, ok := c.ToNumber(c.Last())
 			if !ok || c.Count() == args {
 				return c.Fail("format 'c0' needs a previous size")
 			}
-			c.Stack.Pop(1)
-			c.ReturnText(take(int(sandbox.Truncate(size))))
+			c.SetCount(c.Count() - 1)
+			c.ReturnText(take(int(lua.Truncate(size))))
 		}
 	}
 	c.ReturnInt(offset + 1)

@@ -3,16 +3,14 @@ package library
 import (
 	"sort"
 
-	lua "github.com/yuin/gopher-lua"
-
-	"github.com/sluicedb/sluice/engine/script/sandbox"
+	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
 // itemSteps is the price of moving, joining or converting one item.
 const itemSteps = 4
 
-func openTable(m *sandbox.Machine) {
-	m.Library("table", sandbox.Builtins{
+func openTable(m *lua.Machine) {
+	m.Library("table", lua.Builtins{
 		"concat":   joinItems,
 		"foreach":  forEachEntry,
 		"foreachi": forEachItem,
@@ -25,15 +23,15 @@ func openTable(m *sandbox.Machine) {
 	})
 }
 
-func writableTable(c call) (table *lua.LTable, length int) {
+func writableTable(c call) (table *lua.Table, length int) {
 	table = c.TableArg(1)
-	c.CheckWritable(table)
+	table.CheckWritable()
 	return table, c.Length(table)
 }
 
-func putItem(c call, table *lua.LTable, index int, item lua.LValue) {
+func putItem(c call, table *lua.Table, index int, item lua.Value) {
 	c.Spend(itemSteps)
-	c.Put(table, c.Number(float64(index)), item)
+	c.Put(table, lua.Int(index), item)
 }
 
 func insertItem(c call) int {
@@ -49,7 +47,7 @@ func insertItem(c call) int {
 	for from := length; from >= index; from-- {
 		putItem(c, table, from+1, c.Item(table, from))
 	}
-	putItem(c, table, index, c.Arg(-1))
+	putItem(c, table, index, c.Last())
 	return 0
 }
 
@@ -63,7 +61,7 @@ func removeItem(c call) int {
 	for ; index < length; index++ {
 		putItem(c, table, index, c.Item(table, index+1))
 	}
-	putItem(c, table, length, lua.LNil)
+	putItem(c, table, length, lua.Nil)
 	return c.Return(removed)
 }
 
@@ -74,7 +72,7 @@ func joinItems(c call) int {
 		item := c.Item(table, index)
 		text, ok := c.ToText(item)
 		if !ok {
-			return c.Fail("invalid value (%s) at index %d in table for 'concat'", item.Type(), index)
+			return c.Fail("invalid value (%s) at index %d in table for 'concat'", item.Kind(), index)
 		}
 		if joined.Add(text); index < last {
 			joined.Add(separator)
@@ -84,19 +82,19 @@ func joinItems(c call) int {
 }
 
 func largestIndex(c call) int {
-	var largest lua.LNumber
+	var largest float64
 	for key := range c.Entries(c.TableArg(1)) {
-		if index, ok := key.(lua.LNumber); ok {
+		if index, ok := key.AsNumber(); ok {
 			largest = max(largest, index)
 		}
 	}
-	return c.Return(largest)
+	return c.ReturnFloat(largest)
 }
 
 func forEachEntry(c call) int {
 	table, visit := c.TableArg(1), c.FunctionArg(2)
 	for key, value := range c.Entries(table) {
-		if result := c.Invoke(visit, key, value); !isNil(result) {
+		if result := c.Invoke(visit, key, value); !result.IsNil() {
 			return c.Return(result)
 		}
 	}
@@ -106,7 +104,7 @@ func forEachEntry(c call) int {
 func forEachItem(c call) int {
 	table, visit := c.TableArg(1), c.FunctionArg(2)
 	for i := range c.Length(table) {
-		if result := c.Invoke(visit, c.Number(float64(i+1)), c.Item(table, i+1)); !isNil(result) {
+		if result := c.Invoke(visit, lua.Int(i+1), c.Item(table, i+1)); !result.IsNil() {
 			return c.Return(result)
 		}
 	}
@@ -116,17 +114,16 @@ func forEachItem(c call) int {
 func sortItems(c call) int {
 	const valueBytes = 16
 	table, length := writableTable(c)
-	less := func(a, b lua.LValue) bool {
-		text, _ := a.(lua.LString)
-		c.Spend(itemSteps + len(text)/8)
-		return c.Stack.LessThan(a, b)
+	less := func(a, b lua.Value) bool {
+		c.Spend(itemSteps)
+		return c.Less(a, b)
 	}
-	if !isNil(c.Arg(2)) {
+	if !c.Arg(2).IsNil() {
 		order := c.FunctionArg(2)
-		less = func(a, b lua.LValue) bool { return lua.LVAsBool(c.Invoke(order, a, b)) }
+		less = func(a, b lua.Value) bool { return c.Invoke(order, a, b).IsTrue() }
 	}
 	c.Allocate(length * valueBytes)
-	items := make([]lua.LValue, length)
+	items := make([]lua.Value, length)
 	for i := range items {
 		items[i] = c.Item(table, i+1)
 	}

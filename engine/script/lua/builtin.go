@@ -1,27 +1,42 @@
-package sandbox
+package lua
 
-import (
-	"fmt"
-
-	lua "github.com/yuin/gopher-lua"
-)
+import "fmt"
 
 // A Call is a builtin's view of its arguments, which count from 1, and of its
 // results. Methods that end the call return an int, so that they can be returned.
 type Call struct {
-	Stack *lua.LState
 	*Machine
-	name string
+	// slot is where the builtin itself lies on the stack, just below its arguments.
+	slot int
 }
 
 // Count returns the number of arguments, until a result is pushed.
-func (c Call) Count() int { return c.Stack.GetTop() }
+func (c Call) Count() int { return c.top - c.slot - 1 }
 
 // Arg returns an argument, or nil.
-func (c Call) Arg(n int) lua.LValue { return c.Stack.Get(n) }
+func (c Call) Arg(n int) Value {
+	if n > c.Count() {
+		return Nil
+	}
+	return c.stack[c.slot+n]
+}
+
+// Last returns the last argument, or the result that was pushed last.
+func (c Call) Last() Value { return c.stack[c.top-1] }
+
+// SetCount drops arguments and results, or adds nils, to leave so many.
+func (c Call) SetCount(count int) { c.setTop(c.slot + 1 + count) }
+
+// Insert puts a value before the nth argument or result.
+func (c Call) Insert(n int, value Value) { c.insert(c.slot+n, value) }
+
+// WantsResults is false if the caller is known to drop the results.
+func (c Call) WantsResults() bool { return c.caller().role != roleCallStatement }
+
+func (c Call) caller() *site { return c.frames[len(c.frames)-1].from }
 
 // Given returns an argument that must be there, though it may be nil.
-func (c Call) Given(n int) lua.LValue {
+func (c Call) Given(n int) Value {
 	if n > c.Count() {
 		c.BadArg(n, "value expected")
 	}
@@ -30,7 +45,11 @@ func (c Call) Given(n int) lua.LValue {
 
 // Float returns an argument that must convert to a number.
 func (c Call) Float(n int) float64 {
-	number, ok := c.ToNumber(c.Arg(n))
+	arg := c.Arg(n)
+	if arg.isNumber() {
+		return arg.number()
+	}
+	number, ok := c.ToNumber(arg)
 	if !ok {
 		c.BadType(n, "number")
 	}
@@ -42,7 +61,7 @@ func (c Call) Int(n int) int { return int(max(-1<<31, min(Truncate(c.Float(n)), 
 
 // IntOr is Int for an argument that may be absent.
 func (c Call) IntOr(n, absent int) int {
-	if c.Arg(n) == lua.LNil {
+	if c.Arg(n).IsNil() {
 		return absent
 	}
 	return c.Int(n)
@@ -59,41 +78,38 @@ func (c Call) Text(n int) string {
 
 // TextOr is Text for an argument that may be absent.
 func (c Call) TextOr(n int, absent string) string {
-	if c.Arg(n) == lua.LNil {
+	if c.Arg(n).IsNil() {
 		return absent
 	}
 	return c.Text(n)
 }
 
 // TableArg returns an argument that must be a table.
-func (c Call) TableArg(n int) *lua.LTable {
-	table, ok := c.Arg(n).(*lua.LTable)
-	if !ok {
+func (c Call) TableArg(n int) *Table {
+	table := c.Arg(n).AsTable()
+	if table == nil {
 		c.BadType(n, "table")
 	}
 	return table
 }
 
 // FunctionArg returns an argument that must be a function.
-func (c Call) FunctionArg(n int) *lua.LFunction {
-	function, ok := c.Arg(n).(*lua.LFunction)
-	if !ok {
+func (c Call) FunctionArg(n int) Value {
+	if c.Arg(n).Kind() != KindFunction {
 		c.BadType(n, "function")
 	}
-	return function
+	return c.Arg(n)
 }
 
 // Return pushes results.
-func (c Call) Return(results ...lua.LValue) int {
-	for _, result := range results {
-		c.Stack.Push(result)
-	}
+func (c Call) Return(results ...Value) int {
+	c.pushAll(results)
 	return len(results)
 }
 
 // ReturnFloat pushes a number.
 func (c Call) ReturnFloat(number float64) int {
-	c.Stack.Push(c.Number(number))
+	c.Push(Number(number))
 	return 1
 }
 
@@ -102,18 +118,8 @@ func (c Call) ReturnInt(number int) int { return c.ReturnFloat(float64(number)) 
 
 // ReturnText pushes a string whose bytes are paid for.
 func (c Call) ReturnText(text string) int {
-	c.Stack.Push(c.String(text))
+	c.Push(String(text))
 	return 1
-}
-
-// Invoke calls a function and returns its first result.
-func (c Call) Invoke(function lua.LValue, args ...lua.LValue) lua.LValue {
-	c.Spend(callSteps + len(args))
-	c.Stack.Push(function)
-	c.Stack.Call(c.Return(args...), 1)
-	result := c.Stack.Get(-1)
-	c.Stack.Pop(1)
-	return result
 }
 
 // Fail raises an error that starts with the caller's position.
@@ -121,37 +127,26 @@ func (c Call) Fail(format string, args ...any) int { return c.FailAt(1, fmt.Spri
 
 // FailAt raises an error that starts with the position so many calls up.
 func (c Call) FailAt(level int, message string) int {
-	c.Allocate(len(message))
-	if at := position(c.Stack, level); at != "" {
-		message = at + ": " + message
-	}
-	return Throw(lua.LString(message))
+	return Throw(c.message(c.siteAt(level), message))
 }
 
-// BadArg raises an error about an argument.
+// BadArg raises an error about an argument. As in Lua, the builtin has the name
+// by which it was called, and the receiver of a method does not count.
 func (c Call) BadArg(n int, problem string) int {
-	return c.Fail("bad argument #%d to '%s' (%s)", n, c.name, problem)
+	callee := c.caller().callee()
+	if callee.kind == variableMethod {
+		if n--; n == 0 {
+			return c.Fail("calling '%s' on bad self (%s)", callee.name, problem)
+		}
+	}
+	return c.Fail("bad argument #%d to '%s' (%s)", n, callee.name, problem)
 }
 
 // BadType raises an error about an argument's type.
 func (c Call) BadType(n int, wanted string) int {
 	got := "no value"
 	if n <= c.Count() {
-		got = c.Arg(n).Type().String()
+		got = c.Arg(n).Kind().String()
 	}
 	return c.BadArg(n, wanted+" expected, got "+got)
-}
-
-// CanYield reports whether the caller is in a coroutine, with no builtin in between.
-func (c Call) CanYield() bool {
-	for level := 1; ; level++ {
-		c.Spend(callSteps + level)
-		frame, ok := c.Stack.GetStack(level)
-		if !ok {
-			return c.Stack.Parent != nil
-		}
-		if function, _ := c.Stack.GetInfo("f", frame, lua.LNil); function.(*lua.LFunction).IsG {
-			return false
-		}
-	}
 }

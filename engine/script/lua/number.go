@@ -1,11 +1,9 @@
-package sandbox
+package lua
 
 import (
 	"math"
 	"strconv"
 	"strings"
-
-	lua "github.com/yuin/gopher-lua"
 
 	"github.com/sluicedb/sluice/protocol"
 )
@@ -100,25 +98,19 @@ func (m *Machine) ParseNumber(text string) (number float64, ok bool) {
 }
 
 // ToNumber converts a number, or a string that holds one.
-func (m *Machine) ToNumber(value lua.LValue) (number float64, ok bool) {
-	switch value := value.(type) {
-	case lua.LNumber:
-		return float64(value), true
-	case lua.LString:
-		return m.ParseNumber(string(value))
+func (m *Machine) ToNumber(value Value) (number float64, ok bool) {
+	if value.is(KindString) {
+		return m.ParseNumber(value.text())
 	}
-	return 0, false
+	return value.AsNumber()
 }
 
 // ToText converts a string or a number.
-func (m *Machine) ToText(value lua.LValue) (text string, ok bool) {
+func (m *Machine) ToText(value Value) (text string, ok bool) {
 	const formatSteps = 10
-	switch value := value.(type) {
-	case lua.LString:
-		return string(value), true
-	case lua.LNumber:
+	if value.isNumber() {
 		m.Spend(formatSteps)
-		return Borrow(AppendNumber(m.Room(maxNumberSize), float64(value), Digits)), true
+		return Borrow(AppendNumber(m.Room(maxNumberSize), value.number(), Digits)), true
 	}
-	return "", false
+	return value.AsString()
 }

@@ -1,0 +1,113 @@
+package script
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sluicedb/sluice/engine/script/library"
+	"github.com/sluicedb/sluice/engine/script/lua"
+	"github.com/sluicedb/sluice/protocol"
+)
+
+// MaxSteps is the budget of a run.
+const MaxSteps = lua.MaxSteps
+
+// A Host runs the commands that a script calls.
+type Host interface {
+	// Call returns a command's reply, which is valid until the next call, and the
+	// steps that it cost beyond those of its arguments and reply. A command that
+	// fails has an error for its reply. Returning an error instead ends the run at
+	// once, and the script cannot catch that.
+	Call(args [][]byte, resp3, readOnly bool) (reply []byte, steps int, abort error)
+	// Permits reports whether the user may run a command, and whether it exists.
+	Permits(args [][]byte) (permitted, known bool)
+}
+
+// An Invocation is one request to run a script.
+type Invocation struct {
+	Host       Host
+	Keys, Args [][]byte
+	ReadOnly   bool
+	Reply      *protocol.Writer
+}
+
+// An Interpreter runs one script at a time, and holds all that a run changes. Any
+// number of interpreters may run the same Script side by side.
+type Interpreter struct {
+	machine  *lua.Machine
+	settings *library.Settings
+	log      func(level int, message string)
+
+	keys, args *lua.Table
+	// writeResult is made once, because a method value is allocated.
+	writeResult func(lua.Value)
+
+	// The run at hand.
+	run      Invocation
+	resp3    bool
+	logLines int
+	command  command
+}
+
+// NewInterpreter returns an interpreter whose scripts log through log. The levels
+// go from 0, for debugging, to 3, for warnings.
+func NewInterpreter(log func(level int, message string)) *Interpreter {
+	in := &Interpreter{machine: lua.New(), log: log}
+	in.settings = library.Open(in.machine)
+	in.keys, in.args = in.machine.DefineInput("KEYS"), in.machine.DefineInput("ARGV")
+	in.writeResult = func(result lua.Value) { in.writeValue(result, 0) }
+	in.openRedis()
+	return in
+}
+
+// maxInputs bounds the keys and arguments of a script, which always fit its budget.
+const maxInputs = 250_000
+
+var errWritesInReadOnly = errors.New("ERR Can not execute a script with write flag using *_ro command.")
+
+// Run runs a script. It writes a reply, or returns an error that is one. What a
+// script has changed stays changed if it fails. If the host ended the run, Run
+// returns the host's error.
+func (in *Interpreter) Run(script *Script, invocation Invocation) error {
+	switch {
+	case invocation.ReadOnly && script.flags.declared && !script.flags.noWrites:
+		return errWritesInReadOnly
+	case len(invocation.Keys)+len(invocation.Args) > maxInputs:
+		return fmt.Errorf("ERR a script may have at most %d keys and arguments", maxInputs)
+	}
+	invocation.ReadOnly = invocation.ReadOnly || script.flags.noWrites
+	in.run, in.resp3, in.logLines = invocation, false, 0
+	fill(in.keys, invocation.Keys)
+	fill(in.args, invocation.Args)
+
+	before := *invocation.Reply
+	fault := in.machine.Run(script.program, in.writeResult)
+	in.run = Invocation{}
+	in.settings.Reset()
+	in.command.release()
+	if fault == nil {
+		return nil
+	}
+	*invocation.Reply = before
+	if fault.Cause != nil {
+		return fault.Cause
+	}
+	return script.failure(fault)
+}
+
+func fill(input *lua.Table, items [][]byte) {
+	for _, item := range items {
+		input.Append(lua.String(lua.Borrow(item)))
+	}
+}
+
+func (s *Script) failure(fault *lua.Fault) error {
+	message := fault.Message
+	if !fault.IsTable {
+		message = "ERR " + message
+	}
+	if fault.At == "" {
+		return fmt.Errorf("%s script: %s", message, s.SHA)
+	}
+	return fmt.Errorf("%s script: %s, on @%s.", message, s.SHA, fault.At)
+}
