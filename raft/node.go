@@ -53,6 +53,8 @@ type Config struct {
 	PolicyDigest func() string
 	Memory       *memory.Budget
 	Log          *slog.Logger
+	// Wall is the machine's wall clock. If it is nil, time.Now is.
+	Wall shard.WallClock
 }
 
 // A Node is this process's part in a cluster.

@@ -42,7 +42,7 @@ func BenchmarkWorker(b *testing.B) {
 		{"throttle", 1e6, 1, []string{"CL.THROTTLE", "999999", "1", "600"}},
 	} {
 		b.Run(bench.name, func(b *testing.B) {
-			shards := shard.NewSet(bench.shards, memory.NewBudget(1<<32), shard.NewSteadyClock().Now)
+			shards := shard.NewSet(bench.shards, memory.NewBudget(1<<32), shard.NewSteadyClock(nil).Now)
 			defer shards.Close()
 			if bench.name == "journal" {
 				shards.Lone().Serve(discardingLog{})

@@ -15,9 +15,21 @@ const (
 	largeOffset = 2 * time.Second
 )
 
+// A WallClock tells a machine's time of day. If it is nil, time.Now does.
+type WallClock func() time.Time
+
+// Now is a Clock.
+func (w WallClock) Now() time.Duration {
+	if w == nil {
+		w = time.Now
+	}
+	return time.Duration(w().UnixNano())
+}
+
 // A SteadyClock follows the monotonic clock and slews towards the wall clock,
 // so that a step of the wall clock neither resets nor freezes a quota.
 type SteadyClock struct {
+	wall   WallClock
 	course atomic.Pointer[course]
 	// wasFar is whether the last Check found the wall clock far off.
 	wasFar bool
@@ -36,11 +48,14 @@ func (c *course) after(elapsed time.Duration) time.Duration {
 }
 
 // NewSteadyClock returns a clock that starts at the wall clock's time.
-func NewSteadyClock() *SteadyClock {
-	clock, now := new(SteadyClock), time.Now()
-	clock.course.Store(&course{start: now, from: time.Duration(now.UnixNano())})
+func NewSteadyClock(wall WallClock) *SteadyClock {
+	clock := &SteadyClock{wall: wall}
+	clock.Set(wall.Now())
 	return clock
 }
+
+// Offset returns how far the wall clock is ahead of this one.
+func (c *SteadyClock) Offset() time.Duration { return c.wall.Now() - c.Now() }
 
 // NotBefore moves a clock that is behind at up to it, as when the wall clock was
 // set back while the node was down.
@@ -75,8 +90,7 @@ func (c *SteadyClock) Follow(at time.Duration) {
 
 // Check logs when the wall clock has moved far from this one, and slews towards it if told to.
 func (c *SteadyClock) Check(slew bool, log *slog.Logger) {
-	now := time.Now()
-	wall := time.Duration(now.UnixNano())
+	now, wall := time.Now(), c.wall.Now()
 	if slew {
 		c.steer(now, wall)
 	}

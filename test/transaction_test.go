@@ -166,7 +166,7 @@ func TestLeavingEndsTheWatchesInEveryShard(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc)
 	}
-	shards := shard.NewSet(8, memory.NewBudget(math.MaxInt64), shard.NewSteadyClock().Now)
+	shards := shard.NewSet(8, memory.NewBudget(math.MaxInt64), shard.NewSteadyClock(nil).Now)
 	defer shards.Close()
 	before, caller := heap(), &shard.Caller{Room: 1 << 10}
 	caller.Start(&access.User{})

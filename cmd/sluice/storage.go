@@ -33,7 +33,7 @@ func loneShards(loops int) int {
 
 // serveAlone loads a lone node's state, and serves until ctx is done.
 func (c *serveCommand) serveAlone(ctx context.Context, listener net.Listener, config server.Config) (err error) {
-	clock := shard.NewSteadyClock()
+	clock := shard.NewSteadyClock(nil)
 	shards := shard.NewSet(cmp.Or(c.shards(), loneShards(config.Loops)), config.KeyMemory, clock.Now)
 	config.Shards = shards
 	if c.Storage.Ephemeral {

@@ -20,7 +20,7 @@ type clock struct {
 	followedTerm atomic.Uint64
 }
 
-func newClock() *clock { return &clock{SteadyClock: shard.NewSteadyClock()} }
+func newClock(wall shard.WallClock) *clock { return &clock{SteadyClock: shard.NewSteadyClock(wall)} }
 
 func (c *clock) loggedTime() time.Duration { return time.Duration(c.logged.Load()) }
 
@@ -53,7 +53,7 @@ func (c *clock) FollowTime(term uint64, at time.Duration) {
 func (r *Replica) Time() time.Duration { return r.clock.Time() }
 
 // ClockOffset returns how far the wall clock is ahead of the group's.
-func (r *Replica) ClockOffset() time.Duration { return r.shards.ClockOffset() }
+func (r *Replica) ClockOffset() time.Duration { return r.clock.Offset() }
 
 // LearnTime gives a replica that has just started another replica's Time. If it
 // were elected before it has followed anyone, it would go by its wall clock.
@@ -67,6 +67,6 @@ func (r *Replica) LearnTime(at time.Duration) {
 // messages carry the jump to the others.
 func (r *Replica) AdoptWallClock() {
 	if r.Leads() {
-		r.clock.NotBefore(time.Duration(time.Now().UnixNano()))
+		r.clock.NotBefore(r.config.Wall.Now())
 	}
 }

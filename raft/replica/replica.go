@@ -24,6 +24,7 @@ import (
 // Config is what all the replicas of a node share.
 type Config struct {
 	Shards *shard.Set
+	Wall   shard.WallClock
 	// Member returns the settings of the node's member of a group.
 	Member func(log *store.Log) group.Config
 	// AckLeader lets replies leave before a majority has their changes.
@@ -57,7 +58,7 @@ type Replica struct {
 }
 
 func newReplica(config Config, log *store.Log, extent command.Extent) *Replica {
-	r := &Replica{config: config, log: log, logger: config.Member(log).Logger, clock: newClock(), interruptions: make(chan interruption)}
+	r := &Replica{config: config, log: log, logger: config.Member(log).Logger, clock: newClock(config.Wall), interruptions: make(chan interruption)}
 	r.open, r.close = context.WithCancel(context.Background())
 	r.machine.replica = r
 	r.extent.Store(&extent)

@@ -35,7 +35,7 @@ func BenchmarkTake(b *testing.B) {
 	budget, measures, handlers := memory.NewBudget(1<<30), metrics.New(), make(chan http.Handler)
 	go func() {
 		_ = server.Serve(b.Context(), listener, server.Config{
-			Shards: shard.NewSet(1, budget, shard.NewSteadyClock().Now), KeyMemory: budget, MaxClientMemory: 1 << 20,
+			Shards: shard.NewSet(1, budget, shard.NewSteadyClock(nil).Now), KeyMemory: budget, MaxClientMemory: 1 << 20,
 			Log: slog.New(slog.DiscardHandler), ObserveBatch: measures.ObserveBatch,
 			FrontEnds: []func(context.Context, *server.Server) error{func(_ context.Context, node *server.Server) error {
 				handlers <- newHandler(node, Options{Metrics: measures})
