@@ -11,6 +11,13 @@ import (
 // It is the one reply that does not go through redcon, whose formatting took a
 // quarter of a call's time. A test holds the two to the same bytes.
 func (w *Writer) Five(a, b, c, d, e int64) {
+	if w.Typed {
+		w.Array(5)
+		for _, value := range [...]int64{a, b, c, d, e} {
+			w.Int(value)
+		}
+		return
+	}
 	start := len(w.Buffer)
 	if cap(w.Buffer)-start < len(intBuffer{}) {
 		w.Buffer = slices.Grow(w.Buffer, len(intBuffer{}))

@@ -6,6 +6,8 @@ import "github.com/tidwall/redcon"
 type Writer struct {
 	Buffer []byte
 	RESP3  bool
+	// Typed has the replies written for CutValue, and not as RESP's text.
+	Typed bool
 	// Limit, unless it is 0, bounds the buffer's length. A small request can ask
 	// for the same large value many times, so a string that would pass the limit
 	// is left out. The buffer is of no use after that: see Overflowed.
@@ -29,17 +31,41 @@ func (w *Writer) hasRoom(size int) bool {
 }
 
 // OK writes the status OK.
-func (w *Writer) OK() { w.Buffer = redcon.AppendOK(w.Buffer) }
+func (w *Writer) OK() {
+	if w.Typed {
+		typedText(w, '+', "OK")
+	} else {
+		w.Buffer = redcon.AppendOK(w.Buffer)
+	}
+}
 
 // Status writes a simple string. Line breaks become spaces.
-func (w *Writer) Status(text string) { w.Buffer = redcon.AppendString(w.Buffer, text) }
+func (w *Writer) Status(text string) {
+	if w.Typed {
+		typedText(w, '+', OneLine(text))
+	} else {
+		w.Buffer = redcon.AppendString(w.Buffer, text)
+	}
+}
 
 // Error writes an error, whose text starts with its code. Line breaks become
 // spaces, so a client's text inside it cannot forge another reply.
-func (w *Writer) Error(text string) { w.Buffer = redcon.AppendError(w.Buffer, text) }
+func (w *Writer) Error(text string) {
+	if w.Typed {
+		typedText(w, '-', OneLine(text))
+	} else {
+		w.Buffer = redcon.AppendError(w.Buffer, text)
+	}
+}
 
 // Int writes an integer.
-func (w *Writer) Int(value int64) { w.Buffer = redcon.AppendInt(w.Buffer, value) }
+func (w *Writer) Int(value int64) {
+	if w.Typed {
+		w.typed(':', value)
+	} else {
+		w.Buffer = redcon.AppendInt(w.Buffer, value)
+	}
+}
 
 // Flag writes the integer 1 or 0.
 func (w *Writer) Flag(set bool) {
@@ -52,14 +78,22 @@ func (w *Writer) Flag(set bool) {
 
 // Bulk writes a binary string.
 func (w *Writer) Bulk(value []byte) {
-	if w.hasRoom(len(value)) {
+	switch {
+	case !w.hasRoom(len(value)):
+	case w.Typed:
+		typedText(w, '$', value)
+	default:
 		w.Buffer = redcon.AppendBulk(w.Buffer, value)
 	}
 }
 
 // String writes a binary string.
 func (w *Writer) String(value string) {
-	if w.hasRoom(len(value)) {
+	switch {
+	case !w.hasRoom(len(value)):
+	case w.Typed:
+		typedText(w, '$', value)
+	default:
 		w.Buffer = redcon.AppendBulkString(w.Buffer, value)
 	}
 }
@@ -82,24 +116,44 @@ func (w *Writer) Double(value float64) {
 
 // Decimal writes a floating-point number that is already text.
 func (w *Writer) Decimal(text []byte) {
-	if w.RESP3 {
-		w.Buffer = append(append(append(w.Buffer, ','), text...), "\r\n"...)
-	} else {
+	switch {
+	case !w.RESP3:
 		w.Bulk(text)
+	case w.Typed:
+		typedText(w, ',', text)
+	default:
+		w.Buffer = append(append(append(w.Buffer, ','), text...), "\r\n"...)
 	}
 }
 
 // Null writes the absence of a value.
-func (w *Writer) Null() {
-	if w.RESP3 {
+func (w *Writer) Null() { w.null('$') }
+
+// NullArray writes the absence of an array.
+func (w *Writer) NullArray() { w.null('*') }
+
+// null takes the marker of the absent type, which only RESP2 tells.
+func (w *Writer) null(marker byte) {
+	switch {
+	case w.Typed && w.RESP3:
+		w.typed('_', 0)
+	case w.Typed:
+		w.typed(marker, -1)
+	case w.RESP3:
 		w.Buffer = append(w.Buffer, "_\r\n"...)
-	} else {
-		w.Buffer = redcon.AppendNull(w.Buffer)
+	default:
+		w.Buffer = append(w.Buffer, marker, '-', '1', '\r', '\n')
 	}
 }
 
 // Array starts an array. The caller writes its items.
-func (w *Writer) Array(items int) { w.Buffer = redcon.AppendArray(w.Buffer, items) }
+func (w *Writer) Array(items int) {
+	if w.Typed {
+		w.typed('*', int64(items))
+	} else {
+		w.Buffer = redcon.AppendArray(w.Buffer, items)
+	}
+}
 
 // Set starts a set. The caller writes its members.
 func (w *Writer) Set(members int) {

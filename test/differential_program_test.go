@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 // These programs mix values of all types freely, so most of their statements can
@@ -16,9 +18,8 @@ func TestGeneratedProgramsAgreeWithRedis(t *testing.T) {
 		g := scriptGenerator{rand.New(rand.NewPCG(seed, 1))}
 		for range rounds {
 			program := programStart + g.several(8, " ", func() string { return "try(function(...) " + g.expand("$S", 4) + " end)" })
-			reply := p.compare("EVAL", program+" note(a, b, c, t[1], t[2], t.x) return trace", "0")
-			if len(reply.Items) == 0 {
-				p.t.Fatalf("%s gave no trace: %s", program, reply)
+			for _, text := range twice(program + " note(a, b, c, t[1], t[2], t.x) return trace") {
+				require.NotEmpty(p.t, p.compare("EVAL", text, "0").Items, text)
 			}
 		}
 	})

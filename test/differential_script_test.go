@@ -43,6 +43,9 @@ func (p scriptPeers) compare(args ...string) harness.Reply {
 	return got
 }
 
+// twice returns a script, and another text that Sluice compiles as a template of the two.
+func twice(script string) []string { return []string{script, script + "-- again"} }
+
 func TestScriptTableAgreesWithRedis(t *testing.T) {
 	table, err := os.ReadFile("testdata/scripts.txt")
 	require.NoError(t, err)
@@ -54,9 +57,11 @@ func TestScriptTableAgreesWithRedis(t *testing.T) {
 				continue
 			}
 			script = lineBreak.ReplaceAllStringFunc(script, strings.NewReplacer(`\n`, "\n").Replace)
-			p.compare("EVAL", script, "2", "k1", "k2", "10", "2.5", "abc")
-			p.compare("DBSIZE")
-			p.compare("FLUSHALL")
+			for _, text := range twice(script) {
+				p.compare("EVAL", text, "2", "k1", "k2", "10", "2.5", "abc")
+				p.compare("DBSIZE")
+				p.compare("FLUSHALL")
+			}
 		}
 	})
 }

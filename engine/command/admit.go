@@ -43,11 +43,11 @@ func (s *Session) permit(spec *Spec) error {
 	return nil
 }
 
-// runNested runs a script's call, and returns its reply, which is valid until
-// the next one.
+// runNested runs a script's call, and returns its typed reply, which is valid
+// until the next one.
 func (c *Context) runNested(args [][]byte, resp3, readOnly bool) []byte {
 	outerArgs, outerReply := c.args, c.Reply
-	c.Reply = protocol.Writer{Buffer: c.nestedReply[:0], RESP3: resp3, Limit: maxNestedReply}
+	c.Reply = protocol.Writer{Buffer: c.nestedReply[:0], RESP3: resp3, Typed: true, Limit: maxNestedReply}
 	if err := c.admitAndRunNested(args, readOnly); err != nil {
 		c.Reply.Error(err.Error())
 	}

@@ -100,7 +100,7 @@ func (e *Engine) add(source []byte, origin origin) (script *Script, err error) {
 	to := &e.cache.shelves[origin]
 	switch script = e.cache.bySource[string(source)]; {
 	case script == nil:
-		if script, err = e.compile(string(source)); err != nil {
+		if script, err = e.compile(string(source), origin); err != nil {
 			return nil, err
 		}
 	case origin == loaded && script.shelf != to:
@@ -113,7 +113,7 @@ func (e *Engine) add(source []byte, origin origin) (script *Script, err error) {
 	return script, nil
 }
 
-func (e *Engine) compile(source string) (*Script, error) {
+func (e *Engine) compile(source string, origin origin) (*Script, error) {
 	if len(source) > lua.MaxSourceSize {
 		return nil, fmt.Errorf("ERR a script may have at most %d bytes", lua.MaxSourceSize)
 	}
@@ -121,7 +121,12 @@ func (e *Engine) compile(source string) (*Script, error) {
 	if err != nil {
 		return nil, err
 	}
-	program, err := e.machine.Compile(body, "user_script")
+	var program *lua.Program
+	if origin == evaluated {
+		program, err = e.templates.Compile(body)
+	} else {
+		program, err = e.machine.Compile(body, chunkName)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("ERR Error compiling script (new function): %w", err)
 	}

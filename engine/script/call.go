@@ -2,6 +2,7 @@ package script
 
 import (
 	"math"
+	"strconv"
 
 	"github.com/sluicedb/sluice/engine/script/lua"
 	"github.com/sluicedb/sluice/protocol"
@@ -27,30 +28,40 @@ func (c *command) release() {
 	}
 }
 
-// read takes the arguments of a call, or returns the error reply that refuses them.
+// read takes the arguments of a call, or returns the error that refuses them.
+// Commands take bytes, so a number becomes text here.
 func (c *command) read(call lua.Call) (refusal string) {
-	count := call.Count()
-	if count == 0 {
-		return "-ERR Please specify at least one argument for this redis lib call\r\n"
+	values := call.Args()
+	if len(values) == 0 {
+		return "ERR Please specify at least one argument for this redis lib call"
 	}
-	call.Spend(commandSteps + count*argumentSteps)
-	c.args, c.text = c.args[:0], c.text[:0]
-	for n := 1; n <= count; n++ {
-		start := len(c.text)
-		arg := call.Arg(n)
-		if text, ok := arg.AsString(); ok {
-			call.Allocate(len(text))
-			c.text = append(c.text, text...)
-		} else if number, ok := arg.AsNumber(); ok {
-			c.text = appendArgument(c.text, number)
+	steps := commandSteps + len(values)*argumentSteps
+	args, text := c.args[:0], c.text[:0]
+	for _, value := range values {
+		start := len(text)
+		if arg, ok := value.AsString(); ok {
+			call.Allocate(len(arg))
+			text = append(text, arg...)
+			steps += parseSteps(text[start:])
+		} else if number, ok := value.AsNumber(); !ok {
+			call.Spend(steps)
+			return "ERR Lua redis lib command arguments must be strings or integers"
+		} else if whole := lua.Truncate(number); float64(whole) == number && -maxPlainWhole <= whole && whole <= maxPlainWhole {
+			text = strconv.AppendInt(text, whole, 10)
+			steps += len(text) - start
 		} else {
-			return "-ERR Lua redis lib command arguments must be strings or integers\r\n"
+			text = appendFraction(text, number)
+			steps += parseSteps(text[start:])
 		}
-		c.args = append(c.args, c.text[start:len(c.text):len(c.text)])
-		call.Spend(parseSteps(c.text[start:]))
+		args = append(args, text[start:len(text):len(text)])
 	}
+	c.args, c.text = args, text
+	call.Spend(steps)
 	return ""
 }
+
+// maxPlainWhole is the largest number that Redis passes on as an integer.
+const maxPlainWhole = 1 << 62
 
 // parseSteps prices an argument that a command may read as a number. Long
 // numbers and far exponents need arbitrary precision.
@@ -69,51 +80,47 @@ func parseSteps(arg []byte) int {
 	return steps
 }
 
-// appendArgument keeps all of a number's digits, where tostring keeps 14.
-func appendArgument(text []byte, number float64) []byte {
-	switch {
-	case number == 0:
-		return append(text, '0')
-	case math.IsNaN(number):
+// appendFraction keeps all of a number's digits, where tostring keeps 14.
+func appendFraction(text []byte, number float64) []byte {
+	if math.IsNaN(number) {
 		return append(text, lua.NonFinite(number)...)
 	}
 	return protocol.AppendDouble(text, number)
 }
 
-func (in *Interpreter) execute(c lua.Call) (reply []byte) {
+// execute runs a command. If the command fails, the result is its error.
+func (in *Interpreter) execute(c lua.Call) (result lua.Value, failed bool) {
+	const replyBytesPerStep = 6
 	if refusal := in.command.read(c); refusal != "" {
-		return []byte(refusal)
+		return errorTable(c, refusal), true
 	}
-	reply, steps, err := in.run.Host.Call(in.command.args, in.resp3, in.run.ReadOnly)
-	if err != nil {
-		c.Abort(err)
+	reply, steps, abort := in.run.Host.Call(in.command.args, in.resp3, in.run.ReadOnly)
+	if abort != nil {
+		c.Abort(abort)
 	}
-	c.Spend(steps + len(reply)/4)
-	return reply
+	c.Spend(steps + len(reply)/replyBytesPerStep)
+	if failed = reply[0] == '-'; failed || c.WantsResults() {
+		result, _ = in.readValue(reply)
+	}
+	return result, failed
 }
 
 func (in *Interpreter) call(c lua.Call) int {
-	reply := in.execute(c)
-	failed := reply[0] == '-'
-	if !failed && !c.WantsResults() {
-		return 0
-	}
-	value, _ := in.readValue(reply)
+	result, failed := in.execute(c)
 	if failed {
-		return lua.Throw(value)
+		return lua.Throw(result)
 	}
-	return c.Return(value)
+	return c.Return(result)
 }
 
 func (in *Interpreter) protectedCall(c lua.Call) int {
-	value, _ := in.readValue(in.execute(c))
-	return c.Return(value)
+	result, _ := in.execute(c)
+	return c.Return(result)
 }
 
 func (in *Interpreter) checkPermission(c lua.Call) int {
 	if refusal := in.command.read(c); refusal != "" {
-		problem, _ := in.readValue([]byte(refusal))
-		return lua.Throw(problem)
+		return throw(c, refusal)
 	}
 	permitted, known := in.run.Host.Permits(in.command.args)
 	if !known {

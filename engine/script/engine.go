@@ -5,13 +5,20 @@
 // each at a time.
 package script
 
+import "github.com/sluicedb/sluice/engine/script/lua"
+
+// chunkName is what errors call a script.
+const chunkName = "user_script"
+
 // An Engine holds a node's scripts, and an interpreter for them.
 type Engine struct {
-	cache cache
+	cache     cache
+	templates *lua.Templates
 	*Interpreter
 }
 
 // NewEngine returns an engine whose scripts log through log, as in NewInterpreter.
 func NewEngine(log func(level int, message string)) *Engine {
-	return &Engine{cache: newCache(), Interpreter: NewInterpreter(log)}
+	in := NewInterpreter(log)
+	return &Engine{cache: newCache(), templates: in.machine.NewTemplates(chunkName), Interpreter: in}
 }

@@ -16,7 +16,7 @@ import (
 type echoHost struct{ reply protocol.Writer }
 
 func (h *echoHost) Call(args [][]byte, _, _ bool) ([]byte, int, error) {
-	h.reply.Buffer = h.reply.Buffer[:0]
+	h.reply = protocol.Writer{Buffer: h.reply.Buffer[:0], Typed: true}
 	h.reply.Bulk(args[len(args)-1])
 	return h.reply.Buffer, 0, nil
 }

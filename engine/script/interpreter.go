@@ -14,10 +14,10 @@ const MaxSteps = lua.MaxSteps
 
 // A Host runs the commands that a script calls.
 type Host interface {
-	// Call returns a command's reply, which is valid until the next call, and the
-	// steps that it cost beyond those of its arguments and reply. A command that
-	// fails has an error for its reply. Returning an error instead ends the run at
-	// once, and the script cannot catch that.
+	// Call returns a command's reply from a typed protocol.Writer, which is valid
+	// until the next call, and the steps that it cost beyond those of its arguments
+	// and reply. A command that fails has an error for its reply. Returning abort
+	// instead ends the run at once, and the script cannot catch that.
 	Call(args [][]byte, resp3, readOnly bool) (reply []byte, steps int, abort error)
 	// Permits reports whether the user may run a command, and whether it exists.
 	Permits(args [][]byte) (permitted, known bool)

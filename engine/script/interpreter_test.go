@@ -15,11 +15,11 @@ import (
 )
 
 func TestInterpretersShareAScript(t *testing.T) {
-	script, err := newQuietEngine().compile(`
+	script, err := newQuietEngine().Add([]byte(`
 		local total, parts = 0, {}
 		local add = coroutine.wrap(function(n) while true do total = total + n n = coroutine.yield() end end)
 		for i = 1, 20 do add(math.floor(redis.call("echo", ARGV[1]))) parts["k" .. i] = i end
-		return cjson.encode({total, parts.k20})`)
+		return cjson.encode({total, parts.k20})`))
 	require.NoError(t, err)
 	var runs sync.WaitGroup
 	for n := range 4 {
@@ -60,7 +60,7 @@ func TestNoScriptCatchesAnAbort(t *testing.T) {
 		`coroutine.resume(coroutine.create(function() pcall(coroutine.wrap(ping)) ping() end))`,
 		`pcall(table.sort, {1, 2}, ping)`,
 	} {
-		script, err := e.compile(`local function ping() redis.call("ping") end ` + source + ` ping()`)
+		script, err := e.Add([]byte(`local function ping() redis.call("ping") end ` + source + ` ping()`))
 		require.NoError(t, err)
 		host, reply := new(abortingHost), new(protocol.Writer)
 		assert.Same(t, errAborted, e.Run(script, Invocation{Host: host, Reply: reply}), source)

@@ -5,47 +5,41 @@ import (
 	"github.com/sluicedb/sluice/protocol"
 )
 
-// readValue converts the first of some replies, which the node itself wrote.
+// readValue converts the first of some typed replies.
 func (in *Interpreter) readValue(replies []byte) (value lua.Value, rest []byte) {
-	const lineEnd = len("\r\n")
-	m, end := in.machine, 1
-	for replies[end] != '\r' {
-		end++
-	}
-	kind, line, rest := replies[0], replies[1:end], replies[end+lineEnd:]
-	switch kind {
-	case '+':
-		return tagged(m, "ok", m.Copy(line)), rest
-	case '-':
-		return tagged(m, "err", m.Copy(line)), rest
-	case '_':
-		return lua.Nil, rest
-	case ',':
-		number, _ := m.ParseNumber(lua.Borrow(line))
-		return tagged(m, "double", lua.Number(number)), rest
-	}
-	number, _ := protocol.ParseInt(line)
-	size := int(number)
+	m := in.machine
+	reply, rest := protocol.CutValue(replies)
 	switch {
-	case kind == ':':
-		return lua.Number(float64(number)), rest
-	case size < 0:
+	case reply.Marker == ':':
+		return lua.Number(float64(reply.Number)), rest
+	case reply.Number < 0:
 		return lua.False, rest
-	case kind == '$':
-		return m.Copy(rest[:size]), rest[size+lineEnd:]
-	case kind == '=':
-		verbatim := tagged(m, "string", m.Copy(rest[len("txt:"):size]))
-		m.Put(verbatim.AsTable(), lua.String("format"), m.Copy(rest[:len("txt")]))
-		return tagged(m, "verbatim_string", verbatim), rest[size+lineEnd:]
-	case kind == '*':
-		table := m.Table(size)
-		for range size {
+	}
+	switch reply.Marker {
+	case '$':
+		return m.Copy(reply.Text), rest
+	case '*':
+		table := m.Table(int(reply.Number))
+		for range reply.Number {
 			value, rest = in.readValue(rest)
 			table.Append(value)
 		}
 		return table.Value(), rest
+	case '+':
+		return tagged(m, "ok", m.Copy(reply.Text)), rest
+	case '-':
+		return tagged(m, "err", m.Copy(reply.Text)), rest
+	case '_':
+		return lua.Nil, rest
+	case ',':
+		number, _ := m.ParseNumber(lua.Borrow(reply.Text))
+		return tagged(m, "double", lua.Number(number)), rest
+	case '=':
+		verbatim := tagged(m, "string", m.Copy(reply.Text[len("txt:"):]))
+		m.Put(verbatim.AsTable(), lua.String("format"), m.Copy(reply.Text[:len("txt")]))
+		return tagged(m, "verbatim_string", verbatim), rest
 	}
-	return in.readEntries(kind, size, rest)
+	return in.readEntries(reply.Marker, int(reply.Number), rest)
 }
 
 // readEntries converts the content of a map or a set.

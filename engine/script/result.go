@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluicedb/sluice/engine/script/lua"
+	"github.com/sluicedb/sluice/protocol"
 )
 
 const (
@@ -96,10 +97,8 @@ func (in *Interpreter) writeTagged(table *lua.Table, depth int) bool {
 	return true
 }
 
-var lineBreaksToSpaces = strings.NewReplacer("\r", " ", "\n", " ")
-
 func (in *Interpreter) writeBigNumber(digits string) {
-	digits = lineBreaksToSpaces.Replace(digits)
+	digits = protocol.OneLine(digits)
 	if reply := in.run.Reply; reply.RESP3 {
 		reply.Buffer = fmt.Appendf(reply.Buffer, "(%s\r\n", digits)
 	} else {

@@ -79,9 +79,8 @@ func pair(left, right operand) func(m *Machine) (a, b Value) {
 
 func (c *compiler) negation(e *ast.UnaryMinusOpExpr) operand {
 	of := c.operand(e.Expr)
-	// Lua keeps one constant for 0 and -0, so a program cannot count on a written -0.
 	if number, ok := of.value.AsNumber(); ok {
-		return constant(Number(0 - number))
+		return constant(Number(-number))
 	}
 	at, compute := c.site(roleOperator, of.variable), of.expression()
 	return operand{compute: func(m *Machine) Value {

@@ -143,7 +143,7 @@ func (c *compiler) multipleAssignment(names, values []ast.Expr) statement {
 		to := c.target(name)
 		if to.kind == variableField {
 			to.index = len(places.fixed)
-			places.fixed = append(places.fixed, to.object.expression(), to.key.expression())
+			places.fixed = append(places.fixed, to.object.item(), to.key.item())
 		}
 		stores[i] = store{to.kind, to.index, to.at}
 	}

@@ -21,6 +21,9 @@ func (c Call) Arg(n int) Value {
 	return c.stack[c.slot+n]
 }
 
+// Args returns the arguments, which are valid until something is pushed.
+func (c Call) Args() []Value { return c.stack[c.slot+1 : c.top] }
+
 // Last returns the last argument, or the result that was pushed last.
 func (c Call) Last() Value { return c.stack[c.top-1] }
 

@@ -4,15 +4,37 @@ import "github.com/yuin/gopher-lua/ast"
 
 // A list is a list of expressions, of which the last may give any number of values.
 type list struct {
-	fixed []expression
+	fixed []item
 	// rest pushes the values of a call or of "..." at the end, if there is one.
 	rest func(m *Machine)
 }
 
+// An item is an operand in a list. Most are locals and constants, which need no call.
+type item struct {
+	compute expression
+	// slot is that of a local, or else -1.
+	slot  int
+	value Value
+}
+
+func (o operand) item() item {
+	if o.isLocal() {
+		return item{slot: o.slot}
+	}
+	return item{o.compute, -1, o.value}
+}
+
 func (l *list) push(m *Machine) {
 	m.reserve(len(l.fixed))
-	for _, value := range l.fixed {
-		m.pushReserved(value(m))
+	for i := range l.fixed {
+		next := &l.fixed[i]
+		value := next.value
+		if next.compute != nil {
+			value = next.compute(m)
+		} else if next.slot >= 0 {
+			value = m.local(next.slot)
+		}
+		m.pushReserved(value)
 	}
 	if l.rest != nil {
 		l.rest(m)
@@ -20,13 +42,13 @@ func (l *list) push(m *Machine) {
 }
 
 // list compiles expressions, after any that are compiled already.
-func (c *compiler) list(nodes []ast.Expr, first ...expression) *list {
-	l := &list{fixed: append(make([]expression, 0, len(first)+len(nodes)), first...)}
+func (c *compiler) list(nodes []ast.Expr, first ...item) *list {
+	l := &list{fixed: append(make([]item, 0, len(first)+len(nodes)), first...)}
 	for i, node := range nodes {
 		if i == len(nodes)-1 && givesList(node) {
 			l.rest = c.spread(node)
 		} else {
-			l.fixed = append(l.fixed, c.expression(node))
+			l.fixed = append(l.fixed, c.operand(node).item())
 		}
 	}
 	return l
@@ -99,7 +121,7 @@ func (c *compiler) call(e *ast.FuncCallExpr, role role) *compiledCall {
 	c.nodes += 2
 	if e.Func != nil {
 		function := c.operand(e.Func)
-		return &compiledCall{at: c.site(role, function.variable), values: c.list(e.Args, function.expression())}
+		return &compiledCall{at: c.site(role, function.variable), values: c.list(e.Args, function.item())}
 	}
 	c.steps += lookupSteps
 	object := c.operand(e.Receiver)

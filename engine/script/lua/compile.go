@@ -26,6 +26,8 @@ const (
 // A Program is compiled Lua. It never changes, so machines may share it.
 type Program struct {
 	main *Function
+	// literals are the numbers and strings of a program that shares a template's code.
+	literals []Value
 	// Functions is the number of functions that the source defines.
 	Functions int
 	// Size estimates the bytes that the program takes.
@@ -54,8 +56,9 @@ func (m *Machine) Load(source, name string) (Value, error) {
 
 // A compiler turns a syntax tree into closures, in one pass.
 type compiler struct {
-	globals *Table
-	name    *string
+	globals    *Table
+	name       *string
+	isTemplate bool
 	// locals are those in scope, of all enclosing functions, innermost last.
 	locals []local
 	scope  *functionScope

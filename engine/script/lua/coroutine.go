@@ -64,7 +64,7 @@ func (c Call) Resume(co *Coroutine, first int) (results int, failed bool) {
 		co.resume, co.stop = iter.Pull(m.coroutineBody(co))
 		m.coroutines = append(m.coroutines, co)
 	}
-	co.passed = m.stack[c.slot+first : m.top]
+	co.passed = c.Args()[first-1:]
 	resumer, resumerThread := m.running, m.thread
 	if resumer != nil {
 		resumer.status = Normal
@@ -116,7 +116,7 @@ func (c Call) Yield() (results int) {
 		}
 	}
 	co := c.running
-	co.passed = c.stack[c.slot+1 : c.top]
+	co.passed = c.Args()
 	if !co.yield(struct{}{}) {
 		c.Abort(errRunEnded)
 	}

@@ -55,9 +55,13 @@ func (c *compiler) operand(node ast.Expr) (result operand) {
 	case *ast.FalseExpr:
 		result.value = False
 	case *ast.NumberExpr:
-		result.value = c.number(e.Value)
+		if result.compute = c.placeholder(e.Value, numberPlaceholder); result.compute == nil {
+			result.value = c.number(e.Value)
+		}
 	case *ast.StringExpr:
-		result.value = String(e.Value)
+		if result.compute = c.placeholder(e.Value, stringPlaceholder); result.compute == nil {
+			result.value = String(e.Value)
+		}
 	case *ast.IdentExpr:
 		result = c.variable(e.Value)
 	case *ast.AttrGetExpr:
@@ -165,15 +169,16 @@ func (c *compiler) libraryField(object operand, key Value) expression {
 func (c *compiler) lookup(object, key operand) expression {
 	c.steps += lookupSteps
 	at, computeObject, objectSlot := c.site(roleOperator, object.variable), object.early(), object.slot
-	computeKey, keySlot := key.early(), key.slot
+	computeKey, keySlot, fixedKey := key.compute, key.slot, key.value
+	keyIsLocal := key.isLocal()
 	return func(m *Machine) Value {
-		var o, k Value
+		o, k := Value{}, fixedKey
 		if computeObject != nil {
 			o = computeObject(m)
 		}
 		if computeKey != nil {
 			k = computeKey(m)
-		} else {
+		} else if keyIsLocal {
 			k = m.local(keySlot)
 		}
 		if computeObject == nil {
@@ -202,7 +207,7 @@ func (c *compiler) choice(e *ast.LogicalOpExpr) expression {
 // concatenation compiles a whole chain such as a .. b .. c, to join it at once.
 func (c *compiler) concatenation(e *ast.StringConcatOpExpr) expression {
 	left := c.operand(e.Lhs)
-	parts := list{fixed: []expression{left.expression()}}
+	parts := list{fixed: []item{left.item()}}
 	var sites []*site
 	for e != nil {
 		next := e.Rhs
@@ -210,7 +215,7 @@ func (c *compiler) concatenation(e *ast.StringConcatOpExpr) expression {
 			next = e.Lhs
 		}
 		right := c.operand(next)
-		parts.fixed = append(parts.fixed, right.expression())
+		parts.fixed = append(parts.fixed, right.item())
 		sites, left = append(sites, c.site(roleOperator, left.variable, right.variable)), right
 		c.nodes++
 		c.checkNesting(len(sites))

@@ -23,6 +23,8 @@ type Machine struct {
 	thread
 	// passed is how many values the latest return or tail call left on the stack.
 	passed int
+	// literals are those of the running program.
+	literals []Value
 	// stopped is why the run is ending in a way that it cannot catch.
 	stopped error
 	// stoppedAt is the block that found the budget spent, if a block did.
@@ -105,13 +107,14 @@ func (m *Machine) Run(program *Program, use func(Value)) (fault *Fault) {
 		}
 		m.reset()
 	}()
+	m.literals = program.literals
 	use(m.Invoke(program.main.Value()))
 	return nil
 }
 
 func (m *Machine) reset() {
 	m.endCoroutines()
-	m.steps, m.bytes, m.stopped, m.stoppedAt = MaxSteps, MaxBytes, nil, nil
+	m.steps, m.bytes, m.stopped, m.stoppedAt, m.literals = MaxSteps, MaxBytes, nil, nil, nil
 	m.thread.reset()
 	m.arena.reset()
 	for _, input := range m.inputs {
