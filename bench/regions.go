@@ -147,7 +147,7 @@ func (l *lab) measureAgreement(ctx context.Context, _ faultCase) (finding, error
 			started := time.Now()
 			_, err = near.Do("RL.CHECK", fmt.Sprint(i), "global")
 			for counted := "0"; counted == "0" && err == nil; sleep(ctx, time.Millisecond) {
-				counted, err = far.Do("EXISTS", fmt.Sprintf("policy:global:1d:{%d}", i))
+				counted, err = far.Do("EXISTS", fmt.Sprintf("policy:global:{%d}", i))
 				if err = errors.Join(err, ctx.Err()); time.Since(started) > settleLimit {
 					err = errors.New("the usage did not arrive")
 				}

@@ -59,45 +59,16 @@ func CutLastHop(forwardedFor string) (earlier, last string) {
 	return forwardedFor[:max(0, comma)], strings.TrimSpace(forwardedFor[comma+1:])
 }
 
-// The IPv6 networks whose addresses stand for IPv4 callers.
-var (
-	nat64      = netip.MustParsePrefix("64:ff9b::/96")    // RFC 6052
-	localNAT64 = netip.MustParsePrefix("64:ff9b:1::/48")  // RFC 8215
-	translated = netip.MustParsePrefix("::ffff:0:0:0/96") // RFC 2765
-	sixToFour  = netip.MustParsePrefix("2002::/16")       // RFC 3056
-	teredo     = netip.MustParsePrefix("2001::/32")       // RFC 4380
-)
-
 // AppendTo appends the name that all the addresses of one subscriber share: an
 // IPv4 address, an IPv6 /64, or "unknown".
 func (a Address) AppendTo(name []byte) []byte {
-	switch ip := unwrapIPv4(a.ip); {
-	case !ip.IsValid():
+	if !a.ip.IsValid() {
 		return append(name, "unknown"...)
-	case ip.Is4(), localNAT64.Contains(ip):
-		// Each site chooses where its own NAT64 puts the IPv4 address, so all bits count.
-		return ip.AppendTo(name)
-	default:
-		return netip.PrefixFrom(ip, policy.SubscriberBits).Masked().AppendTo(name)
 	}
+	return policy.AppendSubscriber(name, a.ip)
 }
 
 func (a Address) String() string {
 	const longest = 40 // stays on the stack
 	return string(a.AppendTo(make([]byte, 0, longest)))
-}
-
-// unwrapIPv4 returns the IPv4 address that an address stands for, or else the address itself.
-func unwrapIPv4(ip netip.Addr) netip.Addr {
-	switch b := ip.As16(); {
-	case !ip.Is6():
-		return ip
-	case nat64.Contains(ip), translated.Contains(ip):
-		return netip.AddrFrom4([4]byte(b[12:]))
-	case sixToFour.Contains(ip):
-		return netip.AddrFrom4([4]byte(b[2:6]))
-	case teredo.Contains(ip):
-		return netip.AddrFrom4([4]byte{^b[12], ^b[13], ^b[14], ^b[15]})
-	}
-	return ip
 }

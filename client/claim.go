@@ -30,6 +30,8 @@ type claim struct {
 	cost int64
 	// localOnly is set for a limit that the server does not have, and is not told of.
 	localOnly bool
+	// needsRoom is set for a limit with a unit, which denies even a cost of 0 when it has nothing left.
+	needsRoom bool
 }
 
 func (r Request) claim() claim {

@@ -43,6 +43,19 @@ type Decision struct {
 	Reset time.Duration
 	// Outage is why the server did not decide, or nil. It wraps ErrUnavailable.
 	Outage error
+
+	// Name is that of the limit that binds, under a policy.
+	Name string
+	// limits is a pointer so that decisions can be compared.
+	limits *[]Decision
+}
+
+// Limits returns the decision of each limit, if the server has decided under a policy.
+func (d Decision) Limits() []Decision {
+	if d.limits == nil {
+		return nil
+	}
+	return *d.limits
 }
 
 // Degraded reports whether a failure mode decided in the server's place.

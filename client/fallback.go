@@ -8,9 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/sluicedb/sluice/engine/limiter"
+	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
@@ -23,6 +25,8 @@ const maxFallbackKeys = 100_000
 type fallback struct {
 	// retryAfter is the wait of a denial that only the server's return can lift.
 	retryAfter time.Duration
+	// assigned has the limits of the subjects that had an assignment when they were last checked.
+	assigned *lru.Cache[uint64, []policy.Limit]
 
 	mutex    sync.Mutex
 	limiters *simplelru.LRU[uint64, localLimiter]
@@ -45,15 +49,16 @@ type localLimiter struct {
 }
 
 func newFallback(retryAfter time.Duration) *fallback {
+	assigned, _ := lru.New[uint64, []policy.Limit](maxFallbackKeys) // fails only for a size below 1
 	return &fallback{
-		retryAfter: retryAfter,
-		limiters:   newLRU[localLimiter](), slots: newLRU[*holders](), repeatableUntil: newLRU[int64](), debts: newLRU[*debt](),
+		retryAfter: retryAfter, assigned: assigned,
+		limiters: newLRU[localLimiter](), slots: newLRU[*holders](), repeatableUntil: newLRU[int64](), debts: newLRU[*debt](),
 	}
 }
 
 func newLRU[Value any]() *simplelru.LRU[uint64, Value] {
-	lru, _ := simplelru.NewLRU[uint64, Value](maxFallbackKeys, nil) // fails only for a size below 1
-	return lru
+	cache, _ := simplelru.NewLRU[uint64, Value](maxFallbackKeys, nil) // fails only for a size below 1
+	return cache
 }
 
 // unixMilliseconds never runs backwards, as the algorithms require.
@@ -123,6 +128,9 @@ func (f *fallback) apply(c claim, action action, id string, at moment, outage er
 		c.cost = 0
 	}
 	decided, tokens := action.apply(l, c.cost)
+	if c.needsRoom && c.cost == 0 {
+		decided = l.Peek(1)
+	}
 	if repeated && action != adjusting {
 		decided.Allowed, decided.Wait = true, 0
 	}
@@ -209,12 +217,12 @@ func (f *fallback) forgetRestored() {
 	forgetOldest(f.slots, func(h *holders) bool { return h.count(at) == 0 })
 }
 
-func forgetOldest[Value any](lru *simplelru.LRU[uint64, Value], isOver func(Value) bool) {
+func forgetOldest[Value any](cache *simplelru.LRU[uint64, Value], isOver func(Value) bool) {
 	const mostAtOnce = 10_000
 	for range mostAtOnce {
-		if _, oldest, found := lru.GetOldest(); !found || !isOver(oldest) {
+		if _, oldest, found := cache.GetOldest(); !found || !isOver(oldest) {
 			return
 		}
-		lru.RemoveOldest()
+		cache.RemoveOldest()
 	}
 }

@@ -83,6 +83,8 @@ func readPolicy(name string, reply rueidis.RedisMessage) (*policy.Policy, []poli
 	if err = errors.Join(err, modeErr, shadowErr, pairsErr); err != nil {
 		return nil, nil, err
 	}
+	unitsField := fields["units"]
+	units, _ := unitsField.AsStrMap()
 	page := make([]policy.Override, len(pairs))
 	for i := range pairs {
 		pair, _ := pairs[i].ToArray()
@@ -90,16 +92,16 @@ func readPolicy(name string, reply rueidis.RedisMessage) (*policy.Policy, []poli
 			return nil, nil, unexpected(pairs[i])
 		}
 		page[i].Subject, _ = pair[0].ToString()
-		page[i].Limits = readLimits(pair[1])
+		page[i].Limits = readLimits(pair[1], units)
 	}
-	return &policy.Policy{Name: name, FailClosed: mode == "closed", Shadow: isShadow, Limits: readLimits(fields["limits"])}, page, nil
+	return &policy.Policy{Name: name, FailClosed: mode == "closed", Shadow: isShadow, Limits: readLimits(fields["limits"], units)}, page, nil
 }
 
-// readLimits keeps only each limit's name and text, which is parsed when it is needed.
-func readLimits(reply rueidis.RedisMessage) (limits []policy.Limit) {
+// readLimits keeps only each limit's name, unit and text, which is parsed when it is needed.
+func readLimits(reply rueidis.RedisMessage, units map[string]string) (limits []policy.Limit) {
 	rules, _ := reply.AsStrMap()
 	for _, name := range slices.Sorted(maps.Keys(rules)) {
-		limits = append(limits, policy.Limit{ID: name, Text: []byte(rules[name])})
+		limits = append(limits, policy.Limit{Name: name, Unit: units[name], Text: []byte(rules[name]), Concurrent: strings.HasPrefix(rules[name], policy.ConcurrentPrefix)})
 	}
 	return limits
 }

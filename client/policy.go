@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/redis/rueidis"
@@ -36,81 +38,128 @@ func (p Policy) Validate() error {
 
 // Check takes from all of a policy's limits for a subject, or from none, and
 // returns the decision of the limit that binds. It always asks the server. A
-// policy that the server does not know is an error.
+// policy that the server does not know is an error. Give a [Unit] for each cost that
+// is not counted in calls.
 func (c *Client) Check(ctx context.Context, subject string, policy Policy, options ...Option) (Decision, error) {
-	details, err := gather(options)
+	details, err := gatherFor(options, withCost|withUnits)
 	// A bad stand-in must show now, and not in the first outage.
 	if err = errors.Join(err, policy.Validate()); err != nil {
 		return Decision{}, err
 	}
 	learnt := c.policies.find(policy.Name)
-	claims := policy.claims(learnt, subject, details.cost)
+	claims := c.claimsOf(Subject{subject, policy}, details)
 	if len(claims) > 0 && c.fallback.hasCharged(claims[0].account, details.id, taking) {
-		details.cost = 0
+		details.cost, details.units = 0, nil
 	}
 	request := details.call(subject, "RL.CHECK", subject, policy.Name)
-	// A server that cannot describe its policies does not know EACH either.
+	// A server that cannot describe its policies does not know DETAILS either.
 	each := c.policies.current.Load() != nil
 	if each {
-		request.words = append(request.words, "EACH")
+		request.words = append(request.words, "DETAILS")
 	}
-	whole, sent := account{key: subject, policy: strings.ToLower(policy.Name)}, clock()
+	whole, sent := Subject{subject, policy}.account(), clock()
 	// A stand-in's charges from before the policy was learnt are reported first too.
 	reply, err := c.ask(ctx, request, append(claims, claim{account: whole})...)
 	switch {
 	case errors.Is(err, ErrUnavailable):
-		return c.checkAlone(err, policy, learnt, details.id, claims)
+		return c.checkAlone(err, Subject{subject, policy}, learnt, details.id, claims)
 	case err != nil:
 		return Decision{}, err
 	case each:
-		return c.readEach(reply, whole, details.cost, sent)
+		return c.readEach(reply, whole, learnt, details, sent)
 	}
 	return readDecision(reply)
 }
 
-// claims returns what a check asks of each of a subject's limits. learnt may be nil.
-func (p Policy) claims(learnt *policy.Policy, subject string, cost int64) (claims []claim) {
-	if learnt != nil {
-		for _, limit := range learnt.LimitsFor([]byte(subject)) {
-			claims = append(claims, claim{account: account{subject, learnt.Name, limit.ID}, limit: Limit{Rule: string(limit.Text)}, cost: cost})
+// account returns that of the subject as a whole. An address has one, however it is written.
+func (s Subject) account() account {
+	return account{key: string(policy.Canonical([]byte(s.Key))), policy: strings.ToLower(s.Policy.Name)}
+}
+
+// limitsOf returns a subject's limits as far as the client knows them. learnt may be nil.
+func (c *Client) limitsOf(subject account, learnt *policy.Policy) []policy.Limit {
+	if assigned, found := c.fallback.assigned.Get(subject.digest()); found || learnt == nil {
+		return assigned
+	}
+	return learnt.LimitsFor([]byte(subject.key))
+}
+
+// claimsOf returns what a call asks of each limit that the client can apply by itself.
+func (c *Client) claimsOf(s Subject, details details) (claims []claim) {
+	whole, learnt := s.account(), c.policies.find(s.Policy.Name)
+	limits := c.limitsOf(whole, learnt)
+	for _, limit := range limits {
+		if !limit.Concurrent {
+			made := claim{account: whole, limit: Limit{Rule: string(limit.Text)}, cost: details.costIn(limit.Unit), needsRoom: limit.Unit != ""}
+			made.limitName = limit.Name
+			claims = append(claims, made)
 		}
 	}
-	if unlimited := learnt != nil && len(claims) == 0; p.StandIn != "" && !unlimited {
-		standIn := account{key: subject, policy: strings.ToLower(p.Name)}
-		claims = append(claims, claim{account: standIn, limit: Limit{Rule: p.StandIn}, cost: cost, localOnly: learnt != nil})
+	if unlimited := learnt != nil && len(limits) == 0; s.Policy.StandIn != "" && !unlimited {
+		claims = append(claims, claim{account: whole, limit: Limit{Rule: s.Policy.StandIn}, cost: details.cost, localOnly: learnt != nil})
 	}
 	return claims
 }
 
-// readEach reads [decision, {name: decision ...}], and remembers each limit's.
-// The one that binds would not do: it says nothing of a monthly quota while a
-// limit for each second has less left.
-func (c *Client) readEach(reply rueidis.RedisMessage, subject account, cost int64, sent moment) (Decision, error) {
+// readEach reads [decision, {name: decision ...}, name, {name: rule ...} or null],
+// and remembers each limit's. The one that binds would not do: it says nothing of
+// a monthly quota while a limit for each second has less left.
+func (c *Client) readEach(reply rueidis.RedisMessage, subject account, learnt *policy.Policy, details details, sent moment) (Decision, error) {
 	parts, _ := reply.ToArray()
-	if len(parts) != 2 {
+	if len(parts) != 4 {
 		return Decision{}, unexpected(reply)
 	}
-	limits, _ := parts[1].AsMap()
-	for name, part := range limits {
-		d, err := readDecision(part)
+	units := unitsOf(learnt)
+	if parts[3].IsNil() {
+		c.fallback.assigned.Remove(subject.digest())
+	} else {
+		c.fallback.assigned.Add(subject.digest(), readLimits(parts[3], units))
+	}
+	byName, _ := parts[1].AsMap()
+	limits := make([]Decision, 0, len(byName))
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		d, err := readDecision(byName[name])
 		if err != nil {
 			return Decision{}, err
 		}
-		subject.limitName = name
-		c.fallback.remember(subject, cost, d, sent)
+		subject.limitName, d.Name = name, name
+		c.fallback.remember(subject, details.costIn(units[name]), d, sent)
+		limits = append(limits, d)
 	}
-	return readDecision(parts[0])
+	whole, err := readDecision(parts[0])
+	whole.Name, _ = parts[2].ToString()
+	whole.limits = &limits
+	return whole, err
 }
 
-func (c *Client) checkAlone(outage error, p Policy, learnt *policy.Policy, id string, claims []claim) (Decision, error) {
-	mode, shadow := p.OnFailure, learnt != nil && learnt.Shadow
-	switch {
-	case mode != FailLocal:
-	case len(claims) == 0: // the policy is unknown, or the subject is unlimited
-		mode = FailOpen
-	case learnt != nil && learnt.FailClosed && !shadow:
-		mode = FailClosed
+// unitsOf returns the units of a policy's limits, by their names. The policy may be nil.
+func unitsOf(p *policy.Policy) (units map[string]string) {
+	for i := 0; p != nil && i < len(p.Limits); i++ {
+		if limit := &p.Limits[i]; limit.Unit != "" {
+			if units == nil {
+				units = make(map[string]string)
+			}
+			units[limit.Name] = limit.Unit
+		}
 	}
+	return units
+}
+
+// modeFor returns how a subject with these claims is decided in an outage. learnt may be nil.
+func (c *Client) modeFor(s Subject, learnt *policy.Policy, claims []claim) FailureMode {
+	switch {
+	case s.Policy.OnFailure != FailLocal:
+		return s.Policy.OnFailure
+	case learnt != nil && learnt.FailClosed && !learnt.Shadow && len(c.limitsOf(s.account(), learnt)) > 0:
+		return FailClosed
+	case len(claims) == 0: // the policy is unknown, or the subject has no limit that can be counted here
+		return FailOpen
+	}
+	return FailLocal
+}
+
+func (c *Client) checkAlone(outage error, s Subject, learnt *policy.Policy, id string, claims []claim) (Decision, error) {
+	mode := c.modeFor(s, learnt, claims)
 	if mode != FailLocal {
 		c.outages.note(outage)
 		return c.fallback.uncounted(mode, outage), nil
@@ -119,8 +168,11 @@ func (c *Client) checkAlone(outage error, p Policy, learnt *policy.Policy, id st
 	if err != nil {
 		return Decision{}, err
 	}
+	for i := range each {
+		each[i].Name = claims[i].limitName
+	}
 	d := combine(each).Decision
-	if shadow {
+	if learnt != nil && learnt.Shadow {
 		d.Allowed, d.Wait = true, 0
 	}
 	return d, nil

@@ -4,6 +4,7 @@
 package limitheader
 
 import (
+	"cmp"
 	"iter"
 	"net/http"
 	"net/url"
@@ -19,11 +20,16 @@ type Decision struct {
 	Limit, Remaining int64
 	Wait, Reset      int64
 
-	// Policy names the limit. The default is "default".
+	// Policy names the limit in the fields. The default is "default".
 	Policy string
 	// The rule allows Quota in each Period. Leave both 0 if the rule is not
 	// known or its period varies: Limit then stands for the quota.
 	Quota, Period int64
+
+	// Name is that of the limit that binds, among those of a policy.
+	Name string
+	// Others are the policy's other limits, which RateLimit and RateLimit-Policy list after this one.
+	Others []Decision
 }
 
 // Set puts the decision's fields in a header.
@@ -58,22 +64,6 @@ var names = [...]string{"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelim
 
 // appendValues appends the value of each of the names, and returns where they end.
 func (d *Decision) appendValues(text []byte, now time.Time) (_ []byte, ends [len(names)]int) {
-	window := d.Reset
-	if !d.Allowed {
-		// The draft wants Retry-After no earlier than the window's end.
-		window = d.Wait
-	}
-	quota, period := d.Limit, int64(-1)
-	// The draft has no window shorter than a second, and rounding one would misstate the rate.
-	if d.Period > 0 && d.Period%second == 0 {
-		quota, period = d.Quota, d.Period
-	}
-	name := "default"
-	if d.Policy != "" {
-		// A Structured Field string holds only printable ASCII.
-		name = url.PathEscape(d.Policy)
-	}
-
 	text = strconv.AppendInt(text, d.Limit, 10)
 	ends[0] = len(text)
 	text = strconv.AppendInt(text, d.Remaining, 10)
@@ -81,9 +71,15 @@ func (d *Decision) appendValues(text []byte, now time.Time) (_ []byte, ends [len
 		text = strconv.AppendInt(text, seconds(now.UnixMilli()+d.Reset), 10)
 	}
 	ends[2] = len(text)
-	text = appendItem(text, name, 'a', d.Remaining, window)
+	text = d.appendState(text)
+	for i := range d.Others {
+		text = d.Others[i].appendState(append(text, ", "...))
+	}
 	ends[3] = len(text)
-	text = appendItem(text, name, 'q', quota, period)
+	text = d.appendQuota(text)
+	for i := range d.Others {
+		text = d.Others[i].appendQuota(append(text, ", "...))
+	}
 	if ends[4] = len(text); !d.Allowed && d.Wait >= 0 {
 		text = strconv.AppendInt(text, seconds(d.Wait), 10)
 	}
@@ -91,9 +87,27 @@ func (d *Decision) appendValues(text []byte, now time.Time) (_ []byte, ends [len
 	return text, ends
 }
 
+func (d *Decision) appendState(text []byte) []byte {
+	if !d.Allowed {
+		// The draft wants Retry-After no earlier than the window's end.
+		return d.appendItem(text, 'a', d.Remaining, d.Wait)
+	}
+	return d.appendItem(text, 'a', d.Remaining, d.Reset)
+}
+
+func (d *Decision) appendQuota(text []byte) []byte {
+	// The draft has no window shorter than a second, and rounding one would misstate the rate.
+	if d.Period > 0 && d.Period%second == 0 {
+		return d.appendItem(text, 'q', d.Quota, d.Period)
+	}
+	return d.appendItem(text, 'q', d.Limit, -1)
+}
+
 // appendItem appends "name";parameter=amount;w=seconds, without a negative window.
-func appendItem(text []byte, name string, parameter byte, amount, window int64) []byte {
+func (d *Decision) appendItem(text []byte, parameter byte, amount, window int64) []byte {
 	const largestInteger = 999_999_999_999_999 // of a Structured Field
+	// A Structured Field string holds only printable ASCII.
+	name := url.PathEscape(cmp.Or(d.Policy, "default"))
 	text = append(append(append(text, '"'), name...), '"', ';', parameter, '=')
 	text = strconv.AppendInt(text, min(amount, largestInteger), 10)
 	if window >= 0 {

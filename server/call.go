@@ -25,7 +25,9 @@ func (s *Server) Call(replies []byte, user *access.User, calls ...[][]byte) []by
 // An Outcome is what came of one call of Decide.
 type Outcome struct {
 	Decisions []command.Decision
-	// Reply is set in their place if the command replied anything else, or an error. It is in RESP2.
+	// Limits has each limit's part of a decision under a policy.
+	Limits []command.LimitDecision
+	// Reply is anything else that the command replied: an error or another reply in RESP2, or a document.
 	Reply []byte
 }
 
@@ -105,9 +107,8 @@ func (e *errand) collect(batch *shard.Batch, first int) {
 	}
 	for i := range e.outcomes {
 		outcome, reply := &e.outcomes[i], batch.Replies(first+i, first+i+1)
-		if outcome.Decisions = command.AppendDecisions(outcome.Decisions[:0], reply); len(outcome.Decisions) > 0 {
-			reply = nil
-		}
+		outcome.Decisions = command.AppendDecisions(outcome.Decisions[:0], reply)
+		outcome.Limits, reply = command.AppendLimitDecisions(outcome.Limits[:0], command.AfterDecisions(reply, len(outcome.Decisions)))
 		outcome.Reply = append(outcome.Reply[:0], reply...)
 	}
 }

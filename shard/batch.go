@@ -83,7 +83,6 @@ type Batch struct {
 	waiting  []int // the shards whose lanes have calls
 	held     []int
 	gathered []byte
-	subjects []keyspace.Probe
 	// parts has one for each group. See part.go.
 	parts []part
 	forwarding
@@ -134,6 +133,7 @@ func (b *Batch) Execute() {
 		call := &b.calls[i]
 		if model != nil && call.resembles(model) {
 			call.spec = model.spec
+			call.spec.NameSubjects(call.args)
 			b.enqueue(i, call.args[1])
 			continue
 		}
@@ -223,7 +223,7 @@ func (b *Batch) runLane(held *shard, lane *lane) {
 	first := &b.calls[lane.calls[0]]
 	db := held.keyspace.DB(first.caller.DB)
 	if first.spec.Flags&command.OnSubject != 0 {
-		b.prefetchSubjects(db, lane)
+		b.probeSubjects(db, lane)
 	}
 	var serving *Caller
 	var from int

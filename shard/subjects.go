@@ -5,25 +5,18 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 )
 
-// prefetchSubjects is for a lane of calls under policies, whose keys are not among
+// probeSubjects is for a lane of calls under policies, whose keys are not among
 // their arguments. Naming those keys twice pays only where they miss the cache.
-func (b *Batch) prefetchSubjects(db *keyspace.DB, lane *lane) {
-	const fitsInCache = 1 << 16 // keys
+func (b *Batch) probeSubjects(db *keyspace.DB, lane *lane) {
+	const fitsInCache = 1 << 15 // keys
 	if db.Len() <= fitsInCache {
 		return
 	}
-	b.subjects = b.subjects[:0]
 	for i, index := range lane.calls {
 		if call := &b.calls[index]; call.spec.Flags&command.OnSubject != 0 {
-			start := len(b.subjects)
-			// The lane's own prefetching takes each call's last key.
-			if b.subjects = b.context.AppendProbes(b.subjects, call.args); len(b.subjects) > start {
-				last := len(b.subjects) - 1
-				lane.probes[i], b.subjects = b.subjects[last], b.subjects[:last]
+			if probe, known := b.context.SubjectProbe(call.args); known {
+				lane.probes[i] = probe
 			}
 		}
-	}
-	for i := range b.subjects {
-		db.Prefetch(b.subjects, i)
 	}
 }

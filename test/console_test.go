@@ -147,7 +147,7 @@ func TestConsoleCalls(t *testing.T) {
 		{"POST", "console/key/block", json, `{"key": "counter"}`, 400, "give ms"},
 		{"POST", "console/key/block", json, `{"key": "counter", "ms": -1}`, 400, "WRONGTYPE"},
 		{"POST", "console/key", json, `{"key": "counter"}`, 200, `{"type":"string","ttl_ms":-1}`},
-		{"POST", "console/key", json, `{"key": "staff:ada", "policy": "free"}`, 200, `{"keys":[]}`},
+		{"POST", "console/key", json, `{"key": "staff:ada", "policy": "free"}`, 200, `{"keys":[],"plan":"override"}`},
 		{"POST", "console/key/block", json, `{"key": "", "ms": -1}`, 200, `"OK"`},
 		{"POST", "console/key", json, `{"key": ""}`, 200, `"blocked_ms":-1`},
 		{"POST", "console/workbench/race", json, `{"clients": 1000, "limit": 1}`, 400, "1 to 12 clients"},

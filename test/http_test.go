@@ -24,6 +24,7 @@ import (
 )
 
 const httpPolicies = `policies:
+  llm: {limits: {rpm: 60/h, tpm: {rule: 9000/h, unit: tokens}, streams: {concurrent: 1}}, plans: {pro: {rpm: 600/h}}}
   api:
     limits: [log:2/h, 100/d]
     overrides: {"staff:*": unlimited}
@@ -139,7 +140,7 @@ func TestHTTPDecides(t *testing.T) {
 	assert.Empty(t, allowed.Get("Retry-After"))
 	assert.NotEmpty(t, denied.Get("Retry-After"))
 	assert.Empty(t, s.ask("/v1/peek", order).header.Get("Retry-After"))
-	assert.Equal(t, `"api";q=2;w=3600`, s.ask("/v1/take", `{"key":"s","policy":"api"}`).header.Get("RateLimit-Policy"))
+	assert.Equal(t, `"1h";q=2;w=3600, "1d";q=100;w=86400`, s.ask("/v1/take", `{"key":"s","policy":"api"}`).header.Get("RateLimit-Policy"))
 	assert.Equal(t, "1", node.Dial(t).Do("EXISTS", "é\r\n<b>").String(), "RESP sees the same key")
 
 	node.Signal(syscall.SIGTERM)
@@ -186,7 +187,7 @@ func TestHTTPNamesWhatIsWrong(t *testing.T) {
 		/v1/take {"key":"k","rule":""} -> 400 rule
 		/v1/take {"key":"k","rule":"1/fortnight"} -> 400 fortnight
 		/v1/take {"key":"k","policy":"gold"} -> 400 unknown policy 'gold'
-		/v1/take {"key":"k","rule":"1/s","costs":2} -> 400 no field \"costs\"
+		/v1/take {"key":"k","rule":"1/s","price":2} -> 400 no field \"price\"
 		/v1/take {"key":"k","rule":"1/s","delta":2} -> 400 no field \"delta\"
 		/v1/take {"key":"k","rule":"1/s","cost":"2"} -> 400 whole number
 		/v1/take {"key":"k","rule":"1/s","cost":1.5} -> 400 cost
@@ -208,7 +209,7 @@ func TestOpenAPIDescribesWhatIsServed(t *testing.T) {
 		}
 	}
 	require.NoError(t, yaml.Unmarshal([]byte(s.ask("/v1/openapi.yaml", "").body), &description))
-	require.Len(t, description.Paths, 8)
+	require.Len(t, description.Paths, 18)
 	for path, methods := range description.Paths {
 		var body string
 		if content, found := methods["post"].RequestBody.Content["application/json"]; found {

@@ -109,13 +109,13 @@ func TestPoliciesInACluster(t *testing.T) {
 		keys = texts(crowd[1].Do("KEYS", "*").Items)
 		return keys != nil
 	})
-	assert.Len(t, keys, 2*len(subjects))
+	assert.Len(t, keys, len(subjects))
 	for _, key := range keys {
-		harness.Eventually(t, "a key is in the shard that its name says", func() bool { return crowd[2].Do("TYPE", key).Text == "limiter" })
+		harness.Eventually(t, "a key is in the shard that its name says", func() bool { return crowd[2].Do("TYPE", key).Text == "subject" })
 	}
 	harness.Eventually(t, "the most denied key is on top", func() bool {
 		decide(t, crowd[0], "plain", "p", 1)
-		return strings.HasPrefix(say(crowd[1], "RL.TOP DENIED COUNT 1"), `[["policy:p:1s:{plain}" `)
+		return strings.HasPrefix(say(crowd[1], "RL.TOP DENIED COUNT 1"), `[["policy:p:{plain}" `)
 	})
 
 	differing := func() int { return strings.Count(succeedsOn(t, c.Nodes[0].Process, "cluster", "status"), "(differs)") }

@@ -206,7 +206,7 @@ func (p *planet) partitionIsCaughtUp(t *testing.T) {
 	p.awaitQuiet(t)
 	for _, c := range p.dial(t) {
 		awaitReply(t, c, "RL.POLICY PEEK w shared", "[1 300 270 ")
-		awaitReply(t, c, "RL.INSPECT policy:quota:366d:{v}", `"used_at_last_charge" 900 `)
+		awaitReply(t, c, "RL.POLICY USAGE v quota", `"used" 900 `)
 	}
 }
 

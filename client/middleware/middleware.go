@@ -100,7 +100,7 @@ func (m *middleware) decide(r Request, cost client.Option) (client.Decision, lim
 	if m.Policy != nil {
 		chosen := m.Policy(r.Request)
 		d, err := m.client.Check(r.Context(), m.subject(r), chosen, cost)
-		return d, limitheader.Decision{Policy: chosen.Name}, err
+		return d, describeLimits(chosen.Name, d), err
 	}
 	if len(m.tiers) == 1 {
 		// Only a take from one limit can use a lease.
@@ -138,6 +138,21 @@ func (t *tier) describe(d client.Decision) limitheader.Decision {
 		return limitheader.Decision{Policy: t.Name}
 	}
 	return limitheader.Decision{Policy: t.Name, Quota: t.rule.Limit, Period: t.rule.Period}
+}
+
+// describeLimits lists a policy's limits by name. Its only limit goes by the policy's name.
+func describeLimits(policy string, d client.Decision) limitheader.Decision {
+	described := limitheader.Decision{Policy: policy}
+	for _, limit := range d.Limits() {
+		if limit.Name != d.Name {
+			described.Policy = d.Name
+			described.Others = append(described.Others, limitheader.Decision{
+				Policy: limit.Name, Allowed: limit.Allowed || d.Allowed, Limit: limit.Limit, Remaining: limit.Remaining,
+				Wait: milliseconds(limit.Wait), Reset: milliseconds(limit.Reset),
+			})
+		}
+	}
+	return described
 }
 
 type problem struct {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/rule"
 	"github.com/sluicedb/sluice/server/policyfile"
 )
 
@@ -25,8 +26,14 @@ func (c *checkCommand) Run() error {
 	for _, p := range file.Policies().All() {
 		fmt.Printf("%s: %s%s%s%s%s\n", p.Name, describeLimits(p.Limits), when(p.Shadow, "; shadow"), when(p.FailClosed, "; fails closed"),
 			when(p.Global, "; global"), when(p.Share, "; keeps to its share while cut off"))
+		if len(p.Penalty) > 0 {
+			fmt.Printf("  penalty: %s\n", describeTimes(p.Penalty))
+		}
+		for _, plan := range p.Plans {
+			fmt.Printf("  plan %s: %s\n", plan.Name, describeLimits(plan.Limits))
+		}
 		for _, override := range p.Overrides {
-			fmt.Printf("  %q: %s\n", override.Subject, describeLimits(override.Limits))
+			fmt.Printf("  %q: %s%s\n", override.Subject, when(override.Plan != "", "plan "+override.Plan+", "), describeLimits(override.Limits))
 		}
 	}
 	_, err = fmt.Printf("OK, digest %s\n", file.Digest())
@@ -36,7 +43,15 @@ func (c *checkCommand) Run() error {
 func describeLimits(limits []policy.Limit) string {
 	var rules []string
 	for _, limit := range limits {
-		rules = append(rules, limit.String())
+		rules = append(rules, when(!limit.Unnamed, limit.Name+" = ")+limit.String()+when(limit.Unit != "", " in "+limit.Unit))
 	}
 	return cmp.Or(strings.Join(rules, " and "), "unlimited")
+}
+
+func describeTimes(times []int64) string {
+	var texts []string
+	for _, length := range times {
+		texts = append(texts, rule.Rule{Period: length}.PeriodText())
+	}
+	return strings.Join(texts, ", then ")
 }

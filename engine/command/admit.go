@@ -17,6 +17,9 @@ var (
 // MULTI is one that queues it.
 func (c *Context) Admit(session *Session, args [][]byte) (*Spec, error) {
 	spec, err := c.Lookup(args)
+	if err == nil {
+		spec.NameSubjects(args)
+	}
 	if err == nil && (session.User == nil || spec.Flags&Admin != 0) {
 		err = session.permit(spec)
 	}
@@ -83,6 +86,7 @@ func (c *Context) admitAndRunNested(args [][]byte, readOnly bool) error {
 	if err := c.Session.permit(spec); err != nil {
 		return err
 	}
+	spec.NameSubjects(args)
 	if err := c.checkWithinGroup(spec, args); err != nil {
 		return err
 	}

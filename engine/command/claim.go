@@ -16,8 +16,6 @@ type claim struct {
 	// cost is negative for a refund.
 	cost int64
 	id   keyspace.CallID
-	// maxWait is for takeWithin.
-	maxWait int64
 
 	makeshift
 	// sharedKey names the shared limiter, if the placement needs one.
@@ -33,9 +31,9 @@ type claim struct {
 
 // A makeshift is how a claim goes on when memory is full. See shared.go.
 type makeshift struct {
-	// shares is set under a policy, and under a rule with on_full=share.
-	shares, underPolicy bool
-	placement           placement
+	// shares is set under a rule with on_full=share.
+	shares    bool
+	placement placement
 	// inPlace keeps a log from growing.
 	inPlace bool
 }
@@ -60,7 +58,6 @@ type claimOptions uint8
 const (
 	costOption claimOptions = 1 << iota
 	idOption
-	maxWaitOption
 )
 
 func (claim *claim) parseOptions(args [][]byte, allowed claimOptions) error {
@@ -73,11 +70,8 @@ func (claim *claim) parseOptions(args [][]byte, allowed claimOptions) error {
 		case allowed&idOption != 0 && is(args[0], "id") && len(args) > 1:
 			allowed &^= idOption
 			err = claim.setID(args[1])
-		case allowed&maxWaitOption != 0 && is(args[0], "maxwait") && len(args) > 1:
-			allowed &^= maxWaitOption
-			claim.maxWait, err = parseBounded("MAXWAIT", args[1], 1, maxDuration)
 		default:
-			err = fmt.Errorf("%w: the option '%s' is unknown here, is given twice or has no value", errSyntax, excerpt(args[0]))
+			err = badOption(args[0])
 		}
 		if err != nil {
 			return err
@@ -86,12 +80,20 @@ func (claim *claim) parseOptions(args [][]byte, allowed claimOptions) error {
 	return nil
 }
 
+func badOption(name []byte) error {
+	return fmt.Errorf("%w: the option '%s' is unknown here, is given twice or has no value", errSyntax, excerpt(name))
+}
+
 func (claim *claim) setID(text []byte) error {
+	claim.id.Text = text
+	return checkID(text)
+}
+
+func checkID(text []byte) error {
 	// An empty ID is a caller's unset variable, and would make all its calls repeats.
 	if len(text) == 0 || len(text) > maxIDSize {
 		return fmt.Errorf("ERR an ID must have 1 to %d bytes", maxIDSize)
 	}
-	claim.id.Text = text
 	return nil
 }
 
@@ -126,7 +128,7 @@ func (c *Context) openLimiterKey(name []byte) error {
 }
 
 func (c *Context) loadLimiter(claim *claim, r *limiter.Rule) error {
-	if claim.shares = claim.shares || r.SharesWhenFull; claim.shares && !c.key.Exists() && c.place(claim) != ownLimiter {
+	if claim.shares = r.SharesWhenFull; claim.shares && !c.key.Exists() && c.place(claim) != ownLimiter {
 		return c.loadShared(claim, r)
 	}
 	c.limiter.Load(c.key.Value(), c.key.ExpiresAt(), r)
@@ -163,7 +165,7 @@ func (c *Context) openAndTake(claim *claim, r *limiter.Rule) (limiter.Decision, 
 
 // startsAfresh reports whether a claim's open key, which does not exist, gets an unused limiter.
 func (c *Context) startsAfresh(claim *claim, r *limiter.Rule) bool {
-	if claim.shares || r.SharesWhenFull {
+	if r.SharesWhenFull {
 		return c.place(claim) == ownLimiter
 	}
 	return !c.key.DB().Full()

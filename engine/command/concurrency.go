@@ -116,6 +116,6 @@ func release(c *Context) error {
 		h.Remove(c.args[2])
 		h.tidy()
 	}
-	c.Reply.Flag(held)
+	c.replyOutcome(held)
 	return nil
 }

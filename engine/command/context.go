@@ -80,18 +80,13 @@ type Context struct {
 	recentName  []byte
 	nestedReply []byte
 
-	key     keyspace.Key
-	limiter limiter.Limiter
-	rules   limiter.Rules
-	claim   claim
-	claims  []claim
-	// names holds the keys that a call makes up, which are in the slot of its own if sameSlot is set.
-	names    []byte
-	sameSlot bool
-	subject  subject
-	tally    tally.Tally
+	key      keyspace.Key
+	limiter  limiter.Limiter
+	rules    limiter.Rules
+	claim    claim
+	claims   []claim
+	policies policyMemory
 	report   tally.Tally
-	tallyKey []byte
 	digits   [maxIntegerSize]byte
 }
 
@@ -106,7 +101,6 @@ func (c *Context) Run(spec *Spec, args [][]byte) { c.RunAt(nil, keyspace.Probe{}
 // RunAt is Run for a call whose only key has this probe and lives in home.
 func (c *Context) RunAt(home *keyspace.Keyspace, probe keyspace.Probe, spec *Spec, args [][]byte) {
 	c.args, c.home, c.probe, c.Reply.RESP3 = args, home, probe, c.Session.RESP3
-	c.sameSlot = false
 	if err := spec.run(c); err != nil {
 		c.Reply.Error(err.Error())
 	}
@@ -119,8 +113,6 @@ func (c *Context) open(name []byte) *keyspace.Key {
 		var number int
 		number, probe = c.Shards.Locate(name)
 		home = c.Shards.All[number]
-	} else if c.sameSlot {
-		probe = keyspace.ProbeFor(name)
 	}
 	c.key.Open(home.DB(c.Session.DB), name, probe, c.Now)
 	return &c.key

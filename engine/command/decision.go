@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/sluicedb/sluice/engine/limiter"
+	"github.com/sluicedb/sluice/engine/subject"
 )
 
 // A Decision is what a native command replies. Times are in milliseconds, and -1 means never.
@@ -15,6 +16,17 @@ type Decision struct {
 
 // Allowed reports whether anything was granted.
 func (d Decision) Allowed() bool { return d.Granted > 0 }
+
+// LongestWait returns the wait of a call that has made all these decisions.
+func LongestWait(decisions []Decision) (longest int64) {
+	for _, d := range decisions {
+		if d.Wait < 0 {
+			return d.Wait
+		}
+		longest = max(longest, d.Wait)
+	}
+	return longest
+}
 
 // A session whose profile is Typed gets each decision as its five words behind
 // a marker that starts no reply of RESP. Nothing is formatted or parsed, and the
@@ -34,10 +46,10 @@ func (c *Context) replyDecision(limit int64, d limiter.Decision) {
 
 func (c *Context) replyGrant(granted, limit int64, d limiter.Decision) {
 	if c.Session.Typed {
-		c.writeDecision(Decision{granted, limit, d.Remaining, milliseconds(d.Wait), milliseconds(d.Reset)})
+		c.writeDecision(Decision{granted, limit, d.Remaining, subject.Millis(d.Wait), subject.Millis(d.Reset)})
 		return
 	}
-	c.Reply.Five(granted, limit, d.Remaining, milliseconds(d.Wait), milliseconds(d.Reset))
+	c.Reply.Five(granted, limit, d.Remaining, subject.Millis(d.Wait), subject.Millis(d.Reset))
 }
 
 func (c *Context) writeDecision(d Decision) {
@@ -51,13 +63,29 @@ func (c *Context) writeDecision(d Decision) {
 	}
 }
 
+// replyOutcome tells whether a call has acted.
+func (c *Context) replyOutcome(acted bool) {
+	if c.Session.Typed {
+		c.replyDecision(0, limiter.Decision{Allowed: acted})
+	} else {
+		c.Reply.Flag(acted)
+	}
+}
+
 // AppendDecisions appends the decisions in a typed session's reply. Any other reply has none.
 func AppendDecisions(decisions []Decision, reply []byte) []Decision {
 	for ; len(reply) >= typedSize && reply[0] == typedMarker; reply = reply[typedSize:] {
-		word := func(i int) int64 { return int64(binary.LittleEndian.Uint64(reply[1+8*i:])) }
-		decisions = append(decisions, Decision{word(0), word(1), word(2), word(3), word(4)})
+		decisions = append(decisions, readDecision(reply))
 	}
 	return decisions
+}
+
+// AfterDecisions returns what follows so many decisions in a typed reply.
+func AfterDecisions(reply []byte, count int) []byte { return reply[count*typedSize:] }
+
+func readDecision(reply []byte) Decision {
+	word := func(i int) int64 { return int64(binary.LittleEndian.Uint64(reply[1+8*i:])) }
+	return Decision{word(0), word(1), word(2), word(3), word(4)}
 }
 
 // ErrorIn returns the error that a reply is, or nil if it is none.
@@ -72,12 +100,4 @@ func ErrorIn(reply []byte) error {
 		}
 	}
 	return errors.New(text)
-}
-
-// milliseconds returns a wait as replies give it.
-func milliseconds(wait int64) int64 {
-	if wait == limiter.Never {
-		return -1
-	}
-	return wait
 }

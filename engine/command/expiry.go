@@ -141,7 +141,7 @@ func (o *condition) admitsExpiry(old, at int64) bool {
 // ownsExpiry reports whether the key's expiry time is part of its state. Moving
 // a limiter's would change what it has counted, or forget that early.
 func ownsExpiry(key *keyspace.Key) bool {
-	return key.Kind() == keyspace.Limiter || key.Kind() == keyspace.Concurrency
+	return key.Kind() == keyspace.Limiter || key.Kind() == keyspace.Concurrency || key.Kind() == keyspace.Subject
 }
 
 // expire returns the handler of EXPIRE or one of its siblings.

@@ -3,39 +3,63 @@ package command
 import (
 	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/rule"
+	"github.com/sluicedb/sluice/engine/subject"
 )
 
 var subjectKey = KeyRange{First: 2, Last: 2, Step: 1}
 
+// The flags of the subcommands of RL.POLICY whose first argument is a subject.
+const (
+	readsSubject  = Reads | namesSubjects | onDigest
+	writesSubject = Writes | namesSubjects | onDigest
+)
+
+const checkSyntax = "policy [COST n] [(UNIT unit amount)...] [ID id] [MAXWAIT ms] [EACH|DETAILS]"
+
 var policyCommands = []*Spec{
 	{
-		Name: "rl.check", Syntax: "subject policy [COST n] [ID id] [MAXWAIT ms] [EACH]", Arity: -3, Keys: oneKey, Flags: Writes | OnSubject, run: check,
+		Name: "rl.check", Syntax: "subject " + checkSyntax, Arity: -3, Keys: oneKey, Flags: Writes | OnSubject | namesSubjects, run: check,
 		Summary: "Takes from all limits of a policy or from none. Replies the decision of the limit that binds.",
 	},
 	{
-		Name: "rl.checksecret", Syntax: "secret policy [COST n] [ID id] [MAXWAIT ms] [EACH]", Arity: -3, Keys: oneKey, Flags: Writes | onDigest, run: checkSecret,
+		Name: "rl.checksecret", Syntax: "secret " + checkSyntax, Arity: -3, Keys: oneKey, Flags: Writes | onDigest, run: checkSecret,
 		Summary: "Is RL.CHECK for a subject such as an API key, of which only a digest is stored and shown.",
 	},
 	{Name: "rl.policy", Arity: -2, Summary: "Looks at a subject's state under a policy, or changes it.", subcommands: []*Spec{
 		{
-			Name: "rl.policy|peek", Syntax: "subject policy [COST n]", Arity: -4, Keys: subjectKey, Flags: Reads | onDigest, run: withDigest(peekPolicy, nameIfNoDigest),
+			Name: "rl.policy|peek", Syntax: "subject policy [COST n] [(UNIT unit amount)...] [EACH|DETAILS]", Arity: -4, Keys: subjectKey, Flags: readsSubject, run: peekPolicy,
 			Summary: "Shows what RL.CHECK would decide, and takes nothing.",
 		},
 		{
-			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name]", Arity: -5, Keys: subjectKey, Flags: Writes | onDigest, run: withDigest(adjustPolicy, nameIfStored),
-			Summary: "Charges or refunds all of a subject's limits.",
+			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name|UNIT unit]", Arity: -5, Keys: subjectKey, Flags: writesSubject, run: adjustPolicy,
+			Summary: "Charges or refunds a subject's limits that count calls, or one limit, or those of one unit.",
 		},
 		{
-			Name: "rl.policy|block", Syntax: "subject policy ms", Arity: 5, Keys: subjectKey, Flags: Writes | onDigest, run: withDigest(blockPolicy, nameAlways),
+			Name: "rl.policy|block", Syntax: "subject policy ms", Arity: 5, Keys: subjectKey, Flags: writesSubject, run: blockPolicy,
 			Summary: "Denies a subject for a time, in this region; -1 means until lifted, and only 0 lifts or shortens it.",
 		},
 		{
-			Name: "rl.policy|reset", Syntax: "subject policy", Arity: 4, Keys: subjectKey, Flags: Writes | onDigest, run: withDigest(resetPolicy, nameIfStored),
-			Summary: "Forgets a subject's usage and blocks, in this region only.",
+			Name: "rl.policy|reset", Syntax: "subject policy", Arity: 4, Keys: subjectKey, Flags: writesSubject, run: resetPolicy,
+			Summary: "Forgets a subject's usage, blocks and open reservations, in this region only.",
+		},
+		{
+			Name: "rl.policy|usage", Syntax: "subject policy", Arity: 4, Keys: subjectKey, Flags: readsSubject, run: showUsage,
+			Summary: "Returns a subject's plan and block, and what is used and left of each of its limits.",
+		},
+		{
+			Name: "rl.policy|assign", Syntax: "subject policy [PLAN plan] [(LIMIT name rule)...] [ANCHOR time] [TTL ms]", Arity: -4, Keys: subjectKey, Flags: writesSubject, run: assign,
+			Summary: "Replaces a subject's plan, own limits and start of the month, or with no option removes them. Replies its usage.",
+		},
+		{
+			Name: "rl.policy|assignments", Syntax: "policy cursor [COUNT n]", Arity: -4, Flags: Reads | Everywhere, run: listAssignments, shardOf: shardOfAssignments,
+			Summary: "Returns some of a policy's assignments, and the cursor for the next ones.",
+		},
+		{
+			Name: "rl.policy|grant", Syntax: "subject policy name amount [ID id] [TTL ms]", Arity: -6, Keys: subjectKey, Flags: writesSubject, run: grant,
+			Summary: "Gives a subject credits, which are spent when the named limit is used up. Replies its usage.",
 		},
 		{Name: "rl.policy|list", Arity: 2, run: listPolicies, Summary: "Returns each policy's name and rules."},
 		{
@@ -46,148 +70,96 @@ var policyCommands = []*Spec{
 	}},
 }
 
-// newPolicyOptions returns the options of a call that decides. Full memory does not stop a policy.
-func (c *Context) newPolicyOptions() *claim {
-	options := c.newClaim(nil, nil)
-	options.shares, options.underPolicy = true, true
-	return options
-}
+const checkOptions = withCost | withCosts | withID | withMaxWait | withForm
 
 func check(c *Context) error {
-	options, pairs := c.newPolicyOptions(), c.args[3:]
-	each := len(pairs)%2 == 1 && is(pairs[len(pairs)-1], "each")
-	if each {
-		pairs = pairs[:len(pairs)-1]
-	}
-	options.maxWait = 0
-	if err := options.parseOptions(pairs, costOption|idOption|maxWaitOption); err != nil {
-		return err
-	}
-	s, err := c.openSubject(1, options, true)
+	r, err := c.openSubject(c.args[1], c.args[2])
 	if err != nil {
 		return err
 	}
-	allowed, err := c.takeWithin(c.claims, options.maxWait)
+	return c.checkSubject(r)
+}
+
+func checkSecret(c *Context) error {
+	_, r, err := c.openSecret(c.args[1], c.args[2])
 	if err != nil {
 		return err
 	}
-	counts := s.policy.Counts
-	switch {
+	return c.checkSubject(r)
+}
+
+func (c *Context) checkSubject(r *subject.Record) error {
+	o, err := c.parseRequest(r, c.args[3:], checkOptions)
+	if err == nil && !r.Exists() {
+		err = c.placeSubject(r, true)
+	}
+	if err != nil {
+		return err
+	}
+	allowed := r.Take(&o.Request)
+	r.Save()
+	switch counts := r.Policy.Counts; {
 	case allowed:
 		counts.Allowed.Add(1)
-		if s.policy.Global && c.hasOwnLimiter(s) {
-			c.tallyCharges(s)
-		}
-	case s.policy.Shadow:
+	case r.Policy.Shadow:
 		counts.ShadowDenied.Add(1)
 	default:
 		counts.Denied.Add(1)
 	}
-	c.Decisions.count(allowed || s.policy.Shadow)
-	if each {
-		c.replyEach(s)
-	} else {
-		c.replyBinding(s)
-	}
+	c.Decisions.count(allowed || r.Policy.Shadow)
+	c.replyVerdict(r, o.form)
 	return nil
 }
 
-// replyEach replies with the decision that binds, and then each limit's by its name.
-func (c *Context) replyEach(s *subject) {
-	c.Reply.Array(2)
-	c.replyBinding(s)
-	c.Reply.Map(len(s.limits))
-	for i := range s.limits {
-		c.Reply.String(s.limits[i].ID)
-		c.replyDecision(c.claims[i].capacity, c.claims[i].decision)
-	}
-}
-
-// replyBinding replies with the longest wait, else the least remaining.
-func (c *Context) replyBinding(s *subject) {
-	if len(c.claims) == 0 {
-		c.writeDecision(Decision{Granted: 1, Limit: -1, Remaining: -1})
-		return
-	}
-	binding := &c.claims[0]
-	for i := range c.claims[1:] {
-		if other := &c.claims[i+1]; other.decision.BindsBefore(binding.decision) {
-			binding = other
-		}
-	}
-	decision := binding.decision
-	if s.policy.Shadow {
-		decision.Allowed, decision.Wait = true, 0
-	}
-	c.replyDecision(binding.capacity, decision)
-}
-
 func peekPolicy(c *Context) error {
-	options := c.newPolicyOptions()
-	if err := options.parseOptions(c.args[4:], costOption); err != nil {
-		return err
-	}
-	s, err := c.openSubject(2, options, false)
+	_, r, err := c.openEither()
 	if err != nil {
 		return err
 	}
-	if _, _, err := c.checkAll(c.claims); err != nil {
+	o, err := c.parseRequest(r, c.args[4:], withCost|withCosts|withForm)
+	if err == nil && !r.Exists() {
+		err = c.placeSubject(r, false)
+	}
+	if err != nil {
 		return err
 	}
-	c.replyBinding(s)
+	r.Peek(&o.Request)
+	c.replyVerdict(r, o.form)
 	return nil
 }
 
 func adjustPolicy(c *Context) error {
-	onlyLimit, hasLimit := c.cutOption("limit", 5)
-	options := c.newPolicyOptions()
-	options.id.Settlement = true
-	var err error
-	if options.cost, err = parseBounded("delta", c.args[4], -rule.MaxAmount, rule.MaxAmount); err != nil {
+	delta, err := parseBounded("delta", c.args[4], -rule.MaxAmount, rule.MaxAmount)
+	if err != nil {
 		return err
 	}
-	if err := options.parseOptions(c.args[5:], idOption); err != nil {
+	named, r, err := c.openEither()
+	if err != nil {
 		return err
 	}
-	s, err := c.openSubject(2, options, true)
-	if err == nil && hasLimit {
-		err = c.chargeOnly(s, string(onlyLimit))
-	}
-	if err == nil && s.policy.Global {
-		c.openTally(s)
-	}
-	for i := 0; err == nil && i < len(c.claims); i++ {
-		if err = c.openClaim(&c.claims[i]); err == nil {
-			err = c.checkAdjustment(&c.claims[i])
-		}
+	o, err := c.parseRequest(r, c.args[5:], withID|withLimit|withUnit)
+	switch {
+	case err != nil:
+	case o.limit != nil && o.unit != nil:
+		err = fmt.Errorf("%w: give LIMIT or UNIT, but not both", errSyntax)
+	case o.unit != nil && !r.Policy.HasUnit(o.unit):
+		err = unknownUnit(o.unit)
+	case !r.Exists():
+		err = c.placeSubject(r, delta > 0)
 	}
 	if err != nil {
 		return err
 	}
-	for i := range c.claims {
-		claim := &c.claims[i]
-		_ = c.openClaim(claim) // it opened a moment ago
-		c.adjustAndTally(s, i)
-		claim.capacity, claim.decision = c.limiter.Capacity(), c.limiter.Peek(1)
+	adjustment := subject.Adjustment{Delta: delta, ID: o.ID, Limit: string(o.limit), Unit: string(o.unit)}
+	if err := r.Adjust(adjustment); err != nil {
+		return subjectError(err)
 	}
-	if s.policy.Global && c.hasOwnLimiter(s) {
-		c.storeTally(c.open(c.tallyKey), true)
+	if named != r && delta < 0 && named.Exists() {
+		// Otherwise the digest would inherit the usage again. If this fails, that is all that happens.
+		_ = named.Adjust(adjustment)
 	}
-	c.replyBinding(s)
-	return nil
-}
-
-// chargeOnly sets the cost of the subject's other limits, and of their shares, to nothing.
-func (c *Context) chargeOnly(s *subject, name string) error {
-	chosen := slices.IndexFunc(s.limits, func(limit policy.Limit) bool { return limit.ID == name })
-	if chosen < 0 {
-		return fmt.Errorf("ERR the subject has no limit named '%s'", excerpt([]byte(name)))
-	}
-	for i := range c.claims {
-		if i%len(s.limits) != chosen {
-			c.claims[i].cost = 0
-		}
-	}
+	r.Save()
+	c.replyVerdict(r, plainForm)
 	return nil
 }
 
@@ -196,52 +168,56 @@ func blockPolicy(c *Context) error {
 	if err != nil {
 		return err
 	}
-	s, err := c.openSubject(2, c.newClaim(nil, nil), true)
+	named, r, err := c.openEither()
 	if err != nil {
 		return err
 	}
-	if len(s.limits) == 0 {
-		return errors.New("ERR the subject is unlimited, so it has no limiter to block")
+	if duration != lift && !r.Exists() && r.DB().Full() {
+		return errOutOfMemory
 	}
-	// A block on each limit outlasts an edit that drops one of them.
-	c.claims = c.claims[:len(s.limits)]
-	c.claimEveryLimit(s)
-	for i := range c.claims {
-		if err := c.block(c.claims[i].key, duration); err != nil {
-			return err
+	for _, each := range [...]*subject.Record{named, r} {
+		switch duration {
+		case lift:
+			each.Unblock()
+		case untilLifted:
+			each.Block(limiter.Never)
+		default:
+			each.Block(c.Now + duration)
 		}
+		each.Save()
 	}
 	c.Reply.OK()
 	return nil
 }
 
 func resetPolicy(c *Context) error {
-	s, err := c.openSubject(2, c.newClaim(nil, nil), true)
+	named, r, err := c.openEither()
 	if err != nil {
 		return err
 	}
-	c.claimEveryLimit(s)
-	for i := range c.claims {
-		c.open(c.claims[i].key).Delete()
+	for _, each := range [...]*subject.Record{named, r} {
+		each.Reset()
+		each.Save()
 	}
-	if !s.policy.Global {
+	if r.Policy.Global {
+		c.Reply.Status("OK in this region only; the other regions keep their counts")
+	} else {
 		c.Reply.OK()
-		return nil
 	}
-	c.forgive(s)
-	c.Reply.Status("OK in this region only; the other regions keep their counts")
 	return nil
 }
 
-func listPolicies(c *Context) error {
-	policies := c.Host.Policies().All()
-	c.Reply.Map(len(policies))
-	for _, p := range policies {
-		c.Reply.String(p.Name)
-		c.Reply.Array(len(p.Limits))
-		for _, limit := range p.Limits {
-			c.Reply.Bulk(limit.Text)
-		}
+// subjectError words an error of the package subject as a reply.
+func subjectError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, subject.ErrWrongType):
+		return errWrongType
+	case errors.Is(err, subject.ErrNoRoom):
+		return errOutOfMemory
+	case errors.Is(err, subject.ErrManyIDs):
+		return errManyIDs
 	}
-	return nil
+	return fmt.Errorf("ERR %w", err)
 }

@@ -2,12 +2,26 @@ package command
 
 import (
 	"math"
+	"slices"
 
 	"github.com/sluicedb/sluice/engine/policy"
 )
 
 // overridesPerPage keeps the description of a large policy from holding up other calls.
 const overridesPerPage = 1000
+
+func listPolicies(c *Context) error {
+	policies := c.Host.Policies().All()
+	c.Reply.Map(len(policies))
+	for _, p := range policies {
+		c.Reply.String(p.Name)
+		c.Reply.Array(len(p.Limits))
+		for _, limit := range p.Limits {
+			c.Reply.Bulk(limit.Text)
+		}
+	}
+	return nil
+}
 
 func digestPolicies(c *Context) error {
 	var digest string
@@ -38,11 +52,13 @@ func describePolicy(c *Context) error {
 	if p.FailClosed {
 		onFailure = "closed"
 	}
-	c.Reply.Map(4)
+	c.Reply.Map(5)
 	c.replyStrings("on_failure", onFailure, "shadow")
 	c.Reply.Flag(p.Shadow)
 	c.Reply.String("limits")
 	c.replyLimits(p.Limits)
+	c.Reply.String("units")
+	c.replyUnits(p.Limits)
 
 	page := p.Overrides[min(int(skipped), len(p.Overrides)):]
 	page = page[:min(len(page), overridesPerPage)]
@@ -59,7 +75,16 @@ func describePolicy(c *Context) error {
 func (c *Context) replyLimits(limits []policy.Limit) {
 	c.Reply.Map(len(limits))
 	for i := range limits {
-		c.Reply.String(limits[i].ID)
+		c.Reply.String(limits[i].Name)
 		c.Reply.Bulk(limits[i].Text)
+	}
+}
+
+// replyUnits leaves out the limits that have none.
+func (c *Context) replyUnits(limits []policy.Limit) {
+	limits = slices.DeleteFunc(slices.Clone(limits), func(limit policy.Limit) bool { return limit.Unit == "" })
+	c.Reply.Map(len(limits))
+	for i := range limits {
+		c.replyStrings(limits[i].Name, limits[i].Unit)
 	}
 }

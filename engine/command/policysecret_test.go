@@ -7,8 +7,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/sluicedb/sluice/engine/policy"
 )
 
 func TestOtherRegionsFindASecretsOverrideWithoutTheSecret(t *testing.T) {
@@ -21,7 +19,6 @@ func TestOtherRegionsFindASecretsOverrideWithoutTheSecret(t *testing.T) {
 	require.Len(t, tallies, 1)
 	assert.NotContains(t, tallies[0], "sk_")
 
-	_, _, subject, _ := policy.ParseKey([]byte(tallies[0]))
-	assert.Equal(t, "+OK", there.call([]byte("SLUICE.MERGE"), subject, []byte("g"), here.reportAt(tallies[0], 0)))
+	here.tell(there)
 	assert.Equal(t, "[1 10 5 0 1800000]", there.do("RL.CHECKSECRET sk_a g"))
 }

@@ -2,151 +2,150 @@ package command
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/policy"
-	"github.com/sluicedb/sluice/engine/tally"
+	"github.com/sluicedb/sluice/engine/subject"
 )
 
 const maxSubjectSize = maxLimiterKeySize / 2
 
-// A subject is someone under a policy. Its claims are in Context.claims: one for
-// each of its limits, and while its region is cut off, one more for each share.
-type subject struct {
-	name []byte
-	// short stands for a long name in keys. It is empty if the name serves.
-	short  []byte
-	policy *policy.Policy
-	limits []policy.Limit
-
-	// listedAs is what overrides are matched with, and tallyName is the subject of
-	// the tally. They differ from name only for a secret, whose name is its digest.
-	listedAs, tallyName []byte
-	secret              bool
-	digest              []byte
-
+// policyMemory is what the commands under policies reuse from call to call.
+type policyMemory struct {
+	work    subject.Workspace
+	options policyOptions
 	// recent is the policy that was last found, in set.
 	recent *policy.Policy
 	set    *policy.Set
+
+	digest, key []byte
+	ticket      subject.Ticket
+	ticketText  []byte
+	parties     []*subject.Record
 }
 
 // findPolicy spares a pipeline the search, as it mostly repeats one policy.
 func (c *Context) findPolicy(name []byte) *policy.Policy {
-	s := &c.subject
-	if set := c.Host.Policies(); set != s.set || s.recent == nil || s.recent.Name != string(name) {
-		s.set, s.recent = set, set.Find(name)
+	m := &c.policies
+	if set := c.Host.Policies(); set != m.set || m.recent == nil || m.recent.Name != string(name) {
+		m.set, m.recent = set, set.Find(name)
 	}
-	return s.recent
+	return m.recent
 }
 
 func unknownPolicy(name []byte) error {
 	return fmt.Errorf("ERR unknown policy '%s'; policies come from the file that --policies names", excerpt(name))
 }
 
-// openSubject makes the claims of a call whose subject and policy are the
-// arguments from first on. options has their cost and ID.
-func (c *Context) openSubject(first int, options *claim, writes bool) (*subject, error) {
-	s := &c.subject
-	s.name, s.policy = c.args[first], c.findPolicy(c.args[first+1])
-	if s.policy == nil {
-		return s, unknownPolicy(c.args[first+1])
+// policyFor returns the policy that a call names for a subject.
+func (c *Context) policyFor(name, policyName []byte) (*policy.Policy, error) {
+	p := c.findPolicy(policyName)
+	switch {
+	case p == nil:
+		return nil, unknownPolicy(policyName)
+	case len(name) > maxSubjectSize:
+		return nil, fmt.Errorf("ERR a subject may have at most %d bytes", maxSubjectSize)
+	case !p.Global:
+	case c.Session.DB != 0:
+		return nil, fmt.Errorf("ERR the policy '%s' is global, and regions share only database 0", p.Name)
+	default:
+		c.policies.work.Regions = c.Host.Regions()
 	}
-	if len(s.name) > maxSubjectSize {
-		return s, fmt.Errorf("ERR a subject may have at most %d bytes", maxSubjectSize)
-	}
-	if s.policy.Global && c.Session.DB != 0 {
-		return s, fmt.Errorf("ERR the policy '%s' is global, and regions share only database 0", s.policy.Name)
-	}
-	s.listedAs, s.tallyName, c.names, c.sameSlot = s.name, s.name, c.names[:0], true
-	if s.secret {
-		c.conceal(s, options, writes)
-	} else {
-		c.makeClaims(s, options, writes)
-	}
-	return s, nil
+	return p, nil
 }
 
-func (c *Context) makeClaims(s *subject, options *claim, writes bool) {
-	s.limits, s.short, c.claims = s.policy.LimitsFor(s.listedAs), s.short[:0], c.claims[:0]
-	if len(s.name) > policy.MaxPlainSubject && len(s.limits) > 0 {
-		s.shorten()
+// dbOf returns the database in the shard of one of the call's keys.
+func (c *Context) dbOf(key []byte) *keyspace.DB {
+	if c.home != nil {
+		return c.home.DB(c.Session.DB)
 	}
-	for i := range s.limits {
-		key := c.subjectKey(s, s.limits[i].ID)
-		if s.policy.Edited() {
-			key = c.followEdits(s, s.limits[i].ID, key, writes)
-		}
-		c.addClaim(key, s.limits[i].Text, options)
+	return c.Shards.All[c.shardOf(key)].DB(c.Session.DB)
+}
+
+// openSubject opens the first record of a call.
+func (c *Context) openSubject(name, policyName []byte) (*subject.Record, error) {
+	c.policies.work.Begin(c.Now)
+	return c.openNextSubject(name, policyName)
+}
+
+func (c *Context) openNextSubject(name, policyName []byte) (*subject.Record, error) {
+	p, err := c.policyFor(name, policyName)
+	if err != nil {
+		return nil, err
 	}
-	if s.policy.Share {
-		c.addShareClaims(s, options)
+	r, err := c.policies.work.Open(c.dbOf(name), p, name)
+	if err != nil {
+		return nil, subjectError(err)
+	}
+	return r, nil
+}
+
+// openSecret opens the records under a secret's own name and under its digest.
+func (c *Context) openSecret(secret, policyName []byte) (named, digest *subject.Record, err error) {
+	if named, err = c.openSubject(secret, policyName); err != nil {
+		return nil, nil, err
+	}
+	name := c.digestOf(secret)
+	digest, err = c.policies.work.OpenSecret(c.dbOf(name), named, secret, name)
+	return named, digest, subjectError(err)
+}
+
+// openEither lets a subcommand of RL.POLICY reach a secret that it is given in
+// clear. If the subject's digest is known, shown is its record. Otherwise it is named.
+func (c *Context) openEither() (named, shown *subject.Record, err error) {
+	if named, shown, err = c.openSecret(c.args[2], c.args[3]); err == nil && !shown.IsKnown() {
+		shown = named
+	}
+	return named, shown, err
+}
+
+// digestOf returns a digest that is valid until the next one.
+func (c *Context) digestOf(secret []byte) []byte {
+	c.policies.digest = policy.AppendDigest(c.policies.digest[:0], secret)
+	return c.policies.digest
+}
+
+// placeSubject decides where a subject that has no record is counted. See shared.go.
+func (c *Context) placeSubject(r *subject.Record, charges bool) error {
+	db := r.DB()
+	placement := placementIn(db, db.Full(), c.Now)
+	if placement == ownLimiter || r.Limits() == 0 {
+		return nil
+	}
+	key := append(r.AppendLimitsID(append(c.policies.key[:0], sharedPrefix...)), ":{"...)
+	key = append(append(key, c.sharedTag(r.Key())...), '}')
+	if c.policies.key = key; placement == inheritedLimiter {
+		return subjectError(r.InheritShared(key))
+	}
+	err := r.Share(key)
+	if err == nil && charges && !r.Exists() && !db.HasReserve() {
+		return errOutOfMemory
+	}
+	return subjectError(err)
+}
+
+// SubjectProbe returns the probe of the record that an OnSubject call will open,
+// so that it can be prefetched with those of other calls.
+func (c *Context) SubjectProbe(args [][]byte) (_ keyspace.Probe, known bool) {
+	p := c.findPolicy(args[2])
+	if p == nil || len(args[1]) > policy.MaxPlainSubject {
+		return keyspace.Probe{}, false
+	}
+	c.policies.key = p.AppendKey(c.policies.key[:0], args[1])
+	return keyspace.ProbeFor(c.policies.key), true
+}
+
+// NameSubjects rewrites the subjects of a call that are addresses to their one
+// form. That decides their shards, so it comes before the call is routed.
+func (s *Spec) NameSubjects(args [][]byte) {
+	if s.Flags&namesSubjects != 0 {
+		s.nameSubjects(args)
 	}
 }
 
-func (s *subject) shorten() {
-	s.short = policy.AppendShortSubject(s.short, s.name)
-	// Other regions learn a subject from its keys, and must find the same override by it.
-	if limits := s.policy.LimitsFor(s.short); s.policy.Global && (len(limits) == 0 || &limits[0] != &s.limits[0]) {
-		s.short = s.short[:0]
+func (s *Spec) nameSubjects(args [][]byte) {
+	keys := s.Keys.within(args)
+	for i := keys.First; i <= keys.Last; i += keys.Step {
+		args[i] = policy.Canonical(args[i])
 	}
-}
-
-// subjectKey may open a key. A long subject's state stays under its full name if it was stored so.
-func (c *Context) subjectKey(s *subject, part string) []byte {
-	start := len(c.names)
-	c.names = s.policy.AppendKey(c.names, part, s.name)
-	if len(s.short) > 0 && !c.open(c.names[start:]).Exists() {
-		c.names = s.policy.AppendKey(c.names[:start], part, s.short)
-	}
-	return c.names[start:]
-}
-
-func (c *Context) addClaim(key, rule []byte, options *claim) {
-	// As in newClaim, reusing one is quicker than building it.
-	c.claims = slices.Grow(c.claims, 1)[:len(c.claims)+1]
-	added := &c.claims[len(c.claims)-1]
-	added.key, added.rule, added.cost, added.id, added.repeated = key, rule, options.cost, options.id, false
-	added.makeshift = options.makeshift
-}
-
-// followEdits returns the key that has a limit's usage. If that is still under
-// the period that the limit had before, a call that writes moves it.
-func (c *Context) followEdits(s *subject, id string, key []byte, writes bool) []byte {
-	if c.open(key).Exists() {
-		return key
-	}
-	for _, formerID := range s.policy.FormerIDs(s.listedAs, id) {
-		if former := c.subjectKey(s, formerID); c.open(former).Kind() == keyspace.Limiter {
-			if !writes {
-				return former
-			}
-			if _, err := c.move(former, key, false); err != nil {
-				return former
-			}
-			break
-		}
-	}
-	return key
-}
-
-// AppendProbes appends the probes of the keys that an OnSubject call will open,
-// so that they can be prefetched with those of other calls.
-func (c *Context) AppendProbes(probes []keyspace.Probe, args [][]byte) []keyspace.Probe {
-	subject, p := args[1], c.findPolicy(args[2])
-	if p == nil || len(subject) > policy.MaxPlainSubject {
-		return probes
-	}
-	add := func(part string) {
-		c.names = p.AppendKey(c.names[:0], part, subject)
-		probes = append(probes, keyspace.ProbeFor(c.names))
-	}
-	limits := p.LimitsFor(subject)
-	for i := range limits {
-		add(limits[i].ID)
-	}
-	if p.Global {
-		add(tally.Part)
-	}
-	return probes
 }

@@ -4,14 +4,16 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/rule"
+	"github.com/sluicedb/sluice/engine/subject"
 	"github.com/sluicedb/sluice/engine/tally"
 )
 
@@ -30,16 +32,38 @@ func setGlobalLimit(regions []policyNode, limit string) {
 }
 
 // report returns what the region would tell the others of the subject u.
-func (n policyNode) report(mark uint64) []byte { return n.reportAt("policy:g:regions:{u}", mark) }
-
-func (n policyNode) reportAt(key string, mark uint64) []byte {
-	stored, _ := strconv.Unquote(n.do("GET %s", key))
-	var t tally.Tally
-	require.NoError(n.t, t.Load([]byte(stored), 0))
-	t.Report(mark)
-	report := make([]byte, t.Size())
-	t.CopyTo(report)
+func (n policyNode) report(mark uint64) []byte {
+	report, _ := n.reportAt("policy:g:{u}", mark)
 	return report
+}
+
+func (n policyNode) reportAt(key string, mark uint64) (report, facts []byte) {
+	t, facts := n.tallyAt(key, 0)
+	t.Report(mark)
+	report = make([]byte, t.Size())
+	t.CopyTo(report)
+	return report, facts
+}
+
+func (n policyNode) tallyAt(key string, now int64) (t tally.Tally, _ []byte) {
+	var stored, facts string
+	_, err := fmt.Sscanf(n.do("SLUICE.REPORT %s", key), "[%q %q]", &stored, &facts)
+	require.NoError(n.t, err)
+	require.NoError(n.t, t.Load([]byte(stored), now))
+	return t, []byte(facts)
+}
+
+// tell sends another region what has been marked, as the links do.
+func (n policyNode) tell(other policyNode) {
+	for key := range n.host.marked {
+		name, _, subject, _ := policy.ParseKey([]byte(key))
+		report, facts := n.reportAt(key, tally.Ordinary)
+		args := [][]byte{[]byte("SLUICE.MERGE"), subject, name, report}
+		if len(facts) > 0 {
+			args = append(args, facts)
+		}
+		require.Regexp(n.t, `^\+OK`, other.call(args...))
+	}
 }
 
 func (n policyNode) merge(report []byte) string {
@@ -146,9 +170,7 @@ func (w *world) refund(region policyNode, amount int64) {
 
 // counts returns what a region knows of two windows. A fixed one ignores the previous.
 func (w *world) counts(region policyNode) (previous, current int64) {
-	stored, _ := strconv.Unquote(region.do("GET policy:g:regions:{u}"))
-	var t tally.Tally
-	require.NoError(w.t, t.Load([]byte(stored), w.now))
+	t, _ := region.tallyAt("policy:g:{u}", w.now)
 	id := tally.LimitID("1s", w.rule)
 	if w.rule.Algorithm == rule.Sliding {
 		previous = max(0, t.Net(id, w.now-w.rule.Period))
@@ -245,6 +267,33 @@ func TestAReportWaitsForItsWindow(t *testing.T) {
 	behind.now = ahead.now
 	assert.Equal(t, "+OK", behind.merge(ahead.report(tally.Ordinary)))
 	assert.EqualValues(t, 4, behind.used())
+}
+
+func TestRegionsShareAssignmentsAndSettlements(t *testing.T) {
+	here, there := newPolicyNode(t, 2), newPolicyNode(t, 2)
+	for _, region := range []policyNode{here, there} {
+		region.load(`{g: {scope: global, limits: {budget: {rule: fixed:100/d, unit: cents}}, plans: {pro: {budget: fixed:900/month}}}}`)
+	}
+	exchange := func() { here.tell(there); there.tell(here) }
+	planIn := func(region policyNode) string { return document[subject.Usage](region, "RL.POLICY USAGE u g").Plan }
+	here.do("RL.POLICY ASSIGN u g PLAN pro")
+	first := document[command.Reservation](here, "RL.RESERVE 1 u g UNIT cents 300")
+	exchange()
+	second := document[command.Reservation](there, "RL.RESERVE 1 u g UNIT cents 400")
+	exchange()
+	assert.Equal(t, "budget=700", here.usedBy("u g"))
+	there.do("RL.SETTLE %s UNIT cents 40", second.Ticket)
+	exchange()
+	assert.Equal(t, "0", there.do("RL.SETTLE %s UNIT cents 30", first.Ticket), "a ticket of another region")
+	here.do("RL.SETTLE %s UNIT cents 30", first.Ticket)
+	exchange()
+	assert.Equal(t, []string{"budget=70", "budget=70"}, []string{here.usedBy("u g"), there.usedBy("u g")})
+
+	// A removal outlives a report of the assignment that it has replaced.
+	here.now, there.now = here.now+2*rule.Day, there.now+2*rule.Day
+	there.do("RL.POLICY ASSIGN u g")
+	exchange()
+	assert.Equal(t, []string{"default", "default"}, []string{planIn(here), planIn(there)})
 }
 
 func FuzzAReportCountsOnce(f *testing.F) {

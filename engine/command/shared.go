@@ -5,7 +5,6 @@ import (
 
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/limiter"
-	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/rule"
 	"github.com/sluicedb/sluice/protocol"
 )
@@ -13,7 +12,8 @@ import (
 // Policies, and rules with on_full=share, go on limiting when memory is full.
 // A key that has no limiter then uses one that it shares with the other such keys
 // of its slot and rule. Shared limiters are ordinary keys, so they are journalled
-// and replicated, and a rule has at most one for each slot.
+// and replicated, and a rule has at most one for each slot. Under a policy, what is
+// shared is a subject's whole record.
 
 const (
 	sharedPrefix = "sluice:shared:"
@@ -41,19 +41,21 @@ const (
 
 // place chooses for a claim that may share, and whose key is open and does not exist.
 func (c *Context) place(claim *claim) placement {
-	if claim.placement != unplaced {
-		return claim.placement
-	}
-	switch db := c.key.DB(); {
-	case db.Full() || len(claim.key) > maxModestKeySize && db.HalfFull():
-		db.NoteSharing(c.Now)
-		claim.placement = sharedLimiter
-	case db.SharedSince(c.Now - inheritanceTime):
-		claim.placement = inheritedLimiter
-	default:
-		claim.placement = ownLimiter
+	if db := c.key.DB(); claim.placement == unplaced {
+		claim.placement = placementIn(db, db.Full() || len(claim.key) > maxModestKeySize && db.HalfFull(), c.Now)
 	}
 	return claim.placement
+}
+
+func placementIn(db *keyspace.DB, full bool, now int64) placement {
+	switch {
+	case full:
+		db.NoteSharing(now)
+		return sharedLimiter
+	case db.SharedSince(now - inheritanceTime):
+		return inheritedLimiter
+	}
+	return ownLimiter
 }
 
 // loadShared loads the claim's shared limiter, and leaves open the key that a charge should go to.
@@ -74,14 +76,10 @@ func (c *Context) loadShared(claim *claim, r *limiter.Rule) error {
 	return nil
 }
 
-// nameShared gives the claim a name such as sluice:shared:free:1d:100/d:{4711}.
+// nameShared gives the claim a name such as sluice:shared:100/d:{4711}.
 func (c *Context) nameShared(claim *claim) {
 	name := claim.sharedKey[:0]
 	name = append(name, sharedPrefix...)
-	if claim.underPolicy {
-		policyName, part, _, _ := policy.ParseKey(claim.key)
-		name = append(append(append(append(name, policyName...), ':'), part...), ':')
-	}
 	name = append(append(name, claim.rule...), ":{"...)
 	claim.sharedKey = append(append(name, c.sharedTag(claim.key)...), '}')
 }

@@ -152,10 +152,6 @@ func TestLongSubjectsTakeLittleMemory(t *testing.T) {
 			assert.Equal(t, "1", n.do("EXISTS %s", name))
 		}
 
-		// The first release kept a long subject in full.
-		n.decide("RL.TAKE policy:bucket:1d:{%s} 3/d COST 2", long)
-		assert.Equal(t, 1, n.admitted("RL.CHECK "+long+" bucket"))
-
 		for i := range 300 {
 			n.decide("RL.TAKE %s%d 3/d,on_full=share", long, i)
 		}

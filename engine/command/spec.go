@@ -52,7 +52,7 @@ const (
 	BeforeAuth
 	// NoScript is for a command that scripts may not call.
 	NoScript
-	// OnSubject is for a command whose first arguments are a subject and a policy. See AppendProbes.
+	// OnSubject is for a command whose first arguments are a subject and a policy. See SubjectProbe.
 	OnSubject
 
 	immediate      // is not queued by MULTI
@@ -62,12 +62,14 @@ const (
 	onThisNode     // is about the connections of the node that runs it
 	alwaysSpread   // uses its spread handler in any cluster, even one of one group
 	onDigest       // also needs the shard of its key's digest, which is in the same slot
+	namesSubjects  // has keys that are subjects; see NameSubjects
+	onTicket       // has the subjects of the ticket in its first argument for keys
 )
 
 // A KeyRange says which arguments are keys. A negative Last counts from the end.
 type KeyRange struct {
 	First, Last, Step int
-	// CountAt is set instead where an argument counts the keys that follow it.
+	// CountAt is set instead of First and Last where an argument counts the keys that follow it.
 	CountAt int
 }
 
@@ -88,7 +90,7 @@ func (s *Spec) OnlyKey(args [][]byte) (key []byte, only bool) {
 // MayWrite reports whether a call's reply can depend on a change being kept.
 func (s *Spec) MayWrite() bool { return s.Flags&(Writes|runsQueue) != 0 }
 
-func (s *Spec) needsShards() bool { return s.Keys != KeyRange{} || s.Flags&Everywhere != 0 }
+func (s *Spec) needsShards() bool { return s.Keys != KeyRange{} || s.Flags&(Everywhere|onTicket) != 0 }
 
 // needsAllKeys reports whether a call in one of several groups would see or change too little.
 func (s *Spec) needsAllKeys() bool {
@@ -98,15 +100,26 @@ func (s *Spec) needsAllKeys() bool {
 // KeysOf yields the keys among args.
 func (s *Spec) KeysOf(args [][]byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		keys := s.Keys
-		if at := keys.CountAt; at > 0 {
-			count, _ := protocol.ParseInt(args[at])
-			keys = KeyRange{First: at + 1, Last: at + int(max(0, min(count, int64(len(args)-at-1)))), Step: 1}
+		if s.Flags&onTicket != 0 {
+			yieldSubjects(args[1], yield)
+			return
 		}
-		for i := keys.First; i > 0 && i <= keys.last(args) && yield(args[i]); {
+		keys := s.Keys.within(args)
+		for i := keys.First; i > 0 && i <= keys.Last && yield(args[i]); {
 			i += keys.Step
 		}
 	}
+}
+
+// within returns the places of the keys among a call's arguments.
+func (r *KeyRange) within(args [][]byte) KeyRange {
+	at := r.CountAt
+	if at == 0 {
+		return KeyRange{First: r.First, Last: r.last(args), Step: r.Step}
+	}
+	count, _ := protocol.ParseInt(args[at])
+	step := max(1, r.Step)
+	return KeyRange{First: at + 1, Last: at + step*int(max(0, min(count, int64((len(args)-at-1)/step)))), Step: step}
 }
 
 func (r *KeyRange) last(args [][]byte) int {

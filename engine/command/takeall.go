@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluicedb/sluice/engine/rule"
+	"github.com/sluicedb/sluice/engine/subject"
 )
 
 func takeAll(c *Context) error {
@@ -25,7 +26,7 @@ func takeAll(c *Context) error {
 		}
 	}
 	c.Decisions.count(allowed)
-	c.startTakeAllReply(allowed, milliseconds(wait), len(claims))
+	c.startTakeAllReply(allowed, subject.Millis(wait), len(claims))
 	for i := range claims {
 		c.replyDecision(claims[i].capacity, claims[i].decision)
 	}

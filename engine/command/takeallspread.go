@@ -23,13 +23,7 @@ func spreadTakeAll(c *Context) error {
 	if err := t.run(); err != nil {
 		return err
 	}
-	longestWait := int64(0)
-	for _, decision := range t.decisions {
-		if longestWait != -1 && (decision.Wait > longestWait || decision.Wait == -1) {
-			longestWait = decision.Wait
-		}
-	}
-	c.startTakeAllReply(allAllowed(t.decisions), longestWait, len(t.decisions))
+	c.startTakeAllReply(allAllowed(t.decisions), LongestWait(t.decisions), len(t.decisions))
 	for _, decision := range t.decisions {
 		c.writeDecision(decision)
 	}

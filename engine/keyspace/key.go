@@ -15,14 +15,19 @@ const (
 	List
 	Set
 	SortedSet
+	// Subject is the state of a subject under a policy.
+	Subject
 )
 
-// objectBit marks a table record whose value only refers to an Object.
+// objectBit marks a table record whose value only refers to an Object. By itself
+// it is the number of Subject, which is never an object.
 const objectBit table.Kind = 8
+
+func isObject(stored table.Kind) bool { return stored > objectBit }
 
 var kindNames = [...]string{
 	None: "none", String: "string", Limiter: "limiter", Concurrency: "concurrency",
-	Hash: "hash", List: "list", Set: "set", SortedSet: "zset",
+	Hash: "hash", List: "list", Set: "set", SortedSet: "zset", Subject: "subject",
 }
 
 // String returns the name that TYPE gives.
@@ -31,7 +36,12 @@ func (k Kind) String() string { return kindNames[k] }
 // Valid reports whether a key can be of this kind.
 func (k Kind) Valid() bool { return k != None && int(k) < len(kindNames) }
 
-func kindOf(stored table.Kind) Kind { return Kind(stored &^ objectBit) }
+func kindOf(stored table.Kind) Kind {
+	if isObject(stored) {
+		stored -= objectBit
+	}
+	return Kind(stored)
+}
 
 // A Key is an open key, which may or may not exist. It, and any bytes that came
 // from it, are valid until another key of its database changes.

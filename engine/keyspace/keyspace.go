@@ -80,6 +80,8 @@ type DB struct {
 	receiptCounts *receiptCounts
 	// sharedAt is when a key last had to share a limiter.
 	sharedAt int64
+	// parts has those of each policy.
+	parts map[string][]Part
 
 	sweptSize   int    // for KeepUp
 	receiptName []byte // scratch
@@ -100,7 +102,7 @@ func (db *DB) Clear() {
 	db.breakAllWatches()
 	db.keys.Clear()
 	db.receipts.Clear()
-	db.receiptCounts = nil
+	db.receiptCounts, db.parts = nil, nil
 	db.budget.Charge(-db.objects.cost)
 	db.objects = objects{}
 }

@@ -47,7 +47,7 @@ func (db *DB) objectSlot(value []byte) *objectSlot {
 
 // Object returns the object that the key holds, or nil.
 func (k *Key) Object() Object {
-	if k.entry.Kind&objectBit == 0 {
+	if !isObject(k.entry.Kind) {
 		return nil
 	}
 	return k.db.objectSlot(k.entry.Value).object
@@ -108,7 +108,7 @@ func (k *Key) objectChanged() {
 }
 
 func (db *DB) dropObject(kind table.Kind, value []byte) {
-	if kind&objectBit != 0 {
+	if isObject(kind) {
 		slot := db.objectSlot(value)
 		db.setCost(slot, 0)
 		slot.object = nil

@@ -50,7 +50,7 @@ func (r *Recorder) Add(change *record.Record) {
 
 // put mostly spares Finish a second lookup, which takes longer than making the record.
 func (r *Recorder) put(k *Key) {
-	const maxValue = 32
+	const maxValue = 64
 	e, hash := &k.entry, k.entry.Probe().Hash()
 	if last := &r.lately[hash%uint64(len(r.lately))]; *last == hash || len(e.Value) > maxValue {
 		r.mark(k, wholeValue)
@@ -89,7 +89,7 @@ func (r *Recorder) Finish() []byte {
 		switch value := key.Value(); {
 		case !key.Exists():
 			change.Op = record.Delete
-		case key.entry.Kind&objectBit != 0:
+		case isObject(key.entry.Kind):
 			change.Op = record.Expire
 		case m.changed.To-m.changed.From < len(value)-2*TailSize:
 			change.Op, change.Size = record.Patch, len(value)

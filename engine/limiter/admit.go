@@ -11,7 +11,7 @@ import "github.com/sluicedb/sluice/engine/rule"
 func (l *Limiter) Admit(value []byte, expiresAt int64, r *Rule, now, cost int64) (Decision, []byte) {
 	var stored compact
 	if len(value) > 0 {
-		if !isCompact(value) {
+		if !IsCompact(value) {
 			return Decision{}, nil
 		}
 		if stored = unpack(value, r); stored.algorithm != r.stored || stored.period != r.Period {

@@ -59,8 +59,6 @@ func (c compact) counts() (previous, current int64) {
 	return int64(c.amount >> countBits), lowBits(c.amount, countBits)
 }
 
-func isCompact(value []byte) bool { return value[len(value)-1] > maxTrailerSize }
-
 // packUsage reports false if the usage has no compact form.
 func (l *Limiter) packUsage() bool {
 	amount := levelAmount(l.level)
@@ -170,3 +168,10 @@ func abbreviate(number int64) uint64 {
 }
 
 func expand(code uint64) int64 { return int64(code>>3) * scales[code&7] }
+
+// IsCompact reports whether a stored limiter, which is not empty, has a compact form.
+func IsCompact(value []byte) bool { return value[len(value)-1] > maxTrailerSize }
+
+// Lifetime returns the time from a compact form's last charge to its expiry time.
+// expected is the rule that probably stored it, or nil.
+func Lifetime(value []byte, expected *Rule) int64 { return unpack(value, expected).lifetime }

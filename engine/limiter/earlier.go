@@ -111,3 +111,6 @@ func (l *Limiter) loadEarlier(packed []byte) {
 		l.earlier = append(l.earlier, e)
 	}
 }
+
+// Continues reports whether the loaded limiter was last charged under the algorithm and period of r.
+func (l *Limiter) Continues(r *Rule) bool { return r.continues(&l.origin) }

@@ -109,7 +109,7 @@ func (l *Limiter) trimLedger() {
 // many whole tokens the usage fell.
 func (l *Limiter) Return(r Receipt, tokens int64) int64 {
 	h := &l.hits
-	i := h.search(func(i int) bool { return h.time(i) >= r.ChargedAt })
+	i := l.hitAt(r.ChargedAt)
 	if i == h.count || h.time(i) != r.ChargedAt {
 		return 0
 	}

@@ -17,12 +17,9 @@ func (l *Limiter) Absorb(tokens, at int64) {
 		}
 		return
 	}
-	count := &l.current
-	if start := l.rule.windowAt(l.now).Start; at < start {
-		if l.algorithm != rule.Sliding || at < start-l.period {
-			return
-		}
-		count = &l.previous
+	count := l.countAt(at)
+	if count == nil {
+		return
 	}
 	if absorbed := max(0, min(*count+tokens, MaxUsage)); absorbed != *count {
 		*count = absorbed

@@ -26,7 +26,7 @@ func (l *Limiter) Load(value []byte, expiresAt int64, expected *Rule) {
 	l.earlier, l.earlierChanged = l.earlier[:0], false
 	switch {
 	case len(value) == 0:
-	case isCompact(value):
+	case IsCompact(value):
 		l.loadCompact(unpack(value, expected), expiresAt)
 	default:
 		l.loadGeneral(value)

@@ -15,6 +15,9 @@ const (
 	SubscriberBits = 64
 )
 
+// maxNetworkSize is more than the text of any address or range takes.
+const maxNetworkSize = 64
+
 // networks finds the override of a subject that is an address.
 type networks struct {
 	overrides map[netip.Prefix]*Override
@@ -66,7 +69,6 @@ func (n *networks) add(override *Override) {
 
 // find returns the override of the narrowest network that has the subject, or nil.
 func (n *networks) find(subject []byte) *Override {
-	const maxNetworkSize = 64
 	text, isAddress := bytes.CutPrefix(subject, []byte(AddressPrefix))
 	if len(n.lengths) == 0 || !isAddress || len(text) > maxNetworkSize {
 		return nil

@@ -9,17 +9,27 @@ import (
 // KeyPrefix starts the keys that hold policies' state.
 const KeyPrefix = "policy:"
 
-// AppendKey appends the key of one part of a subject's state, which lies in
-// the subject's slot. It has one of three forms:
+// AppendKey appends the key of a subject's state, which lies in the subject's
+// slot. It has one of three forms:
 //
-//	policy:NAME:PART:{SUBJECT}      usually
-//	policy:NAME:PART=SUBJECT        if the subject has a hash tag of its own
-//	policy:NAME:PART~{TAG}SUBJECT   if it cannot be a tag; TAG is a number in its slot
-func (p *Policy) AppendKey(key []byte, part string, subject []byte) []byte {
-	key = append(append(append(append(key, KeyPrefix...), p.Name...), ':'), part...)
+//	policy:NAME:{SUBJECT}       usually
+//	policy:NAME:=SUBJECT        if the subject has a hash tag of its own
+//	policy:NAME:~{TAG}SUBJECT   if it cannot be a tag; TAG is a number in its slot
+func (p *Policy) AppendKey(key, subject []byte) []byte { return p.AppendPartKey(key, "", subject) }
+
+// AppendPartKey appends a key of the first release, which had one for each part
+// of a subject's state, such as policy:NAME:PART:{SUBJECT}.
+func (p *Policy) AppendPartKey(key []byte, part string, subject []byte) []byte {
+	key = append(append(append(key, KeyPrefix...), p.Name...), ':')
+	isTag := protocol.IsTag(subject)
+	if part != "" {
+		if key = append(key, part...); isTag {
+			key = append(key, ':')
+		}
+	}
 	switch {
-	case protocol.IsTag(subject):
-		return append(append(append(key, ":{"...), subject...), '}')
+	case isTag:
+		return append(append(append(key, '{'), subject...), '}')
 	case len(protocol.HashTag(subject)) < len(subject):
 		return append(append(key, '='), subject...)
 	}
@@ -27,11 +37,11 @@ func (p *Policy) AppendKey(key []byte, part string, subject []byte) []byte {
 	return append(append(key, '}'), subject...)
 }
 
-// ParseKey is the reverse of AppendKey.
+// ParseKey is the reverse of AppendKey and AppendPartKey.
 func ParseKey(key []byte) (name, part, subject []byte, ok bool) {
 	rest, hasPrefix := bytes.CutPrefix(key, []byte(KeyPrefix))
 	name, rest, _ = bytes.Cut(rest, []byte(":"))
-	end := bytes.IndexAny(rest, ":=~")
+	end := bytes.IndexAny(rest, ":={~")
 	if !hasPrefix || end < 0 {
 		return nil, nil, nil, false
 	}
@@ -39,6 +49,8 @@ func ParseKey(key []byte) (name, part, subject []byte, ok bool) {
 	switch rest[end] {
 	case ':':
 		subject, ok = bytes.CutSuffix(bytes.TrimPrefix(subject, []byte("{")), []byte("}"))
+	case '{':
+		subject, ok = bytes.CutSuffix(subject, []byte("}"))
 	case '~':
 		_, subject, ok = bytes.Cut(subject, []byte("}"))
 	}

@@ -8,12 +8,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/sluicedb/sluice/engine/rule"
-	"github.com/sluicedb/sluice/engine/tally"
 	"github.com/sluicedb/sluice/engine/wildcard"
 	"github.com/sluicedb/sluice/engine/yamlfile"
 )
@@ -22,7 +19,6 @@ import (
 const (
 	MaxFileSize = 16 << 20
 	maxNameSize = 128
-	maxLimits   = 16
 	// At worst, a call tries all the patterns.
 	maxPatterns = 1000
 	// maxOverrides keeps aliases from making a small file into a large set.
@@ -74,13 +70,17 @@ func (r *reader) addPolicy(key, body *yaml.Node) error {
 		return yamlfile.Errorf(key, "the name %q must be 1 to %d letters, digits, dots, dashes and underscores", key.Value, maxNameSize)
 	}
 	r.set.byName[p.Name] = p
-	var limits, overrides, partition *yaml.Node
+	var limits, plans, overrides, partition *yaml.Node
 	err := eachField(body, func(name string, key, value *yaml.Node) (err error) {
 		switch name {
 		case "limits":
 			limits = value
 		case "overrides":
 			overrides = value
+		case "plans":
+			plans = value
+		case "penalty":
+			p.Penalty, err = parsePenalty(value)
 		case "shadow":
 			p.Shadow, err = choose(key, value, "false no off", "true yes on")
 		case "on_failure":
@@ -91,7 +91,7 @@ func (r *reader) addPolicy(key, body *yaml.Node) error {
 			partition = key
 			p.Share, err = choose(key, value, "full", "share")
 		default:
-			err = yamlfile.Errorf(key, "unknown field %q; a policy has limits, overrides, shadow, on_failure, scope and on_partition", key.Value)
+			err = yamlfile.Errorf(key, "unknown field %q; a policy has limits, plans, overrides, penalty, shadow, on_failure, scope and on_partition", key.Value)
 		}
 		return err
 	})
@@ -103,7 +103,13 @@ func (r *reader) addPolicy(key, body *yaml.Node) error {
 	case partition != nil && !p.Global:
 		return yamlfile.Errorf(partition, "on_partition is for a policy with scope: global")
 	}
-	if p.Limits, err = p.parseLimits(limits); err != nil || overrides == nil || overrides.Tag == "!!null" {
+	if p.Limits, err = p.parseLimits(limits); err == nil {
+		err = p.parsePlans(plans)
+	}
+	if r.overrides += len(p.Plans); err == nil && r.overrides > maxOverrides {
+		err = yamlfile.Errorf(plans, "a file may have at most %d overrides and plans", maxOverrides)
+	}
+	if err != nil || overrides == nil || overrides.Tag == "!!null" {
 		return err
 	}
 	return r.addOverrides(p, overrides)
@@ -134,7 +140,7 @@ func (r *reader) addOverrides(p *Policy, overrides *yaml.Node) error {
 			return yamlfile.Errorf(key, "the subject %q is not an address, or a range such as ip:10.0.0.0/8", key.Value)
 		}
 		seen[key.Value] = true
-		if override.Limits, err = p.parseOverride(field.Value); err != nil {
+		if err = p.parseOverride(override, field.Value); err != nil {
 			return err
 		}
 		if wildcard.IsPattern(key.Value) {
@@ -147,63 +153,22 @@ func (r *reader) addOverrides(p *Policy, overrides *yaml.Node) error {
 	return nil
 }
 
-// parseOverride reads rules, which may stand under limits: as a policy's own do.
-func (p *Policy) parseOverride(node *yaml.Node) ([]Limit, error) {
-	if node.Kind != yaml.MappingNode || len(node.Content) == 2 && rule.IsAlgorithm(word(node.Content[0])) {
-		return p.parseLimits(node)
-	}
-	limits := node
-	err := eachField(node, func(name string, key, value *yaml.Node) error {
-		if limits = value; name != "limits" {
-			return yamlfile.Errorf(key, "unknown field %q; an override has only limits", key.Value)
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return p.parseLimits(limits)
-}
-
-func (p *Policy) parseLimits(node *yaml.Node) (limits []Limit, err error) {
-	items := joinRules(node)
-	if len(items) == 1 && word(items[0]) == "unlimited" {
-		return nil, nil
-	}
-	if len(items) == 0 || len(items) > maxLimits || node.Tag == "!!null" {
-		return nil, yamlfile.Errorf(node, "give 1 to %d rules, such as [100/m], or the word unlimited", maxLimits)
-	}
-	samePeriod := make(map[string]int)
-	for _, item := range items {
-		parsed, err := rule.Parse(item.Value)
-		if err != nil {
-			return nil, yamlfile.Errorf(item, "%v", err)
-		}
-		if p.Global && (parsed.Algorithm == rule.Log || parsed.Algorithm == rule.Leaky) {
-			return nil, yamlfile.Errorf(item, "a global policy takes bucket, sliding and fixed, but not %s", parsed.Algorithm)
-		}
-		id := parsed.PeriodText()
-		if samePeriod[id]++; samePeriod[id] > 1 {
-			id += fmt.Sprint(".", samePeriod[id])
-		}
-		limit := Limit{Rule: parsed, Text: []byte(strings.TrimSpace(item.Value)), ID: id}
-		if p.Global {
-			limit.TallyID, limit.share = tally.LimitID(id, parsed), new(atomic.Pointer[share])
-		}
-		limits = append(limits, limit)
-	}
-	return limits, nil
-}
-
 func digest(set *Set) string {
 	hash := sha256.New()
 	for _, p := range set.All() {
 		_, _ = fmt.Fprintln(hash, p.Name, p.Shadow, p.FailClosed, p.Global, p.Share)
-		for _, override := range append([]Override{{Limits: p.Limits}}, p.Overrides...) {
-			_, _ = fmt.Fprintf(hash, "%q\n", override.Subject)
-			for _, limit := range override.Limits {
-				_, _ = fmt.Fprintln(hash, limit.Rule)
+		describe := func(heading string, limits []Limit) {
+			_, _ = fmt.Fprintf(hash, "%q\n", heading)
+			for _, limit := range limits {
+				_, _ = fmt.Fprintln(hash, limit.Name, limit.Unit, limit)
 			}
+		}
+		describe(fmt.Sprint(p.Penalty, len(p.Plans)), p.Limits)
+		for _, plan := range p.Plans {
+			describe(plan.Name, plan.Limits)
+		}
+		for _, override := range p.Overrides {
+			describe(override.Plan+" "+override.Subject, override.Limits)
 		}
 	}
 	return fmt.Sprintf("%.6x", hash.Sum(nil))

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/sluicedb/sluice/engine/rule"
 	"github.com/sluicedb/sluice/engine/wildcard"
 )
 
@@ -25,6 +24,10 @@ type Policy struct {
 	Name      string
 	Limits    []Limit
 	Overrides []Override
+	// Plans are in the order of the file.
+	Plans []*Plan
+	// Penalty has the times for which denials in a row block a subject, in milliseconds.
+	Penalty []int64
 	// Shadow counts what would be denied, and denies nothing.
 	Shadow bool
 	// FailClosed has a gateway deny when no decision can be had.
@@ -39,49 +42,24 @@ type Policy struct {
 	exact    map[string]*Override
 	networks networks
 	patterns wildcard.List[*Override]
-
-	// See indexForDigests.
-	limitIDs      []string
+	plans    map[string]*Plan
+	// overridesByID is only for a global policy. See AppendOverrideID.
 	overridesByID map[string]*Override
-
-	// formers are earlier versions with other periods, newest first.
-	formers []*Policy
 }
 
 // Counts are a policy's decisions on this node.
-type Counts struct{ Allowed, Denied, ShadowDenied atomic.Int64 }
+type Counts struct {
+	Allowed, Denied, ShadowDenied atomic.Int64
+	// MissingPlan counts the calls for subjects that are assigned to a plan which the file lacks.
+	MissingPlan atomic.Int64
+}
 
 // An Override gives some subjects other limits. With none, they are unlimited.
 type Override struct {
 	Subject string
 	Limits  []Limit
-}
-
-// A Limit is one rule of a policy.
-type Limit struct {
-	rule.Rule
-	Text []byte
-	// ID is the limit's period, numbered if an earlier limit has the same. It names
-	// the limit's key, so usage stays with its period however limits are edited.
-	ID string
-	// TallyID names the limit between regions, if its policy is global.
-	TallyID uint64
-	share   *atomic.Pointer[share]
-}
-
-type share struct {
-	parts int64
-	text  []byte
-}
-
-// ShareText returns the rule for one of parts equal shares of a limit whose policy has Share.
-func (l *Limit) ShareText(parts int64) []byte {
-	known := l.share.Load()
-	if known == nil || known.parts != parts {
-		known = &share{parts, []byte(l.Share(parts).String())}
-		l.share.Store(known)
-	}
-	return known.text
+	// Plan is set if the limits are those of a plan.
+	Plan string
 }
 
 // Find returns a policy by its name in any letter case, or nil. The set may be nil.
@@ -119,10 +97,10 @@ func (p *Policy) SetOverrides(overrides []Override) {
 	for _, override := range patterns {
 		p.patterns.Add(override.Subject, override)
 	}
-	p.indexForDigests()
+	p.indexOverrideIDs()
 }
 
-// LimitsFor returns a subject's limits, which are none if it is unlimited.
+// LimitsFor returns the limits that the file gives a subject, which are none if it is unlimited.
 func (p *Policy) LimitsFor(subject []byte) []Limit {
 	if override := p.OverrideFor(subject); override != nil {
 		return override.Limits
@@ -145,54 +123,11 @@ func (p *Policy) OverrideFor(subject []byte) *Override {
 	return p.patterns.Find(subject)
 }
 
-// maxFormers bounds how many edits of periods a subject's usage can follow at once.
-const maxFormers = 4
-
 // Succeed makes the set the next version of old, which may be nil.
 func (s *Set) Succeed(old *Set) {
 	for name, p := range s.byName {
-		before := old.Find([]byte(name))
-		if before == nil {
-			continue
-		}
-		p.Counts, p.formers = before.Counts, before.formers
-		if !p.hasPeriodsOf(before) {
-			former := *before
-			former.formers = nil
-			p.formers = append([]*Policy{&former}, before.formers[:min(len(before.formers), maxFormers-1)]...)
+		if before := old.Find([]byte(name)); before != nil {
+			p.Counts = before.Counts
 		}
 	}
-}
-
-func (p *Policy) hasPeriodsOf(other *Policy) bool {
-	same := func(a, b []Limit) bool { return slices.EqualFunc(a, b, func(a, b Limit) bool { return a.ID == b.ID }) }
-	return same(p.Limits, other.Limits) && slices.EqualFunc(p.Overrides, other.Overrides, func(a, b Override) bool {
-		return a.Subject == b.Subject && same(a.Limits, b.Limits)
-	})
-}
-
-// Edited reports whether FormerIDs can return any.
-func (p *Policy) Edited() bool { return len(p.formers) > 0 }
-
-// FormerIDs returns the IDs that a subject's limit may have had, newest first.
-// Limits whose periods are in only one of two versions are paired by position.
-func (p *Policy) FormerIDs(subject []byte, id string) (ids []string) {
-	limits := p.LimitsFor(subject)
-	for _, former := range p.formers {
-		old := former.LimitsFor(subject)
-		added, dropped := idsNotIn(limits, old), idsNotIn(old, limits)
-		if i := slices.Index(added, id); i >= 0 && i < len(dropped) {
-			ids = append(ids, dropped[i])
-		}
-	}
-	return ids
-}
-
-func idsNotIn(limits, others []Limit) (ids []string) {
-	for _, limit := range limits {
-		if !slices.ContainsFunc(others, func(other Limit) bool { return other.ID == limit.ID }) {
-			ids = append(ids, limit.ID)
-		}
-	}
-	return ids
 }

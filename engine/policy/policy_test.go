@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluicedb/sluice/engine/policy"
-	"github.com/sluicedb/sluice/engine/rule"
 	"github.com/sluicedb/sluice/protocol"
 )
 
@@ -127,11 +126,12 @@ func TestAKeyLiesInItsSubjectsSlotAndNamesIt(t *testing.T) {
 		for i := range subject {
 			subject[i] = alphabet[random.IntN(len(alphabet))]
 		}
-		key := p.AppendKey(nil, "1m.2", subject)
-		require.Equal(t, protocol.Slot(subject), protocol.Slot(key), "%q", key)
-		name, part, parsed, ok := policy.ParseKey(key)
-		require.True(t, ok, "%q", key)
-		require.Equal(t, []string{"free", "1m.2", string(subject)}, []string{string(name), string(part), string(parsed)})
+		for want, key := range map[string][]byte{"": p.AppendKey(nil, subject), "1m.2": p.AppendPartKey(nil, "1m.2", subject)} {
+			require.Equal(t, protocol.Slot(subject), protocol.Slot(key), "%q", key)
+			name, part, parsed, ok := policy.ParseKey(key)
+			require.True(t, ok, "%q", key)
+			require.Equal(t, []string{"free", want, string(subject)}, []string{string(name), string(part), string(parsed)})
+		}
 	}
 }
 
@@ -146,13 +146,9 @@ func FuzzParse(f *testing.F) {
 		for _, p := range set.All() {
 			require.Same(t, p, set.Find([]byte(p.Name)))
 			for _, limit := range p.LimitsFor([]byte(subject)) {
-				parsed, err := rule.Parse(string(limit.Text))
+				replaced, err := p.Replace([]policy.Limit{limit}, limit.Name, string(limit.Text))
 				require.NoError(t, err)
-				require.Equal(t, limit.String(), parsed.String())
-				if p.Share {
-					_, err = rule.Parse(string(limit.ShareText(3)))
-					require.NoError(t, err, "the share of %s", limit.Text)
-				}
+				require.Equal(t, limit.String(), replaced[0].String())
 			}
 		}
 	})

@@ -4,16 +4,13 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
-	"slices"
 
 	"github.com/sluicedb/sluice/protocol"
 )
 
 const (
-	digestPrefix = "key:"
-	digestSize   = 16
-	// overrideMark parts a digest from the ID of its override, in a tally's name.
-	overrideMark   = '~'
+	digestPrefix   = "key:"
+	digestSize     = 16
 	overrideIDSize = 8
 )
 
@@ -48,45 +45,21 @@ func (p *Policy) ListedAs(secret, digest []byte) []byte {
 	return secret
 }
 
-// EveryLimitID returns the IDs of the policy's limits and of all its overrides'
-// limits, or nothing if it has no overrides.
-func (p *Policy) EveryLimitID() []string { return p.limitIDs }
-
-// AppendOverrideID completes the name of a secret's tally, which starts with its
-// digest. Other regions never see the secret, so they need this to find its override.
-func (p *Policy) AppendOverrideID(tallyName, listedAs []byte) []byte {
-	override := p.OverrideFor(listedAs)
-	if override == nil {
-		return tallyName
-	}
-	return appendHash(append(tallyName, overrideMark), []byte(override.Subject), overrideIDSize)
+// AppendOverrideID appends what stands for an override between regions. The others
+// see only the digest of a secret or of a long subject, which matches no override.
+func AppendOverrideID(id []byte, override *Override) []byte {
+	return appendHash(id, []byte(override.Subject), overrideIDSize)
 }
 
-// CutOverrideID is the reverse of AppendOverrideID. The override is nil if the
-// name has no ID, or one that this region's file lacks.
-func (p *Policy) CutOverrideID(tallyName []byte) (digest []byte, override *Override) {
-	digest, id, _ := bytes.Cut(tallyName, []byte{overrideMark})
-	return digest, p.overridesByID[string(id)]
-}
+// OverrideByID returns an override of a global policy, or nil.
+func (p *Policy) OverrideByID(id []byte) *Override { return p.overridesByID[string(id)] }
 
-// indexForDigests gathers what is needed for a digest, which cannot be matched
-// with an override that names its secret.
-func (p *Policy) indexForDigests() {
-	addIDs := func(limits []Limit) {
-		for i := range limits {
-			p.limitIDs = append(p.limitIDs, limits[i].ID)
-		}
+func (p *Policy) indexOverrideIDs() {
+	if !p.Global {
+		return
 	}
-	addIDs(p.Limits)
-	if p.Global {
-		p.overridesByID = make(map[string]*Override, len(p.Overrides))
-	}
+	p.overridesByID = make(map[string]*Override, len(p.Overrides))
 	for i := range p.Overrides {
-		override := &p.Overrides[i]
-		if addIDs(override.Limits); p.Global {
-			p.overridesByID[string(appendHash(nil, []byte(override.Subject), overrideIDSize))] = override
-		}
+		p.overridesByID[string(AppendOverrideID(nil, &p.Overrides[i]))] = &p.Overrides[i]
 	}
-	slices.Sort(p.limitIDs)
-	p.limitIDs = slices.Clone(slices.Compact(p.limitIDs))
 }

@@ -39,13 +39,18 @@ func word(node *yaml.Node) string {
 
 // eachField visits a mapping's fields, and refuses one that is given twice.
 func eachField(mapping *yaml.Node, visit func(name string, key, value *yaml.Node) error) error {
-	fields, err := yamlfile.Fields(mapping, word)
+	return eachNamed(mapping, word, visit)
+}
+
+// eachNamed is eachField for keys that are read by nameOf.
+func eachNamed(mapping *yaml.Node, nameOf func(*yaml.Node) string, visit func(name string, key, value *yaml.Node) error) error {
+	fields, err := yamlfile.Fields(mapping, nameOf)
 	if err != nil {
 		return err
 	}
 	seen := make(map[string]bool)
 	for _, field := range fields {
-		name := word(field.Key)
+		name := nameOf(field.Key)
 		if seen[name] {
 			return yamlfile.Errorf(field.Key, "%q is given twice", field.Key.Value)
 		}
@@ -88,6 +93,24 @@ func joinRules(node *yaml.Node) (rules []*yaml.Node) {
 		previous = end
 	}
 	return rules
+}
+
+// joinFields is joinRules for a mapping. To YAML, {a: 10/s,burst=20} and
+// {a: 1,000/h} each have a second field, which has no value.
+func joinFields(mapping *yaml.Node) *yaml.Node {
+	joined := *mapping
+	joined.Content = nil
+	var previous *yaml.Node
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, value := pair[0], *pair[1]
+		if previous != nil && previous.Kind == yaml.ScalarNode && value.Tag == "!!null" && (ruleOption.MatchString(key.Value) || adjoins(previous, key)) {
+			joined.Content[len(joined.Content)-1].Value += "," + key.Value
+			previous = key
+		} else {
+			joined.Content, previous = append(joined.Content, key, &value), pair[1]
+		}
+	}
+	return &joined
 }
 
 // adjoins reports whether only a comma lies between two items, as in 1,000 but not in [1, 100/s].

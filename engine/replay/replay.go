@@ -14,6 +14,7 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/record"
+	"github.com/sluicedb/sluice/engine/subject"
 )
 
 // Scripts are a group's loaded scripts.
@@ -87,7 +88,7 @@ func decode(r *record.Record, records []byte) (rest []byte, err error) {
 	case record.Put, record.Patch:
 		valid = kind.Valid()
 	case record.NewObject:
-		valid = kind.Valid() && kind != keyspace.String && kind != keyspace.Limiter
+		valid = kind.Valid() && kind != keyspace.String && kind != keyspace.Limiter && kind != keyspace.Subject
 	case record.PutMember:
 		valid = collection.ValidMember(kind, r.Member, r.Value)
 	case record.RemoveMember:
@@ -123,6 +124,9 @@ func (t Target) applyToNode(r *record.Record) error {
 
 func applyToKey(key *keyspace.Key, r *record.Record) {
 	kind := keyspace.Kind(r.Kind)
+	if kind == keyspace.Limiter || kind == keyspace.String || r.Op == record.Receipt {
+		subject.NoteLoaded(key.DB(), r.Key, r.ExpiresAt, r.Op == record.Receipt)
+	}
 	isObject := key.Object() != nil
 	switch fits := key.Kind() == kind && key.Exists(); {
 	case r.Op == record.Put:
@@ -196,6 +200,8 @@ func isValidValue(r *record.Record, now int64) bool {
 		return true
 	case keyspace.Limiter:
 		return limiter.Valid(r.Value, r.ExpiresAt, now)
+	case keyspace.Subject:
+		return subject.Valid(r.Value, now)
 	default:
 		return collection.ValidPacked(kind, r.Value)
 	}

@@ -70,6 +70,7 @@ type Rule struct {
 	calendar calendarUnit
 	months   int
 	zone     *time.Location
+	anchor   Anchor
 }
 
 // NewBucket returns the rule of a token bucket that holds burst tokens and

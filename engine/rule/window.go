@@ -29,6 +29,9 @@ func (r Rule) Window(at int64) Window {
 	if r.calendar == noCalendar {
 		return AlignedWindow(at, r.Period)
 	}
+	if r.anchor.Set {
+		return r.anchoredWindow(at)
+	}
 	local := time.UnixMilli(at).In(r.zone)
 	first := dateOf(local)
 	var days, months int

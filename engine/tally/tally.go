@@ -17,7 +17,7 @@ import (
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
-// Part names a tally among the parts of a subject's state.
+// Part names a tally among the keys in which the first release kept a subject's state.
 const Part = "regions"
 
 // maxEntries is far more than 16 regions need for 16 limits and 2 windows.

@@ -2,7 +2,6 @@ package console
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 
 	"github.com/tidwall/redcon"
@@ -19,6 +18,7 @@ type target struct {
 // A keyState describes each key of a target: one, or one for each limit of its policy.
 type keyState struct {
 	Keys []storedKey `json:"keys"`
+	Plan string      `json:"plan,omitempty"`
 }
 
 type storedKey struct {
@@ -39,6 +39,7 @@ type usage struct {
 }
 
 type quota struct {
+	Name      string `json:"name"`
 	Rule      string `json:"rule"`
 	Limit     int64  `json:"limit"`
 	Remaining int64  `json:"remaining"`
@@ -49,23 +50,23 @@ func (s session) inspect(t target) (keyState, error) {
 		stored, err := s.describe(string(t.Key))
 		return keyState{Keys: []storedKey{stored}}, err
 	}
-	found := s.server.Config().Policies.Policies().Find([]byte(t.Policy))
-	if found == nil {
-		return keyState{}, fmt.Errorf("there is no policy %.64q", t.Policy)
+	reply, err := s.call("rl.policy", "usage", string(t.Key), t.Policy)
+	if err != nil {
+		return keyState{}, err
 	}
-	state := keyState{Keys: []storedKey{}}
-	for _, limit := range found.LimitsFor([]byte(t.Key)) {
-		key := string(found.AppendKey(nil, limit.ID, []byte(t.Key)))
-		stored, err := s.describe(key)
-		if err != nil {
-			return state, err
+	whole := reply.Map()
+	state, blocked := keyState{Keys: []storedKey{}, Plan: whole["plan"].String()}, whole["blocked_ms"].Int()
+	for limit := range whole["limits"].ForEach {
+		fields := limit.Map()
+		stored := storedKey{Type: keyspace.None.String(), Quota: &quota{
+			Name: fields["name"].String(), Rule: fields["rule"].String(), Limit: fields["limit"].Int(), Remaining: fields["remaining"].Int(),
+		}}
+		if used := fields["used"].Int(); used > 0 || blocked != 0 {
+			stored.Type, stored.Limiter = keyspace.Limiter.String(), &usage{Used: used, ResetMillis: fields["reset_ms"].Int(), BlockedMillis: blocked}
 		}
-		reply, err := s.call("rl.peek", key, string(limit.Text))
-		if err != nil {
-			return state, err
+		if blocked != 0 {
+			stored.Quota.Remaining = 0
 		}
-		decision := items(reply)
-		stored.Quota = &quota{Rule: string(limit.Text), Limit: decision[1].Int(), Remaining: decision[2].Int()}
 		state.Keys = append(state.Keys, stored)
 	}
 	return state, nil

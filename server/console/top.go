@@ -1,18 +1,13 @@
 package console
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/top"
 )
 
-const (
-	topShown = 9
-	// topAsked leaves room for subjects that are counted once for each of their limits.
-	topAsked = 8 * topShown
-)
+const topShown = 9
 
 type topLists struct {
 	Busiest []topEntry `json:"busiest"`
@@ -34,7 +29,7 @@ func (s session) top() (lists topLists, err error) {
 }
 
 func (s session) topList(words ...string) ([]topEntry, error) {
-	reply, err := s.call(append(words, "count", strconv.Itoa(topAsked))...)
+	reply, err := s.call(append(words, "count", strconv.Itoa(topShown))...)
 	if err != nil {
 		return nil, err
 	}
@@ -42,11 +37,7 @@ func (s session) topList(words ...string) ([]topEntry, error) {
 	for pair := range reply.ForEach {
 		fields := items(pair)
 		key := fields[0].Bytes()
-		entry := topEntry{target: s.targetOf(key), Count: fields[1].Int(), Cut: len(key) >= top.MaxKeySize}
-		listed := slices.ContainsFunc(entries, func(other topEntry) bool { return other.target == entry.target })
-		if !listed && len(entries) < topShown {
-			entries = append(entries, entry)
-		}
+		entries = append(entries, topEntry{target: s.targetOf(key), Count: fields[1].Int(), Cut: len(key) >= top.MaxKeySize})
 	}
 	return entries, nil
 }

@@ -20,7 +20,7 @@ func noCost(*claim) int64        { return 0 }
 func negatedCost(c *claim) int64 { return -c.cost }
 
 var (
-	takeAllWord, costWord = []byte("rl.takeall"), []byte("cost")
+	takeAllWord, costWord, unitWord = []byte("rl.takeall"), []byte("cost"), []byte("unit")
 
 	take     = &action{gateway.Words("rl.take"), gateway.Words("rl.check"), fullCost, false}
 	try      = &action{gateway.Words("sluice.trial"), take.onPolicy, fullCost, false}
@@ -38,10 +38,7 @@ func (x *exchange) runEach(a *action, chosen func(*claim) bool) {
 		if isPolicy(c) {
 			command = a.onPolicy
 		}
-		if x.args = append(append(x.args, command...), c.key, c.rule); !a.adjusts {
-			x.args = append(x.args, costWord)
-		}
-		x.args = append(x.args, x.decimal(a.amount(c)))
+		x.args = x.appendAmount(append(append(x.args, command...), c.key, c.rule), a, c)
 		x.calls = append(x.calls, x.args[start:])
 	}
 	if len(x.calls) == 0 {
@@ -55,9 +52,26 @@ func (x *exchange) runEach(a *action, chosen func(*claim) bool) {
 	}
 }
 
+// appendAmount words what an action asks of a claim. A cost in a unit is no call as well.
+func (x *exchange) appendAmount(args [][]byte, a *action, c *claim) [][]byte {
+	amount := x.decimal(a.amount(c))
+	switch {
+	case a.adjusts && len(c.unit) == 0:
+		return append(args, amount)
+	case a.adjusts:
+		return append(args, amount, unitWord, c.unit)
+	case len(c.unit) == 0:
+		return append(args, costWord, amount)
+	}
+	return append(args, costWord, x.decimal(0), unitWord, c.unit, amount)
+}
+
 // note gives the claim one of an outcome's decisions, or its error.
 func (c *claim) note(outcome *server.Outcome, index int, a *action) {
 	decision, err := gateway.Decision(outcome, index)
+	if isPolicy(c) {
+		decision, err = gateway.PolicyDecision(outcome, c.policy.Name)
+	}
 	if c.err = err; err != nil {
 		return
 	}

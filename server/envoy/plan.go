@@ -24,6 +24,8 @@ const (
 	maxDescriptors = 128
 	// policyKey starts a descriptor of two entries: a policy's name, and its subject.
 	policyKey = "sluice_policy"
+	// unitKey is a third entry of such a descriptor, which names what its cost counts.
+	unitKey = "sluice_unit"
 )
 
 // An exchange is one request on its way to a response. It keeps its buffers for the next.
@@ -52,6 +54,8 @@ type claim struct {
 	// key is the subject, and rule the name, if the claim is on a policy.
 	key, rule []byte
 	cost      int64
+	// unit is empty if the cost is a number of calls.
+	unit []byte
 	// owed is the part of the cost that is charged even if the request is denied.
 	owed int64
 	// mayBeReport is set if the descriptor states a cost of its own, as it does
@@ -148,8 +152,12 @@ func (x *exchange) match(c *claim, d *common.RateLimitDescriptor) (err error) {
 
 func (x *exchange) matchPolicy(c *claim, d *common.RateLimitDescriptor) error {
 	entries := d.GetEntries()
-	if len(entries) != 2 || d.GetLimit() != nil {
-		return fmt.Errorf("%s must be followed by one entry, whose value is the subject, and takes no limit override", policyKey)
+	isUnit := func(entry *common.RateLimitDescriptor_Entry) bool { return entry.GetKey() == unitKey }
+	if i := slices.IndexFunc(entries, isUnit); i >= 0 && len(entries) == 3 {
+		c.unit, entries = bytes.ToLower([]byte(entries[i].GetValue())), slices.Concat(entries[:i], entries[i+1:])
+	}
+	if len(entries) != 2 || isUnit(entries[1]) || d.GetLimit() != nil {
+		return fmt.Errorf("%s must be followed by one entry, whose value is the subject, and perhaps by %s; it takes no limit override", policyKey, unitKey)
 	}
 	start := len(x.text)
 	x.text = append(x.text, entries[0].GetValue()...)
@@ -157,9 +165,12 @@ func (x *exchange) matchPolicy(c *claim, d *common.RateLimitDescriptor) error {
 	if c.policy = x.node.Config().Policies.Policies().Find(c.rule); c.policy == nil {
 		return fmt.Errorf("unknown policy %.128q; policies come from the file that --policies names", c.rule)
 	}
+	if len(d.GetEntries()) == 3 && !c.policy.HasUnit(c.unit) {
+		return fmt.Errorf("%s: no limit of the policy %q has the unit %.64q", unitKey, c.policy.Name, c.unit)
+	}
 	start = len(x.text)
 	x.text = descriptor.Shorten(append(x.text, entries[1].GetValue()...), start)
-	c.role, c.key = gateUnless(c.policy.Shadow), x.text[start:]
+	c.role, c.key = gateUnless(c.policy.Shadow), policy.Canonical(x.text[start:])
 	return nil
 }
 
@@ -196,7 +207,7 @@ func (x *exchange) mergeRepeats() {
 		}
 		for j := 0; j < i && c.role >= gate; j++ {
 			first := &x.claims[j]
-			if !first.role.mergesWith(c.role) || first.policy != c.policy || !bytes.Equal(first.key, c.key) {
+			if !first.role.mergesWith(c.role) || first.policy != c.policy || !bytes.Equal(first.key, c.key) || !bytes.Equal(first.unit, c.unit) {
 				continue
 			}
 			first.cost = min(first.cost+c.cost, rule.MaxAmount)

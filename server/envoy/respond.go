@@ -111,9 +111,7 @@ func (x *exchange) headers() (headers []*core.HeaderValue) {
 		return nil
 	}
 	decision := binding.decision
-	if isPolicy(binding) {
-		decision.Policy = binding.policy.Name
-	} else {
+	if !isPolicy(binding) {
 		decision.Policy, decision.Quota, decision.Period = binding.limit.Stated.GetName(), decision.Limit, binding.limit.Period
 	}
 	for name, value := range decision.Fields(time.Now()) {

@@ -49,6 +49,34 @@ func Decision(outcome *server.Outcome, index int) (limitheader.Decision, error) 
 	if index >= len(outcome.Decisions) {
 		return limitheader.Decision{}, cmp.Or(ReadRefusal(outcome.Reply), errShape)
 	}
-	d := outcome.Decisions[index]
-	return limitheader.Decision{Allowed: d.Allowed(), Limit: d.Limit, Remaining: d.Remaining, Wait: d.Wait, Reset: d.Reset}, nil
+	return describe(outcome.Decisions[index]), nil
+}
+
+func describe(d command.Decision) limitheader.Decision {
+	return limitheader.Decision{Allowed: d.Allowed(), Limit: d.Limit, Remaining: d.Remaining, Wait: d.Wait, Reset: d.Reset}
+}
+
+// PolicyDecision returns the decision of a call under a policy, with each of its
+// limits. A policy's only limit goes by the policy's name, unless it has its own.
+func PolicyDecision(outcome *server.Outcome, policy string) (limitheader.Decision, error) {
+	whole, err := Decision(outcome, 0)
+	whole.Policy = policy
+	for _, limit := range outcome.Limits {
+		if !limit.Binds {
+			// Under a shadow policy, a limit that would deny does not.
+			other := describe(limit.Decision)
+			other.Allowed = other.Allowed || whole.Allowed
+			other.Policy, other.Quota, other.Period = limit.Name, limit.Quota, limit.Period
+			whole.Others = append(whole.Others, other)
+			continue
+		}
+		// While a region is cut off, what binds may be its share of the limit.
+		if whole.Name = limit.Name; whole.Limit == limit.Limit {
+			whole.Quota, whole.Period = limit.Quota, limit.Period
+		}
+		if len(outcome.Limits) > 1 || !limit.Unnamed {
+			whole.Policy = limit.Name
+		}
+	}
+	return whole, err
 }

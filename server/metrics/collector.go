@@ -111,7 +111,10 @@ func (s scrape) files(name, content string, status reload.Status) {
 	s.flag(name+"_refused", "1 if a file is refused, and older "+content+" are in use.", status.Problem != "")
 }
 
-// There may be thousands of policies, so they share one description.
+// There may be thousands of policies, so they share these descriptions.
+var missingPlans = prometheus.NewDesc(prefix+"policy_missing_plan_total",
+	"Decisions on subjects that are assigned to a plan which the file lacks.", []string{"policy"}, nil)
+
 var policyDecisions = prometheus.NewDesc(prefix+"policy_decisions_total", "Decisions made on this node under a policy.", []string{"policy", "outcome"}, nil)
 
 func (s scrape) policies(file *policyfile.File) {
@@ -123,6 +126,7 @@ func (s scrape) policies(file *policyfile.File) {
 		count("allowed", policy.Counts.Allowed.Load())
 		count("denied", policy.Counts.Denied.Load())
 		count("shadow_denied", policy.Counts.ShadowDenied.Load())
+		s.sendAs(missingPlans, prometheus.CounterValue, float64(policy.Counts.MissingPlan.Load()), policy.Name)
 	}
 }
 

@@ -134,8 +134,12 @@ func (l *link) noteUnshared(key, id string) bool {
 	if p == nil {
 		return false
 	}
-	for _, limit := range p.LimitsFor(subject) {
-		if strconv.FormatUint(limit.TallyID, 10) == id {
+	limits := slices.Clone(p.LimitsFor(subject))
+	for _, plan := range p.Plans {
+		limits = append(limits, plan.Limits...)
+	}
+	for _, limit := range limits {
+		if strconv.FormatUint(tally.LimitID(limit.Name, limit.Rule), 10) == id {
 			l.complain("a region does not count a limit, because its policy has none of that period, zone and kind",
 				slog.String("policy", p.Name), slog.Any("limit", limit.Rule))
 			return true

@@ -164,7 +164,7 @@ func (l *link) scanSome(node Node) {
 	cursor, since := l.cursor, l.resyncSince
 	l.mutex.Unlock()
 	for started := time.Now(); cursor != "" && time.Since(started) < step/4; {
-		keys, next, err := scanTallies(node, cursor)
+		keys, next, err := scanTallies(node, l.config.Policies(), cursor)
 		if err != nil {
 			break
 		}

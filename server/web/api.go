@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"sync"
 
 	"github.com/sluicedb/sluice/engine/access"
@@ -14,24 +13,6 @@ import (
 	"github.com/sluicedb/sluice/limitheader"
 	"github.com/sluicedb/sluice/server"
 	"github.com/sluicedb/sluice/server/gateway"
-)
-
-// An operation is an endpoint of the API, and the commands that it stands for.
-type operation struct {
-	byRule, byPolicy [][]byte
-	fields           fieldSet
-	answer           func(*exchange, http.ResponseWriter) error
-}
-
-const limitFields fieldSet = 1<<keyField | 1<<ruleField | 1<<policyField
-
-var (
-	take   = &operation{gateway.Words("RL.TAKE"), gateway.Words("RL.CHECK"), limitFields | 1<<costField | 1<<idField, (*exchange).answerTake}
-	peek   = &operation{gateway.Words("RL.PEEK"), gateway.Words("RL.POLICY PEEK"), limitFields | 1<<costField, (*exchange).answerState}
-	adjust = &operation{gateway.Words("RL.ADJUST"), gateway.Words("RL.POLICY ADJUST"), limitFields | 1<<deltaField | 1<<idField, (*exchange).answerState}
-	reset  = &operation{gateway.Words("DEL"), gateway.Words("RL.POLICY RESET"), limitFields, (*exchange).answerReset}
-
-	costWord, idWord = []byte("COST"), []byte("ID")
 )
 
 // An exchange is the reused memory of one request.
@@ -84,6 +65,9 @@ func (h *handler) api(w http.ResponseWriter, r *http.Request, op *operation) {
 	err := x.read(r, op)
 	if err == nil {
 		x.call(op, user)
+		err = gateway.ReadRefusal(x.outcomes[0].Reply)
+	}
+	if err == nil {
 		err = op.answer(x, w)
 	}
 	if err != nil {
@@ -116,21 +100,26 @@ func (x *exchange) read(r *http.Request, op *operation) error {
 	if err := x.readBody(r); err != nil {
 		return err
 	}
-	if err := x.parse(&x.body, op.fields); err != nil {
+	if err := x.parse(&x.body, op.required|op.optional); err != nil {
 		return err
+	}
+	if err := x.require(op.required); err != nil {
+		return err
+	}
+	if op.optional.has(cursorField) && x.require(1<<cursorField) != nil {
+		x.set(cursorField, "0")
 	}
 	hasRule, hasPolicy := x.given.has(ruleField), x.given.has(policyField)
 	switch {
-	case !x.given.has(keyField) || len(x.values[keyField]) == 0:
-		return errors.New(`"key" is missing or empty`)
-	case hasRule && hasPolicy, !hasRule && !hasPolicy && op != reset:
+	case hasRule && hasPolicy, !hasRule && !hasPolicy && op.needsLimit:
 		return errors.New(`give either "rule" or "policy"`)
-	case op == adjust && !x.given.has(deltaField):
-		return errors.New(`"delta" is missing`)
-	case hasRule:
-		return x.parseRule()
+	case !hasRule:
+		return nil
 	}
-	return nil
+	for field := range (x.given & policyOnlyFields).all {
+		return fmt.Errorf(`%q is for the limits of a "policy", and not for a "rule"`, fields[field].name)
+	}
+	return x.parseRule()
 }
 
 func (x *exchange) parseRule() error {
@@ -147,83 +136,29 @@ func (x *exchange) parseRule() error {
 }
 
 func (x *exchange) call(op *operation, user *access.User, options ...[]byte) {
-	args := x.args[:0]
-	if x.given.has(policyField) {
-		args = append(append(args, op.byPolicy...), x.values[keyField], x.values[policyField])
-	} else if args = append(append(args, op.byRule...), x.values[keyField]); op != reset {
+	args := append(x.args[:0], op.command...)
+	if op.byPolicy != nil && x.given.has(policyField) {
+		args = append(args[:0], op.byPolicy...)
+	}
+	if args = x.appendArguments(args, x.given&(1<<keyField)); op.needsLimit && x.given.has(ruleField) {
 		args = append(args, x.sharingRule)
 	}
-	if x.given.has(deltaField) {
-		args = append(args, x.values[deltaField])
-	}
-	if x.given.has(costField) {
-		args = append(args, costWord, x.values[costField])
-	}
-	if x.given.has(idField) {
-		args = append(args, idWord, x.values[idField])
-	}
-	args = append(args, options...)
+	args = append(x.appendArguments(args, x.given&^(1<<keyField|1<<ruleField)), options...)
 	x.args, x.outcomes = args, x.node.Decide(x.outcomes, user, args)
 }
 
 // decision returns the outcome, and adds what the request tells of the limit.
 func (x *exchange) decision() (limitheader.Decision, error) {
-	decision, err := gateway.Decision(&x.outcomes[0], 0)
-	if !x.given.has(policyField) {
-		decision.Quota, decision.Period = x.rule.Limit, x.rule.Period
-		return decision, err
-	}
-	policy := x.node.Config().Policies.Policies().Find(x.values[policyField])
-	if policy == nil {
-		return decision, err
-	}
-	decision.Policy = policy.Name
-	// A reply tells the limit that binds only by its capacity, which two may share.
-	matches := 0
-	for _, limit := range policy.LimitsFor(x.values[keyField]) {
-		if limit.Capacity == decision.Limit {
-			decision.Quota, decision.Period, matches = limit.Limit, limit.Period, matches+1
+	if x.given.has(policyField) {
+		var name string
+		if policy := x.node.Config().Policies.Policies().Find(x.values[policyField]); policy != nil {
+			name = policy.Name
 		}
+		return gateway.PolicyDecision(&x.outcomes[0], name)
 	}
-	if matches > 1 {
-		decision.Quota, decision.Period = 0, 0
+	decision, err := gateway.Decision(&x.outcomes[0], 0)
+	if x.given.has(ruleField) {
+		decision.Quota, decision.Period = x.rule.Limit, x.rule.Period
 	}
 	return decision, err
-}
-
-func (x *exchange) answerTake(w http.ResponseWriter) error {
-	return x.answerDecision(w, http.StatusTooManyRequests)
-}
-
-// answerState is for a call that has succeeded even if a take would now be denied.
-func (x *exchange) answerState(w http.ResponseWriter) error {
-	return x.answerDecision(w, http.StatusOK)
-}
-
-func (x *exchange) answerDecision(w http.ResponseWriter, deniedStatus int) error {
-	decision, err := x.decision()
-	if err != nil {
-		return err
-	}
-	status := deniedStatus
-	if decision.Allowed {
-		status = http.StatusOK
-	}
-	x.response.send(w, status, decision)
-	return nil
-}
-
-func (x *exchange) answerReset(w http.ResponseWriter) error {
-	if err := gateway.ReadRefusal(x.outcomes[0].Reply); err != nil {
-		return err
-	}
-	answer := struct {
-		Reset bool   `json:"reset"`
-		Note  string `json:"note,omitempty"`
-	}{Reset: true}
-	if note, found := strings.CutPrefix(string(x.outcomes[0].Reply), "+OK "); found {
-		answer.Note = strings.TrimSpace(note)
-	}
-	sendJSON(w, http.StatusOK, answer)
-	return nil
 }

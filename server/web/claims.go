@@ -178,8 +178,12 @@ func (cs *claims) add(c claim) {
 	}
 }
 
-// mayQueue reports whether a claim has a leaky limit, under which a request may have to wait.
+// mayQueue reports whether a claim has a leaky limit, or may be assigned to a plan that has one.
+// A request may then have to wait.
 func (cs *claims) mayQueue() bool {
 	isLeaky := func(limit policy.Limit) bool { return limit.Algorithm == rule.Leaky }
-	return slices.ContainsFunc(cs.list, func(c claim) bool { return !c.free && !c.policy.Shadow && slices.ContainsFunc(c.limits(), isLeaky) })
+	hasLeaky := func(plan *policy.Plan) bool { return slices.ContainsFunc(plan.Limits, isLeaky) }
+	return slices.ContainsFunc(cs.list, func(c claim) bool {
+		return !c.free && !c.policy.Shadow && (slices.ContainsFunc(c.limits(), isLeaky) || slices.ContainsFunc(c.policy.Plans, hasLeaky))
+	})
 }

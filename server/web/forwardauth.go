@@ -30,6 +30,7 @@ const (
 var (
 	takeSecret    = &operation{byPolicy: gateway.Words("RL.CHECKSECRET")}
 	maxWaitOption = gateway.Words(fmt.Sprint("MAXWAIT ", maxDelay.Milliseconds()))
+	noWaitOption  = gateway.Words("MAXWAIT 1")
 )
 
 // A proxied is a request that a proxy asks about.
@@ -38,8 +39,6 @@ type proxied struct {
 	*checkpoint
 	user   *access.User
 	policy *policy.Policy
-	// queues is set if a leaky limit applies.
-	queues bool
 }
 
 func (h *handler) forwardAuth(w http.ResponseWriter, r *http.Request) {
@@ -83,7 +82,7 @@ func (h *handler) answerProxy(w http.ResponseWriter, r *http.Request, p *proxied
 	case err != nil:
 		return badRequest, err
 	}
-	if p.queues = p.claims.mayQueue(); p.queues && !p.holds {
+	if !p.holds && p.claims.mayQueue() {
 		w.WriteHeader(http.StatusTooEarly)
 		return "", nil
 	}
@@ -169,10 +168,11 @@ func (p *proxied) take(c *claim) (limitheader.Decision, error) {
 	if c.secret {
 		op = takeSecret
 	}
-	if p.queues {
+	// A subject's own limits may be leaky though no limit in the file is.
+	if p.holds {
 		return p.ask(op, c, maxWaitOption...)
 	}
-	return p.ask(op, c)
+	return p.ask(op, c, noWaitOption...)
 }
 
 func (p *proxied) ask(op *operation, c *claim, options ...[]byte) (limitheader.Decision, error) {
@@ -180,16 +180,12 @@ func (p *proxied) ask(op *operation, c *claim, options ...[]byte) (limitheader.D
 	if c.free {
 		cost = "0"
 	}
-	p.given = 1<<keyField | 1<<policyField
-	p.values[keyField] = append(p.values[keyField][:0], c.subject...)
-	p.values[policyField] = append(p.values[policyField][:0], c.policy.Name...)
-	if cost != "" {
-		p.given, p.values[costField] = p.given|1<<costField, append(p.values[costField][:0], cost...)
+	p.given, p.values[keyField] = 1<<keyField, append(p.values[keyField][:0], c.subject...)
+	if p.order.set(policyField, c.policy.Name); cost != "" {
+		p.order.set(costField, cost)
 	}
 	p.call(op, p.user, options...)
-	// The decision is described by the limits that the file has for this name.
-	p.values[keyField] = append(p.values[keyField][:0], c.listedAs...)
-	return p.decision()
+	return gateway.PolicyDecision(&p.outcomes[0], c.policy.Name)
 }
 
 // bindsBefore compares two decisions that allow. That of an unlimited subject never binds.

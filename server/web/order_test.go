@@ -13,7 +13,7 @@ func FuzzAnOrderIsReadAsTheStandardLibraryReadsIt(f *testing.F) {
 	f.Add(`{"\u006bey":"","policy":"p","delta":-1e3} `)
 	f.Fuzz(func(t *testing.T, body string) {
 		var o order
-		if o.parse(bytes.NewBufferString(body), 1<<fieldCount-1) != nil {
+		if o.parse(bytes.NewBufferString(body), subjectFields|1<<ruleField|1<<idField|1<<costField|1<<deltaField) != nil {
 			return
 		}
 		// A Number takes only numbers, and keeps their text.
@@ -22,7 +22,10 @@ func FuzzAnOrderIsReadAsTheStandardLibraryReadsIt(f *testing.F) {
 			Cost, Delta           *json.Number
 		}
 		require.NoError(t, json.Unmarshal([]byte(body), &want))
-		for field, value := range [...]*string{want.Key, want.Rule, want.Policy, want.ID, (*string)(want.Cost), (*string)(want.Delta)} {
+		for field, value := range map[int]*string{
+			keyField: want.Key, ruleField: want.Rule, policyField: want.Policy, idField: want.ID,
+			costField: (*string)(want.Cost), deltaField: (*string)(want.Delta),
+		} {
 			if require.Equal(t, value != nil, o.given.has(field)); value != nil {
 				require.Equal(t, *value, string(o.values[field]))
 			}

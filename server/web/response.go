@@ -43,6 +43,10 @@ func (r *response) send(w http.ResponseWriter, status int, decision limitheader.
 	body = strconv.AppendInt(append(body, `,"remaining":`...), decision.Remaining, 10)
 	body = strconv.AppendInt(append(body, `,"wait_ms":`...), decision.Wait, 10)
 	body = strconv.AppendInt(append(body, `,"reset_ms":`...), decision.Reset, 10)
+	if decision.Name != "" {
+		// A limit's name has no character that JSON must escape.
+		body = append(append(append(body, `,"name":"`...), decision.Name...), '"')
+	}
 	body = append(body, "}\n"...)
 	r.body = body
 	w.WriteHeader(status)

@@ -108,15 +108,11 @@ type handler struct {
 
 // ServeHTTP finds the paths of decisions by itself, because a ServeMux takes as long as a decision.
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if op := operations[r.URL.Path]; op != nil {
+		h.api(w, r, op)
+		return
+	}
 	switch r.URL.Path {
-	case "/v1/take":
-		h.api(w, r, take)
-	case "/v1/peek":
-		h.api(w, r, peek)
-	case "/v1/adjust":
-		h.api(w, r, adjust)
-	case "/v1/reset":
-		h.api(w, r, reset)
 	case "/v1/forward-auth":
 		h.forwardAuth(w, r)
 	case "/json":

@@ -51,9 +51,9 @@ async function change(path, details, done) {
   }
 }
 
-function show({ keys }, target) {
+function show({ keys, plan }, target) {
   update(byID("key-state"),
-    html("p.row.name", keyName(target.key), target.policy && tag(target.policy)),
+    html("p.row.name", keyName(target.key), target.policy && tag(target.policy), plan && plan !== "default" && tag(plan)),
     keys.length === 0 ? html("p.empty", "This subject is unlimited.") : keys.map(describe));
   const blockable = keys.every((key) => key.limiter || key.type === "none");
   byID("key-actions").hidden = keys.length === 0;
@@ -68,7 +68,7 @@ function describe({ type, ttl_ms: ttl = 0, limiter, quota }) {
   if (limiter) {
     figures.push(
       limiter.used > 0 && !quota && figure("Used at last charge", count(limiter.used)),
-      limiter.used > 0 && figure("Last charge", `${duration(limiter.charged_ms_ago)} ago`),
+      limiter.used > 0 && !quota && figure("Last charge", `${duration(limiter.charged_ms_ago)} ago`),
       figure("Restored", when(limiter.reset_ms)));
   } else if (type !== "none") {
     figures.push(figure("Expires", when(ttl)));
@@ -76,6 +76,7 @@ function describe({ type, ttl_ms: ttl = 0, limiter, quota }) {
   return html("div.stored",
     html("p.row",
       html("code", quota?.rule ?? (limiter?.used ? limiter.algorithm : type !== "none" && type)),
+      quota && tag(quota.name),
       type === "none" && "Nothing is stored, so the full quota is there.",
       blocked && tag(blocked < 0 ? "blocked until lifted" : `blocked for ${duration(blocked)}`, ".denied")),
     html("dl.figures.small", figures));

@@ -1,0 +1,182 @@
+package command
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/engine/limiter"
+	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/rule"
+	"github.com/sluicedb/sluice/engine/subject"
+)
+
+func showUsage(c *Context) error {
+	_, r, err := c.openEither()
+	if err == nil && !r.Exists() {
+		err = c.placeSubject(r, false)
+	}
+	if err == nil {
+		c.replyUsage(r.Usage())
+	}
+	return err
+}
+
+func (c *Context) replyUsage(usage subject.Usage) {
+	if c.Session.Typed {
+		writeDocument(c, usage)
+		return
+	}
+	if usage.MissingPlan == "" {
+		c.Reply.Map(3)
+	} else {
+		c.Reply.Map(4)
+		c.replyStrings("missing_plan", usage.MissingPlan)
+	}
+	c.replyStrings("plan", usage.Plan)
+	c.replyNumberField("blocked_ms", usage.Blocked)
+	c.Reply.String("limits")
+	c.Reply.Array(len(usage.Limits))
+	for _, limit := range usage.Limits {
+		c.Reply.Map(8)
+		c.replyStrings("name", limit.Name, "rule", limit.Rule, "unit", limit.Unit)
+		c.replyNumberField("limit", limit.Limit)
+		c.replyNumberField("used", limit.Used)
+		c.replyNumberField("remaining", limit.Remaining)
+		c.replyNumberField("credits", limit.Credits)
+		c.replyNumberField("reset_ms", limit.Reset)
+	}
+}
+
+func (c *Context) replyNumberField(name string, number int64) {
+	c.Reply.String(name)
+	c.Reply.Int(number)
+}
+
+// endOf returns when something ends that lasts for the option TTL, or for ever without it.
+func (c *Context) endOf(o *policyOptions) int64 {
+	if o.ttl == 0 {
+		return limiter.Never
+	}
+	return c.Now + o.ttl
+}
+
+// changeSubject changes the record under the name that is given, and replies with the usage.
+func (c *Context) changeSubject(change func(*subject.Record) error) error {
+	named, _, err := c.openEither()
+	if err == nil {
+		err = subjectError(change(named))
+	}
+	if err != nil {
+		return err
+	}
+	named.Save()
+	return showUsage(c)
+}
+
+func assign(c *Context) error {
+	o, err := c.parsePolicyOptions(c.args[4:], withPlan|withOwnLimits|withAnchor|withTTL)
+	if err != nil {
+		return err
+	}
+	if o.order.Until = c.endOf(o); o.ttl != 0 && o.order.IsRemoval() {
+		return errors.New("ERR ttl_ms is how long a plan, limits or an anchor hold, and none is given")
+	}
+	return c.changeSubject(func(r *subject.Record) error { return r.Assign(&o.order) })
+}
+
+func grant(c *Context) error {
+	name, err := parseLabel("name", c.args[4])
+	if err != nil {
+		return err
+	}
+	amount, err := parseBounded("amount", c.args[5], 1, rule.MaxAmount)
+	if err != nil {
+		return err
+	}
+	o, err := c.parsePolicyOptions(c.args[6:], withID|withTTL)
+	if err != nil {
+		return err
+	}
+	return c.changeSubject(func(r *subject.Record) error { return r.Grant(string(name), amount, c.endOf(o), o.ID) })
+}
+
+// An AssignmentPage is some of a policy's assignments. The last page has the cursor "0".
+type AssignmentPage struct {
+	Cursor      string                `json:"cursor"`
+	Assignments []*subject.Assignment `json:"assignments"`
+}
+
+func shardOfAssignments(args [][]byte) int { return shardOfCursor(args[2:]) }
+
+// listAssignments walks through the keys, for a list of its own would be one more
+// thing to keep in step. A page ends at about COUNT assignments, or sooner if they are sparse.
+func listAssignments(c *Context) error {
+	const usualCount, mostCount, mostKeys = 100, 1000, 4096
+	count := int64(usualCount)
+	p, err := c.policyFor(nil, c.args[2])
+	if err != nil {
+		return err
+	}
+	cursor, err := parseCursor(c.args[3])
+	if text, found := c.cutOption("count", 4); found && err == nil {
+		count, err = parseBounded("count", text, 1, mostCount)
+	}
+	if err == nil && len(c.args) > 4 {
+		err = badOption(c.args[4])
+	}
+	if err != nil {
+		return err
+	}
+	page := AssignmentPage{Assignments: []*subject.Assignment{}}
+	filter := keyFilter{kind: []byte(keyspace.Subject.String())}
+	for walked := int64(0); walked < mostKeys && int64(len(page.Assignments)) < count; {
+		var keys [][]byte
+		step := count - int64(len(page.Assignments))
+		keys, cursor = c.walk(cursor, step, filter)
+		page.Assignments, walked = c.appendAssignments(page.Assignments, p, keys), walked+step
+		if cursor == (scanCursor{}) || !c.Shards.Has(cursor.shard) {
+			break
+		}
+	}
+	page.Cursor = strconv.FormatUint(cursor.number(), 10)
+	c.replyAssignments(page)
+	return nil
+}
+
+func (c *Context) appendAssignments(found []*subject.Assignment, p *policy.Policy, keys [][]byte) []*subject.Assignment {
+	for _, key := range keys {
+		policyName, _, name, ok := policy.ParseKey(key)
+		if !ok || string(policyName) != p.Name || !c.Shards.Has(c.shardOf(name)) {
+			continue
+		}
+		if r, err := c.openSubject(name, policyName); err == nil && r.Assigned() {
+			found = append(found, r.Assignment())
+		}
+	}
+	return found
+}
+
+func (c *Context) replyAssignments(page AssignmentPage) {
+	if c.Session.Typed {
+		writeDocument(c, page)
+		return
+	}
+	c.Reply.Array(2)
+	c.Reply.String(page.Cursor)
+	c.Reply.Array(len(page.Assignments))
+	for _, a := range page.Assignments {
+		c.Reply.Map(6)
+		c.replyStrings("key", a.Key, "plan", a.Plan, "plan_missing")
+		c.Reply.Flag(a.PlanMissing)
+		c.Reply.String("limits")
+		c.Reply.Map(len(a.Limits))
+		for _, name := range slices.Sorted(maps.Keys(a.Limits)) {
+			c.replyStrings(name, a.Limits[name])
+		}
+		c.replyStrings("anchor", a.Anchor)
+		c.replyNumberField("ttl_ms", a.TTL)
+	}
+}

@@ -1,0 +1,85 @@
+package command_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluicedb/sluice/engine/rule"
+	"github.com/sluicedb/sluice/engine/tally"
+)
+
+// upgradedNode has what the first release dumped after these calls, under firstPolicies:
+//
+//	RL.CHECK u p COST 4 ID a, and costs of 2 for {t}x, 3 for 300 times s, and 5 for k1
+//	RL.CHECK banned p, and RL.POLICY BLOCK banned p -1
+//	RL.POLICY ADJUST busy p 1, 40 times
+//	RL.CHECK u g COST 7
+func upgradedNode(t *testing.T, policies string) policyNode {
+	const dumpedAt = 1798872113895
+	records, err := os.ReadFile("testdata/policies/first-release.records")
+	require.NoError(t, err)
+	n := newPolicyNode(t, 4)
+	n.now = dumpedAt
+	n.load(policies)
+	require.Equal(t, "+OK", n.call([]byte("SLUICE.LOAD"), records))
+	return n
+}
+
+const firstPolicies = "{p: {limits: [10/h, fixed:100/d, log:500/2d]}, g: {limits: [sliding:100/d], scope: global}}"
+
+func TestSubjectsOfTheFirstReleaseMoveIntoRecords(t *testing.T) {
+	n := upgradedNode(t, firstPolicies)
+	long := strings.Repeat("s", 300)
+	want := map[string]string{
+		"u p": "1h=4 1d=4 2d=4", "{t}x p": "1h=2 1d=2 2d=2", long + " p": "1h=3 1d=3 2d=3", "k1 p": "1h=5 1d=5 2d=5",
+		"banned p": "1h=1 1d=1 2d=1", "busy p": "1h=40 1d=40 2d=40", "u g": "1d=7",
+	}
+	before, _ := n.reportAt("policy:g:regions:{u}", tally.Ordinary)
+	for range 2 {
+		for subject, used := range want {
+			assert.Equal(t, used, n.usedBy(subject), subject)
+			n.do("RL.CHECK %s COST 0", subject)
+		}
+		assert.Equal(t, "[]", n.do("KEYS policy:?:[12r]*"))
+		assert.Equal(t, "[0 10 0 -1 -1]", n.do("RL.CHECK banned p"))
+		assert.EqualValues(t, 6, n.decide("RL.CHECK u p COST 4 ID a").remaining, "a retry across the upgrade")
+	}
+	assert.Equal(t, before, n.report(tally.Ordinary), "other regions would count the usage again")
+
+	assert.EqualValues(t, 4, n.decide("RL.CHECKSECRET k1 p").remaining)
+	n.do("RL.POLICY ADJUST u p -9 ID a")
+	assert.Equal(t, "1h=0 1d=0 2d=0", n.usedBy("u p"))
+	n.do("RL.POLICY BLOCK banned p 0")
+	assert.EqualValues(t, 8, n.decide("RL.CHECK banned p").remaining)
+	n.now += 3 * rule.Day
+	assert.Equal(t, "[]", n.do("KEYS *"))
+}
+
+func TestAFileMayBeEditedWithTheUpgrade(t *testing.T) {
+	n := upgradedNode(t, "{p: {limits: {tpm: {rule: 5/m, unit: tokens}, daily: fixed:100/d, hourly: 10/2h}}}")
+	assert.Equal(t, "tpm=0 daily=4 hourly=4", n.usedBy("u p"))
+	assert.Equal(t, "[0 5 0 -1 -1]", n.do("RL.CHECK banned p"))
+}
+
+func FuzzASubjectThatIsLoadedIsSafeToUse(f *testing.F) {
+	const policies = "{p: {limits: {a: log:9/m, b: {rule: 50/m, unit: x}, s: {concurrent: 3}}, plans: {pro: {a: 20/m}}, penalty: 1s}}"
+	calls := []string{"RL.POLICY ASSIGN u p PLAN pro ANCHOR 2027-01-31", "RL.POLICY GRANT u p b 5", "RL.RESERVE 1 u p UNIT x 52", "RL.CHECK u p ID a", "RL.CHECK u p COST 99"}
+	source := newPolicyNode(f, 1)
+	source.load(policies)
+	for _, call := range calls {
+		source.do("%s", call)
+	}
+	f.Add(source.dump())
+	f.Fuzz(func(t *testing.T, records []byte) {
+		n := newPolicyNode(t, 1)
+		n.load(policies)
+		n.call([]byte("SLUICE.LOAD"), records)
+		for _, call := range append(calls, "RL.POLICY USAGE u p", "RL.POLICY ADJUST u p -1 ID a", "RL.POLICY RESET u p") {
+			require.NotEqual(t, "(no reply)", n.do("%s", call))
+		}
+	})
+}

@@ -1,0 +1,248 @@
+package command
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/rule"
+	"github.com/sluicedb/sluice/engine/subject"
+)
+
+var reserveCommands = []*Spec{
+	{
+		Name: "rl.reserve", Syntax: "count (subject policy)... [(UNIT unit amount)...] [TTL ms] [ID id]", Arity: -4,
+		Keys: KeyRange{CountAt: 1, Step: 2}, Flags: Writes | namesSubjects, run: reserve, spread: spreadReserve,
+		Summary: "Takes an estimate from all of several subjects or from none. Replies allowed, ticket, wait_ms and who denied.",
+	},
+	{
+		Name: "rl.settle", Syntax: "ticket [(UNIT unit amount)...]", Arity: -2, Flags: Writes | onTicket, run: settle, spread: spreadSettle,
+		Summary: "Replaces a reservation's estimate by the actual cost, and frees its slots. Replies 1, or 0 if the ticket is not open.",
+	},
+	{
+		Name: "sluice.hold", Syntax: "subject ticket index step [(UNIT unit amount)...] [TTL ms] [ID id]", Arity: -5, Keys: oneKey, Flags: Writes | Admin | NoScript, run: holdStep,
+		Summary: "Is one step of a reservation or a settlement for one subject. A cluster of several groups uses it.",
+	},
+}
+
+// How long a ticket can be settled.
+const (
+	usualTicketLifetime = 10 * rule.Minute
+	maxTicketLifetime   = rule.Week
+)
+
+// A Reservation is the outcome of RL.RESERVE.
+type Reservation struct {
+	Allowed bool   `json:"allowed"`
+	Ticket  string `json:"ticket,omitempty"`
+	// Wait is as in a Decision.
+	Wait     int64     `json:"wait_ms"`
+	DeniedBy *DeniedBy `json:"denied_by,omitempty"`
+}
+
+// DeniedBy is the limit with the longest wait among those that deny a reservation.
+type DeniedBy struct {
+	Key    string `json:"key"`
+	Policy string `json:"policy"`
+	Name   string `json:"name"`
+}
+
+// A verdict is what a reservation's subjects have said so far.
+type verdict struct {
+	denied bool
+	// party is the index of the subject that the denial is from.
+	party int
+	// Its Wait is the wait before acting, unless the reservation is denied.
+	subject.Denial
+}
+
+func (v *verdict) add(other verdict) {
+	if other.denied && !v.denied || other.denied == v.denied && other.Wait > v.Wait {
+		*v = other
+	}
+}
+
+// parseReservation sets the call's ticket, but for its nonce.
+func (c *Context) parseReservation() (*policyOptions, error) {
+	count, err := parseBounded("the count of subjects", c.args[1], 1, subject.MaxParties)
+	if err != nil {
+		return nil, err
+	}
+	end := 2 + 2*int(count)
+	if end > len(c.args) {
+		return nil, fmt.Errorf("%w: give a subject and a policy for each of the %d subjects", errSyntax, count)
+	}
+	o, err := c.parsePolicyOptions(c.args[end:], withCosts|withTTL|withID)
+	if err != nil {
+		return nil, err
+	}
+	if o.ttl = cmp.Or(o.ttl, usualTicketLifetime); o.ttl > maxTicketLifetime {
+		return nil, fmt.Errorf("ERR ttl_ms of a ticket may be at most %d, which is a week", maxTicketLifetime)
+	}
+	// A retry gets the same ticket, in whatever order it gives its costs.
+	slices.SortFunc(o.Costs, func(a, b subject.Cost) int { return bytes.Compare(a.Unit, b.Unit) })
+	t := &c.policies.ticket
+	t.Parties, t.Estimates = t.Parties[:0], append(t.Estimates[:0], o.Costs...)
+	var policies [subject.MaxParties]*policy.Policy
+	for i := range int(count) {
+		party := subject.Party{Name: c.args[2+2*i], Policy: c.args[3+2*i]}
+		if policies[i], err = c.policyFor(party.Name, party.Policy); err != nil {
+			return nil, err
+		}
+		for j, earlier := range t.Parties {
+			if policies[j] == policies[i] && bytes.Equal(earlier.Name, party.Name) {
+				return nil, fmt.Errorf("ERR subjects: '%s' is given twice under the policy '%s'", excerpt(party.Name), policies[i].Name)
+			}
+		}
+		t.Parties = append(t.Parties, party)
+	}
+	return o, checkUnits(o.Costs, policies[:count], nil)
+}
+
+// checkUnits refuses a unit that none of the policies has, unless it is among the estimates. A policy may be nil.
+func checkUnits(costs subject.Costs, policies []*policy.Policy, estimates subject.Costs) error {
+	for _, cost := range costs {
+		_, estimated := estimates.Of(string(cost.Unit))
+		if !estimated && !slices.ContainsFunc(policies, func(p *policy.Policy) bool { return p != nil && p.HasUnit(cost.Unit) }) {
+			return unknownUnit(cost.Unit)
+		}
+	}
+	return nil
+}
+
+// issueTicket writes the text of the call's ticket.
+func (c *Context) issueTicket(nonce uint64) []byte {
+	m := &c.policies
+	m.ticket.Nonce = nonce
+	m.ticketText = m.ticket.AppendTo(m.ticketText[:0])
+	return m.ticketText
+}
+
+func reserve(c *Context) error {
+	o, err := c.parseReservation()
+	if err != nil {
+		return err
+	}
+	m, nonce := &c.policies, subject.NewNonce()
+	m.work.Begin(c.Now)
+	m.parties = m.parties[:0]
+	for _, party := range m.ticket.Parties {
+		r, err := c.openNextSubject(party.Name, party.Policy)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(m.parties, func(other *subject.Record) bool { return bytes.Equal(other.Key(), r.Key()) }) {
+			return fmt.Errorf("ERR subjects: '%s' is given twice, once by its short form", excerpt(party.Name))
+		}
+		m.parties, nonce = append(m.parties, r), cmp.Or(r.Recall(o.ID), nonce)
+	}
+	v, err := c.reserveFrom(m.parties, c.issueTicket(nonce), o, true)
+	if err != nil {
+		return err
+	}
+	c.Decisions.count(!v.denied)
+	c.replyReservation(v)
+	return nil
+}
+
+// reserveFrom asks all the records for the call's ticket. With charges, it reserves from all or from none.
+func (c *Context) reserveFrom(records []*subject.Record, ticketText []byte, o *policyOptions, charges bool) (v verdict, _ error) {
+	t := &c.policies.ticket
+	reservation := subject.Reservation{Ticket: subject.HashTicket(ticketText), Nonce: t.Nonce, ExpiresAt: c.Now + o.ttl, ID: o.ID}
+	for _, r := range records {
+		if err := r.Prepare(&reservation); err != nil {
+			return v, subjectError(err)
+		}
+	}
+	for i, r := range records {
+		if denial, allowed := r.CheckReservation(t.Estimates); !allowed {
+			v.add(verdict{true, i, denial})
+		}
+	}
+	for _, r := range records {
+		if charges && !v.denied {
+			v.Wait = max(v.Wait, r.Reserve(&reservation))
+		}
+		r.Save()
+	}
+	return v, nil
+}
+
+func (c *Context) replyReservation(v verdict) {
+	m, wait := &c.policies, subject.Millis(v.Wait)
+	denier := m.ticket.Parties[v.party]
+	if c.Session.Typed {
+		outcome, decision := Reservation{Allowed: !v.denied, Wait: wait}, Decision{Wait: wait}
+		if v.denied {
+			outcome.DeniedBy = &DeniedBy{string(denier.Name), string(bytes.ToLower(denier.Policy)), v.Name}
+		} else {
+			outcome.Ticket, decision.Granted = string(m.ticketText), 1
+		}
+		c.writeDecision(decision)
+		writeDocument(c, outcome)
+		return
+	}
+	c.Reply.Array(4)
+	if c.Reply.Flag(!v.denied); !v.denied {
+		c.Reply.Bulk(m.ticketText)
+		c.Reply.Int(wait)
+		c.Reply.Null()
+		return
+	}
+	c.Reply.Null()
+	c.Reply.Int(wait)
+	c.Reply.Array(3)
+	c.Reply.Bulk(denier.Name)
+	c.Reply.Bulk(denier.Policy)
+	c.Reply.String(v.Name)
+}
+
+// parseSettlement sets the call's ticket, and returns the actual costs.
+func (c *Context) parseSettlement() (subject.Costs, error) {
+	t := &c.policies.ticket
+	if err := t.Parse(c.args[1]); err != nil {
+		return nil, subjectError(err)
+	}
+	o, err := c.parsePolicyOptions(c.args[2:], withCosts)
+	if err != nil {
+		return nil, err
+	}
+	var policies [subject.MaxParties]*policy.Policy
+	for i, party := range t.Parties {
+		policies[i] = c.findPolicy(party.Policy)
+	}
+	return o.Costs, checkUnits(o.Costs, policies[:len(t.Parties)], t.Estimates)
+}
+
+func settle(c *Context) error {
+	actual, err := c.parseSettlement()
+	if err != nil {
+		return err
+	}
+	settled, hash := false, subject.HashTicket(c.args[1])
+	for _, party := range c.policies.ticket.Parties {
+		settled = c.settleWith(party, hash, actual) || settled
+	}
+	c.replyOutcome(settled)
+	return nil
+}
+
+// settleWith passes over a subject whose policy has left the file, so that the others are still settled.
+func (c *Context) settleWith(party subject.Party, hash uint64, actual subject.Costs) (settled bool) {
+	r, err := c.openSubject(party.Name, party.Policy)
+	if settled = err == nil && r.Settle(hash, c.policies.ticket.Estimates, actual); settled {
+		r.Save()
+	}
+	return settled
+}
+
+// yieldSubjects yields none for a text that is no ticket. The call then needs no shard to be refused.
+func yieldSubjects(text []byte, yield func([]byte) bool) {
+	var t subject.Ticket
+	_ = t.Parse(text)
+	for i := 0; i < len(t.Parties) && yield(t.Parties[i].Name); {
+		i++
+	}
+}

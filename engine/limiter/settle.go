@@ -1,0 +1,81 @@
+package limiter
+
+import "github.com/sluicedb/sluice/engine/rule"
+
+// A Charge is tokens that were taken at some time, for a caller that keeps its own
+// account of what was charged after them. Unlike a Receipt, it serves for any length of time.
+type Charge struct {
+	Tokens, At int64
+	// Later is what has been charged since, and not been refunded.
+	Later int64
+}
+
+// LeftOf returns how many of a charge's tokens still count. Time restores the oldest usage first.
+func (l *Limiter) LeftOf(c Charge) int64 {
+	left := l.used - c.Later
+	switch l.algorithm {
+	case rule.Fixed, rule.Sliding:
+		switch count := l.countAt(c.At); count {
+		case nil:
+			return 0
+		case &l.current:
+			left = l.current - c.Later
+		default:
+			left = l.previous - max(0, c.Later-l.current)
+		}
+	case rule.Log:
+		i := l.hitAt(c.At)
+		if i == l.hits.count || c.At+l.period <= l.now {
+			return 0
+		}
+		left = min(left, l.hits.tokens(i))
+	}
+	return max(0, min(left, c.Tokens))
+}
+
+// RefundCharge gives back what is left of a charge, and returns how much that was.
+func (l *Limiter) RefundCharge(c Charge) int64 {
+	tokens := l.LeftOf(c)
+	if tokens == 0 {
+		return 0
+	}
+	switch l.algorithm {
+	case rule.Fixed, rule.Sliding:
+		*l.countAt(c.At) -= tokens
+	case rule.Log:
+		l.hits.subtract(l.hitAt(c.At), tokens)
+	default:
+		l.rule.algorithm.uncharge(l, tokens, c.Later)
+	}
+	l.refundEarlier(tokens, c.At)
+	l.used = l.rule.algorithm.used(l)
+	l.markCharged()
+	return tokens
+}
+
+// refundEarlier takes a charge off the fixed windows that were left after it, or a
+// return to such a rule would bring the charge back. Should one have begun after
+// the charge, nothing is lost, for then the present window has all its usage too.
+func (l *Limiter) refundEarlier(tokens, chargedAt int64) {
+	for i := range l.earlier {
+		if e := &l.earlier[i]; e.algorithm == rule.Fixed && l.algorithm == rule.Fixed && e.chargedAt >= chargedAt {
+			e.tokens, l.earlierChanged = whole(max(0, e.tokens.roundUp()-tokens)), true
+		}
+	}
+}
+
+// hitAt returns the first hit that is no earlier than at.
+func (l *Limiter) hitAt(at int64) int {
+	return l.hits.search(func(i int) bool { return l.hits.time(i) >= at })
+}
+
+// countAt returns the count of the window around at, or nil if that no longer matters.
+func (l *Limiter) countAt(at int64) *int64 {
+	switch start := l.rule.windowAt(l.now).Start; {
+	case at >= start:
+		return &l.current
+	case l.algorithm == rule.Sliding && at >= start-l.period:
+		return &l.previous
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package subject
+
+import "github.com/sluicedb/sluice/engine/limiter"
+
+// maxStrikes is more than a penalty has times.
+const maxStrikes = 255
+
+// blockEnd returns when the subject's block ends. That is in the past if it has none.
+func (r *Record) blockEnd() int64 {
+	if r.clearRecord != nil {
+		return max(r.blockedUntil, r.clearRecord.blockedUntil)
+	}
+	return r.blockedUntil
+}
+
+// Block denies all calls until the given time, unless they are denied for longer already.
+func (r *Record) Block(until int64) {
+	r.blockedUntil, r.changed = max(r.blockedUntil, until), true
+}
+
+// Unblock lifts a block, and has the next penalty be the first again.
+func (r *Record) Unblock() {
+	r.blockedUntil, r.strikes, r.strikesUntil, r.changed = 0, 0, 0, true
+}
+
+// penalize follows a denial. One during a block changes nothing, so that a flood writes nothing.
+func (r *Record) penalize() {
+	times := r.Policy.Penalty
+	if len(times) == 0 || r.Policy.Shadow || r.shared || r.blockEnd() > r.now {
+		return
+	}
+	r.strikes = min(r.strikes+1, int64(len(times)))
+	r.Block(r.now + times[r.strikes-1])
+	r.strikesUntil = limiter.After(r.blockedUntil, times[len(times)-1])
+}
+
+// Reset forgets the subject's usage, block, IDs and open reservations. Its assignment and credits stay.
+func (r *Record) Reset() {
+	if r.Policy.Global {
+		r.forgive()
+	}
+	for i := range r.entries {
+		e := &r.entries[i]
+		e.value, e.expiresAt = nil, 0
+	}
+	r.Unblock()
+	r.deleteHolds()
+	r.epoch, r.receiptsUntil = 0, 0
+}

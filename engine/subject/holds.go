@@ -1,0 +1,232 @@
+package subject
+
+import (
+	"slices"
+
+	"github.com/sluicedb/sluice/engine/limiter"
+)
+
+// A holdList has a hold for each of a subject's reservations, oldest first:
+//
+//	holdsMark | holds | room for more | width (32 bits) | count (32) | open (32) | earliest (64)
+//
+// Each hold has width cells, so all are of one size. A hold that is settled or has
+// expired keeps its place until the list is full, so that a call changes only its
+// own hold and the end. open counts the others, none of which expires before earliest.
+//
+// A nil list has no holds.
+type holdList []byte
+
+const (
+	// holdsMark starts no record.
+	holdsMark   = 0xff
+	trailerSize = 20
+)
+
+// A hold is one reservation's charges to one subject:
+//
+//	the ticket's hash (64 bits) | time of the charge (64) | expiry time, or 0 once settled (64) | cells
+type hold []byte
+
+const holdHeaderSize = 24
+
+// A cell is what a hold took from one limit's own quota, or from one grant.
+type cell struct {
+	// code is the limit's, with creditBit set for a grant.
+	code uint32
+	// tokens is what was charged. Once the hold is settled, it is what the quota got back.
+	tokens int64
+	// mark is the limit's running total after the charge, or the grant's expiry time.
+	mark int64
+}
+
+const (
+	cellSize  = 20
+	creditBit = 1 << 31
+)
+
+func (h hold) ticket() uint64   { return le.Uint64(h) }
+func (h hold) chargedAt() int64 { return int64(le.Uint64(h[8:])) }
+func (h hold) expiresAt() int64 { return int64(le.Uint64(h[16:])) }
+func (h hold) isSettled() bool  { return h.expiresAt() == 0 }
+func (h hold) width() int       { return (len(h) - holdHeaderSize) / cellSize }
+
+func (h hold) cell(i int) cell {
+	stored := h[holdHeaderSize+i*cellSize:][:cellSize]
+	return cell{le.Uint32(stored), int64(le.Uint64(stored[4:])), int64(le.Uint64(stored[12:]))}
+}
+
+func (h hold) setCell(i int, c cell) {
+	stored := h[holdHeaderSize+i*cellSize:][:cellSize]
+	le.PutUint32(stored, c.code)
+	le.PutUint64(stored[4:], uint64(c.tokens))
+	le.PutUint64(stored[12:], uint64(c.mark))
+}
+
+func (h hold) set(ticket uint64, chargedAt, expiresAt int64, cells []cell) {
+	le.PutUint64(h, ticket)
+	le.PutUint64(h[8:], uint64(chargedAt))
+	le.PutUint64(h[16:], uint64(expiresAt))
+	for i, c := range cells {
+		h.setCell(i, c)
+	}
+	clear(h[holdHeaderSize+len(cells)*cellSize:])
+}
+
+func (list holdList) trailer() []byte  { return list[len(list)-trailerSize:] }
+func (list holdList) width() int       { return int(le.Uint32(list.trailer())) }
+func (list holdList) holdSize() int    { return holdHeaderSize + list.width()*cellSize }
+func (list holdList) offset(i int) int { return 1 + i*list.holdSize() }
+func (list holdList) hold(i int) hold  { return hold(list[list.offset(i):][:list.holdSize()]) }
+
+func (list holdList) count() int {
+	if list == nil {
+		return 0
+	}
+	return int(le.Uint32(list.trailer()[4:]))
+}
+
+func (list holdList) setCounts(count int, open, earliest int64) {
+	le.PutUint32(list.trailer()[4:], uint32(count))
+	le.PutUint32(list.trailer()[8:], uint32(open))
+	le.PutUint64(list.trailer()[12:], uint64(earliest))
+}
+
+func (list holdList) wellFormed() bool {
+	return len(list) > trailerSize && list[0] == holdsMark && list.count() <= list.capacity()
+}
+
+func (list holdList) capacity() int { return (len(list) - 1 - trailerSize) / list.holdSize() }
+
+func (list holdList) hasRoom(cells int) bool {
+	return list != nil && cells <= list.width() && list.offset(list.count()+1) <= len(list)-trailerSize
+}
+
+// open returns how many holds are open, and a time before which none of them expires.
+func (list holdList) open(now int64) (open, earliest int64) {
+	if list == nil {
+		return 0, limiter.Never
+	}
+	if earliest = int64(le.Uint64(list.trailer()[12:])); earliest > now {
+		return int64(le.Uint32(list.trailer()[8:])), earliest
+	}
+	earliest = limiter.Never
+	for i := range list.count() {
+		if at := list.hold(i).expiresAt(); at > now {
+			open, earliest = open+1, min(earliest, at)
+		}
+	}
+	return open, earliest
+}
+
+// timeUntilOpen returns how long it takes, if none is settled, until at most so many holds are open.
+func (list holdList) timeUntilOpen(most, now int64, scratch *[]int64) int64 {
+	times := (*scratch)[:0]
+	for i := range list.count() {
+		if at := list.hold(i).expiresAt(); at > now {
+			times = append(times, at)
+		}
+	}
+	*scratch = times
+	switch excess := int64(len(times)) - most; {
+	case most < 0:
+		return limiter.Never
+	case excess <= 0:
+		return 0
+	case excess == 1:
+		return slices.Min(times) - now
+	default:
+		slices.Sort(times)
+		return times[excess-1] - now
+	}
+}
+
+// find returns the place of a ticket's open hold, or -1. It starts from the
+// newest, since most of the old ones are settled.
+func (list holdList) find(ticket uint64, now int64) int {
+	if list == nil {
+		return -1
+	}
+	size := list.holdSize()
+	for i := list.count() - 1; i >= 0; i-- {
+		if h := hold(list[1+i*size:]); h.ticket() == ticket && h.expiresAt() > now {
+			return i
+		}
+	}
+	return -1
+}
+
+// refundedAfter returns what the holds after a given one have given back to a limit.
+func (list holdList) refundedAfter(i int, code uint32) (tokens int64) {
+	for i++; i < list.count(); i++ {
+		h := list.hold(i)
+		for j := 0; h.isSettled() && j < h.width(); j++ {
+			if c := h.cell(j); c.code == code {
+				tokens += c.tokens
+			}
+		}
+	}
+	return tokens
+}
+
+// rebuilt returns, in buffer, a list that has only the open holds, and as much room
+// again for holds of so many cells. What the others gave back moves into the marks.
+func (list holdList) rebuilt(buffer []byte, width int, now int64) holdList {
+	var open int
+	earliest := int64(limiter.Never)
+	for i := range list.count() {
+		if h := list.hold(i); h.expiresAt() > now {
+			open, earliest = open+1, min(earliest, h.expiresAt())
+			for j := width; j < h.width() && h.cell(j).tokens > 0; j++ {
+				width++
+			}
+		}
+	}
+	size := 1 + (2*open+1)*(holdHeaderSize+width*cellSize) + trailerSize
+	made := holdList(slices.Grow(buffer[:0], size)[:size])
+	clear(made)
+	made[0] = holdsMark
+	le.PutUint32(made.trailer(), uint32(width))
+	made.setCounts(open, int64(open), earliest)
+
+	refunded := make(refunds, 0, 8)
+	for i := list.count() - 1; i >= 0; i-- {
+		if h := list.hold(i); h.isSettled() {
+			refunded = refunded.add(h)
+		} else if h.expiresAt() > now {
+			open--
+			copy(made.hold(open), h)
+			refunded.moveMarks(made.hold(open))
+		}
+	}
+	return made
+}
+
+// refunds has, for each limit, what some settled holds have given back.
+type refunds []cell
+
+func (sums refunds) indexOf(code uint32) int {
+	return slices.IndexFunc(sums, func(sum cell) bool { return sum.code == code })
+}
+
+func (sums refunds) add(settled hold) refunds {
+	for j := range settled.width() {
+		c := settled.cell(j)
+		if i := sums.indexOf(c.code); i >= 0 {
+			sums[i].tokens += c.tokens
+		} else if c.tokens > 0 {
+			sums = append(sums, c)
+		}
+	}
+	return sums
+}
+
+func (sums refunds) moveMarks(earlier hold) {
+	for j := range earlier.width() {
+		c := earlier.cell(j)
+		if i := sums.indexOf(c.code); i >= 0 {
+			c.mark += sums[i].tokens
+			earlier.setCell(j, c)
+		}
+	}
+}

@@ -1,0 +1,157 @@
+// Package subject holds all that is known of one subject under one policy: the
+// usage of its limits by name, its block, its assignment, its credits, its open
+// reservations and what other regions have reported. All of it is one record, so a
+// call costs one lookup and one entry in the log.
+//
+// The record does not depend on the policy's rules. They are matched with it by
+// name on each call, so it outlasts any edit of the file and any change of plan.
+//
+// Two things can grow large, and so lie in keys of their own, where a call changes
+// only a few of their bytes: the list of open reservations, and a limiter with many hits.
+//
+// One call goes: Workspace.Begin, Workspace.Open for each subject, any methods of
+// the records, and Save. Nothing is stored without a method that changes the record.
+package subject
+
+import (
+	"errors"
+
+	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/engine/limiter"
+	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/tally"
+)
+
+// The errors that a caller words in its own way.
+var (
+	ErrWrongType = errors.New("the subject's key holds another kind of value")
+	ErrNoRoom    = errors.New("memory is full")
+	ErrManyIDs   = errors.New("the subject's IDs have taken their share of memory")
+)
+
+// A Record is the working copy of a subject's state.
+type Record struct {
+	Policy *policy.Policy
+
+	work *Workspace
+	db   *keyspace.DB
+	now  int64
+	// name is the subject as its key has it, and listedAs is what overrides are
+	// matched with. They differ for a secret and for a long subject.
+	name, listedAs []byte
+	key            []byte
+	stored         keyspace.Key
+	// openedAt is the workspace's count of writes when stored was opened.
+	openedAt int
+
+	extras
+	// entries starts with one for each of the terms. Those after them belong to
+	// limits that the subject has had before, and may have again.
+	entries []entry
+	terms   []term
+	states  []State
+	plan    string
+
+	// flags are false when a record is opened.
+	flags
+	// clearRecord is the state under a secret's own name, if there is any. See secret.go.
+	clearRecord *Record
+
+	// arena holds the bytes that the fields above point to.
+	arena      []byte
+	parsed     tally.Tally
+	ownTerms   []term
+	legacyKeys [][]byte
+	cells      []cell
+	receipt    limiter.Receipt
+}
+
+type flags struct {
+	// changed is set if Save has something to store, and unsent if other regions should hear of it.
+	changed, unsent bool
+	// tallyParsed is set once parsed has taken the place of extras.tally.
+	tallyParsed bool
+	// repeated is set if the call's ID has the receipt in Record.receipt.
+	repeated    bool
+	shared      bool
+	missingPlan bool
+	// inShadow is set if only a shadow policy has let a reservation pass.
+	inShadow bool
+}
+
+// extras is the part of a record that most subjects lack.
+type extras struct {
+	blockedUntil int64
+	// strikes counts the penalties in a row, and is forgotten at strikesUntil.
+	strikes, strikesUntil int64
+	// epoch ties receipts to this life of the record. The last of them expires at receiptsUntil.
+	epoch         uint64
+	receiptsUntil int64
+	// holdsUntil is when the last open reservation expires.
+	holdsUntil int64
+
+	assignment assignment
+	grants     []grant
+
+	// The rest is for a global policy.
+	overrideID []byte
+	tally      tally.Stored
+	tallyUntil int64
+}
+
+// An entry is the usage of one limit.
+type entry struct {
+	// value is the stored limiter. It is nil if there is none, or if it is only in its own key.
+	value     []byte
+	expiresAt int64
+	// chargedAt is known only for a limiter in a compact form.
+	chargedAt int64
+	// total is a running total of the charges, which is kept while reservations are open.
+	total int64
+	code  uint32
+	role  role
+	// spill numbers the limiter's own key from 1, if it has one.
+	spill uint8
+}
+
+// A role says whether an entry's usage may pass to a limit of another name. See match.
+type role uint8
+
+const (
+	unnamedCalls role = iota
+	namedCalls
+	otherRole
+)
+
+// Exists reports whether anything is stored of the subject.
+func (r *Record) Exists() bool {
+	return r.stored.Exists() || len(r.legacyKeys) > 0 || r.clearRecord != nil
+}
+
+// Key returns the name of the record's key.
+func (r *Record) Key() []byte { return r.key }
+
+// DB returns the database that holds the record.
+func (r *Record) DB() *keyspace.DB { return r.db }
+
+// keep returns a copy that lasts until the record is opened again.
+func (r *Record) keep(data []byte) []byte {
+	start := len(r.arena)
+	r.arena = append(r.arena, data...)
+	return r.arena[start:len(r.arena):len(r.arena)]
+}
+
+func (r *Record) timeUntil(at int64) int64 {
+	if at == limiter.Never {
+		return limiter.Never
+	}
+	return max(0, at-r.now)
+}
+
+// Millis returns a wait as replies give it, where -1 means never.
+func Millis(wait int64) int64 {
+	if wait == limiter.Never {
+		return -1
+	}
+	return wait
+}

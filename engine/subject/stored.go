@@ -1,0 +1,264 @@
+package subject
+
+import (
+	"encoding/binary"
+
+	"github.com/sluicedb/sluice/engine/limiter"
+	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/rule"
+)
+
+// A record is stored as:
+//
+//	time of writing (48 bits) and two flags and the number of entries (8 bits)
+//	extras, if that flag is set, in the order of encodeExtras
+//	entries
+//
+// An entry starts with a word of 32 bits: the code of its name, its role and its
+// form. Its running total follows if that flag is set, and then what its form has.
+// So a usual limit takes 12 bytes.
+const (
+	headerSize = 7
+	hasExtras  = 1 << 7
+	hasTotals  = 1 << 6
+	countMask  = hasTotals - 1
+
+	formBits = 3
+	roleBits = 32 - policy.CodeBits - formBits
+)
+
+// The forms of an entry.
+const (
+	unusedForm = iota
+	// These two have a compact limiter of 8 or 16 bytes, which was charged at the time of writing.
+	oneWordForm
+	twoWordForm
+	// generalForm has an expiry time, and any limiter after its size.
+	generalForm
+	// spilledForm has an expiry time, and the number of the limiter's own key.
+	spilledForm
+)
+
+var le = binary.LittleEndian
+
+// encode appends the stored form, and returns when it may be forgotten.
+func (r *Record) encode(out []byte) (_ []byte, expiresAt int64) {
+	first := byte(len(r.entries))
+	if expiresAt = r.extrasUntil(); expiresAt > r.now || len(r.overrideID) > 0 {
+		first |= hasExtras
+	}
+	if r.holdsUntil > r.now {
+		first |= hasTotals
+	}
+	out = le.AppendUint64(out, uint64(r.now)<<8|uint64(first))[:len(out)+headerSize]
+	if first&hasExtras != 0 {
+		out = r.encodeExtras(out)
+	}
+	for i := range r.entries {
+		e := &r.entries[i]
+		form := r.formOf(e)
+		if out = le.AppendUint32(out, (e.code<<roleBits|uint32(e.role))<<formBits|form); first&hasTotals != 0 {
+			out = le.AppendUint64(out, uint64(e.total))
+		}
+		switch expiresAt = max(expiresAt, e.expiresAt); form {
+		case oneWordForm:
+			out = le.AppendUint64(out, le.Uint64(e.value))
+		case twoWordForm:
+			out = append(out, e.value...)
+		case generalForm:
+			out = appendBytes(appendNumbers(out, e.expiresAt), e.value)
+		case spilledForm:
+			out = appendNumbers(out, e.expiresAt, int64(e.spill))
+		}
+	}
+	return out, expiresAt
+}
+
+func (r *Record) formOf(e *entry) uint32 {
+	switch {
+	case e.expiresAt <= r.now:
+		return unusedForm
+	case e.spill != 0:
+		return spilledForm
+	case e.chargedAt != r.now:
+		return generalForm
+	}
+	return uint32(len(e.value) / 8)
+}
+
+// extrasUntil returns when the last of the extras stops mattering.
+func (r *Record) extrasUntil() int64 {
+	until := max(r.blockedUntil, r.strikesUntil, r.receiptsUntil, r.holdsUntil, r.tallyUntil, r.assignment.keptUntil)
+	if len(r.grants) > 0 {
+		until = max(until, r.grants[len(r.grants)-1].expiresAt)
+	}
+	return until
+}
+
+// encodeExtras puts first what regions send, since their links read no further.
+func (r *Record) encodeExtras(out []byte) []byte {
+	out = r.encodeFacts(appendBytes(out, r.tally))
+	out = appendNumbers(out, r.tallyUntil, r.blockedUntil, r.strikes, r.strikesUntil, int64(r.epoch), r.receiptsUntil, r.holdsUntil, int64(len(r.grants)))
+	for _, g := range r.grants {
+		out = appendNumbers(out, int64(g.code), g.amount, g.expiresAt)
+	}
+	return out
+}
+
+// encodeFacts appends what tells another region which limits the subject has.
+func (x *extras) encodeFacts(out []byte) []byte {
+	a := &x.assignment
+	if out = appendNumbers(appendBytes(out, x.overrideID), a.keptUntil); a.keptUntil == 0 {
+		return out
+	}
+	out = appendBytes(appendBytes(appendNumbers(out, a.madeAt, a.until), a.plan), a.limits)
+	if !a.anchor.Set {
+		return append(out, 0)
+	}
+	return binary.AppendVarint(appendNumbers(out, 1, a.anchor.At), int64(a.anchor.Offset))
+}
+
+func (x *extras) decodeFacts(in *reader, now int64) {
+	x.overrideID = in.bytes()
+	a := assignment{keptUntil: in.amount(limiter.Never)}
+	if a.keptUntil == 0 {
+		return
+	}
+	a.madeAt, a.until, a.plan, a.limits = in.amount(maxTime), in.amount(limiter.Never), in.bytes(), in.bytes()
+	if in.amount(1) == 1 {
+		a.anchor = rule.Anchor{At: in.amount(maxTime), Offset: int32(in.signed()), Set: true}
+	}
+	if a.keptUntil > now {
+		x.assignment = a
+	}
+}
+
+// maxTime is the latest time that a header has room for, in the year 10889.
+const maxTime = 1<<48 - 1
+
+// decode reports false for bytes that are no record. It leaves out the extras that have had their day.
+func (r *Record) decode(value []byte) bool {
+	if len(value) < headerSize || value[0] == holdsMark {
+		return false
+	}
+	first, writtenAt := value[0], int64(le.Uint16(value[1:]))|int64(le.Uint32(value[3:]))<<16
+	in := reader{rest: value[headerSize:]}
+	if first&hasExtras != 0 {
+		r.decodeExtras(&in)
+	}
+	for range first & countMask {
+		word := in.word32()
+		r.entries = append(r.entries, entry{})
+		e := &r.entries[len(r.entries)-1]
+		e.code, e.role = word>>(roleBits+formBits), role(word>>formBits)&(1<<roleBits-1)
+		if first&hasTotals != 0 {
+			e.total = int64(in.word64())
+		}
+		switch form := word & (1<<formBits - 1); form {
+		case unusedForm:
+		case oneWordForm, twoWordForm:
+			// The expiry time follows from the limiter, which is read quickest once its rule is known.
+			e.value, e.chargedAt = in.take(8*int(form)), writtenAt
+		case generalForm:
+			e.expiresAt, e.value = in.amount(limiter.Never), in.bytes()
+		case spilledForm:
+			e.expiresAt, e.spill = in.amount(limiter.Never), uint8(in.amount(countMask))
+		default:
+			return false
+		}
+	}
+	return !in.failed && len(in.rest) == 0
+}
+
+func (r *Record) decodeExtras(in *reader) {
+	live := func() int64 {
+		if until := in.amount(limiter.Never); until > r.now {
+			return until
+		}
+		return 0
+	}
+	r.tally = in.bytes()
+	r.decodeFacts(in, r.now)
+	if r.tallyUntil = live(); r.tallyUntil == 0 {
+		r.tally = nil
+	}
+	r.blockedUntil, r.strikes = live(), in.amount(maxStrikes)
+	if r.strikesUntil = live(); r.strikesUntil == 0 {
+		r.strikes = 0
+	}
+	r.epoch = in.number()
+	if r.receiptsUntil = live(); r.receiptsUntil == 0 {
+		r.epoch = 0
+	}
+	r.holdsUntil = live()
+	for count := in.amount(int64(len(in.rest))); count > 0; count-- {
+		if g := (grant{uint32(in.number()), in.amount(limiter.MaxUsage), live()}); g.expiresAt != 0 {
+			r.grants = append(r.grants, g)
+		}
+	}
+}
+
+func appendNumbers(out []byte, numbers ...int64) []byte {
+	for _, number := range numbers {
+		out = binary.AppendUvarint(out, uint64(number))
+	}
+	return out
+}
+
+func appendBytes[Text string | ~[]byte](out []byte, text Text) []byte {
+	return append(binary.AppendUvarint(out, uint64(len(text))), text...)
+}
+
+// A reader takes fields in turn. Once one is missing or out of range, it has failed.
+type reader struct {
+	rest   []byte
+	failed bool
+}
+
+func (in *reader) take(size int) []byte {
+	if size > len(in.rest) {
+		in.rest, in.failed = nil, true
+		return nil
+	}
+	taken := in.rest[:size:size]
+	in.rest = in.rest[size:]
+	return taken
+}
+
+func (in *reader) word32() uint32 {
+	if word := in.take(4); len(word) == 4 {
+		return le.Uint32(word)
+	}
+	return 0
+}
+
+func (in *reader) word64() uint64 {
+	if word := in.take(8); len(word) == 8 {
+		return le.Uint64(word)
+	}
+	return 0
+}
+
+func (in *reader) number() uint64 {
+	number, size := binary.Uvarint(in.rest)
+	in.rest, in.failed = in.rest[max(0, size):], in.failed || size <= 0
+	return number
+}
+
+func (in *reader) signed() int64 {
+	number, size := binary.Varint(in.rest)
+	in.rest, in.failed = in.rest[max(0, size):], in.failed || size <= 0
+	return number
+}
+
+// amount reads a number from 0 to most.
+func (in *reader) amount(most int64) int64 {
+	number := in.number()
+	if number > uint64(most) {
+		in.failed = true
+		return 0
+	}
+	return int64(number)
+}
+
+func (in *reader) bytes() []byte { return in.take(int(in.amount(int64(len(in.rest))))) }

@@ -1,0 +1,81 @@
+package subject
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"math/rand/v2"
+
+	"github.com/sluicedb/sluice/engine/rule"
+)
+
+// The bounds of a reservation.
+const (
+	MaxParties = 16
+	MaxUnits   = 16
+)
+
+// A Ticket tells all that a settlement needs, so that any node can route it. Its
+// subjects keep only the hash of its text, which a made-up or altered one does not have.
+type Ticket struct {
+	Nonce     uint64
+	Parties   []Party
+	Estimates Costs
+
+	decoded []byte
+}
+
+// A Party is a subject and the name of a policy.
+type Party struct{ Name, Policy []byte }
+
+// NewNonce returns what sets a ticket apart from others like it. It is never 0, and fits an int64.
+func NewNonce() uint64 { return rand.Uint64()>>1 | 1 }
+
+const ticketVersion = 1
+
+// A ticket needs no quotes in JSON, a URL or a shell. Its version has it start with a letter.
+var ticketEncoding = base64.RawURLEncoding.Strict()
+
+// AppendTo appends the ticket's text.
+func (t *Ticket) AppendTo(text []byte) []byte {
+	fields := appendNumbers(le.AppendUint64(append(reuse(t.decoded), ticketVersion), t.Nonce), int64(len(t.Parties)))
+	for _, party := range t.Parties {
+		fields = appendBytes(appendBytes(fields, party.Name), party.Policy)
+	}
+	for _, cost := range t.Estimates {
+		fields = appendNumbers(appendBytes(fields, cost.Unit), cost.Amount)
+	}
+	t.decoded = fields
+	return ticketEncoding.AppendEncode(text, fields)
+}
+
+// ErrNoTicket is for a text that no reservation can have returned.
+var ErrNoTicket = errors.New("ticket: the text is not a ticket; give it exactly as the reservation returned it")
+
+// Parse is the reverse of AppendTo. The fields are valid until the next call of either.
+func (t *Ticket) Parse(text []byte) (err error) {
+	t.Parties, t.Estimates = t.Parties[:0], t.Estimates[:0]
+	if t.decoded, err = ticketEncoding.AppendDecode(reuse(t.decoded), text); err != nil {
+		return ErrNoTicket
+	}
+	in := reader{rest: t.decoded}
+	version := in.number()
+	t.Nonce = in.word64()
+	for range in.amount(MaxParties) {
+		t.Parties = append(t.Parties, Party{in.bytes(), in.bytes()})
+	}
+	for len(in.rest) > 0 && len(t.Estimates) < MaxUnits {
+		t.Estimates = append(t.Estimates, Cost{in.bytes(), in.amount(rule.MaxAmount)})
+	}
+	if in.failed || version != ticketVersion || len(t.Parties) == 0 || len(in.rest) > 0 {
+		t.Parties = t.Parties[:0]
+		return ErrNoTicket
+	}
+	return nil
+}
+
+// HashTicket returns what a subject keeps of a ticket's text.
+func HashTicket(text []byte) uint64 {
+	sum := sha256.Sum256(text)
+	return le.Uint64(sum[:])
+}

@@ -1,0 +1,138 @@
+package subject
+
+import (
+	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/engine/limiter"
+	"github.com/sluicedb/sluice/engine/policy"
+)
+
+// Regions are a node's links to the other regions.
+type Regions interface {
+	// Mark has a record's tally sent to them, unless its mark shows that it is
+	// waiting already. It returns the mark to store.
+	Mark(key []byte, mark uint64) uint64
+	// Shares returns the number of regions while one is out of reach, else 1.
+	Shares() int64
+}
+
+// A Workspace is the memory that one goroutine reuses from call to call, so that no call allocates.
+type Workspace struct {
+	// Regions must be set before a record of a global policy is opened. It is nil if there are none.
+	Regions Regions
+
+	now     int64
+	records []*Record
+	opened  int
+	// writes counts the changes to keys, any of which may move the others in memory.
+	writes int
+
+	terms   termsCache
+	limiter limiter.Limiter
+	// spilled is the key of the loaded limiter, if it has one of its own.
+	spilled              keyspace.Key
+	holds                keyspace.Key
+	spillName, holdsName []byte
+	id, encoded          []byte
+	times                []int64
+	charges, refunded    []cell
+}
+
+// Larger buffers are not kept for the next call.
+const maxKeptBuffer = 64 << 10
+
+func reuse(buffer []byte) []byte {
+	if cap(buffer) > maxKeptBuffer {
+		return nil
+	}
+	return buffer[:0]
+}
+
+// Begin starts a call, and ends the life of the records that were opened before.
+func (w *Workspace) Begin(now int64) { w.now, w.opened = now, 0 }
+
+// Open returns a subject's record, which is empty if none is stored. db must be that of the subject's shard.
+func (w *Workspace) Open(db *keyspace.DB, p *policy.Policy, name []byte) (*Record, error) {
+	r, err := w.read(db, p, name)
+	if err == nil {
+		r.resolve()
+	}
+	return r, err
+}
+
+// read is Open without matching the record with its limits.
+func (w *Workspace) read(db *keyspace.DB, p *policy.Policy, name []byte) (*Record, error) {
+	r := w.newRecord(db, p)
+	r.name, r.listedAs = name, name
+	if len(name) > policy.MaxPlainSubject {
+		r.arena = policy.AppendShortSubject(r.arena, name)
+		r.name = r.arena
+	}
+	r.key = p.AppendKey(r.key[:0], r.name)
+	err := r.readKey()
+	if err == nil && !r.stored.Exists() {
+		r.readLegacyKeys(name)
+	}
+	return r, err
+}
+
+func (w *Workspace) newRecord(db *keyspace.DB, p *policy.Policy) *Record {
+	if w.opened == len(w.records) {
+		w.records = append(w.records, new(Record))
+	}
+	r := w.records[w.opened]
+	w.opened++
+	r.Policy, r.work, r.db, r.now = p, w, db, w.now
+	r.extras, r.flags, r.clearRecord = extras{grants: r.grants[:0]}, flags{}, nil
+	r.arena, r.entries, r.legacyKeys, r.cells = reuse(r.arena), r.entries[:0], r.legacyKeys[:0], r.cells[:0]
+	return r
+}
+
+func (r *Record) open(key *keyspace.Key, name []byte) *keyspace.Key {
+	key.Open(r.db, name, keyspace.ProbeFor(name), r.now)
+	return key
+}
+
+func (r *Record) readKey() error {
+	r.openedAt = r.work.writes
+	key := r.open(&r.stored, r.key)
+	if key.Exists() && (key.Kind() != keyspace.Subject || !r.decode(r.keep(key.Value()))) {
+		return ErrWrongType
+	}
+	return nil
+}
+
+// Save stores what has changed, here and in the state under a secret's own name.
+func (r *Record) Save() {
+	if r.clearRecord != nil {
+		r.clearRecord.Save()
+	}
+	if r.changed {
+		r.write()
+	}
+}
+
+func (r *Record) write() {
+	w := r.work
+	r.changed = false
+	r.deleteLegacyKeys()
+	r.dropOldEntries()
+	for i := range r.entries {
+		if e := &r.entries[i]; e.spill != 0 || len(e.value) > maxInlineSize {
+			r.placeLimiter(e)
+		}
+	}
+	if r.tallyParsed || r.unsent {
+		r.packTally()
+	}
+	if r.openedAt != w.writes {
+		r.open(&r.stored, r.key)
+	}
+	var expiresAt int64
+	if w.encoded, expiresAt = r.encode(reuse(w.encoded)); expiresAt > r.now {
+		r.stored.Put(keyspace.Subject, expiresAt, w.encoded)
+	} else {
+		r.stored.Delete()
+	}
+	w.writes++
+	r.openedAt = w.writes
+}
