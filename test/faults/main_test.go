@@ -34,7 +34,7 @@ const (
 
 // rigging is laid over the sources for the build, so none of it is in Sluice itself.
 var rigging = []struct{ file, old, new, addition string }{
-	{"shard/clock.go", "time.Duration(now.UnixNano())", "time.Duration(now.UnixNano())+skew()", `
+	{"shard/clock.go", "time.Duration(w().UnixNano())", "time.Duration(w().UnixNano())+skew()", `
 		func skew() time.Duration {
 			text, _ := os.ReadFile("` + skewFile + `")
 			skew, _ := time.ParseDuration(string(text))
