@@ -36,7 +36,8 @@ type Config struct {
 	Address, Advertise string
 	// Listen is where to listen for peers, if not on Address.
 	Listen string
-	Secret string
+	// Secrets returns the cluster secrets in use. It is nil if there are none.
+	Secrets func() *peer.Secrets
 
 	// Founders maps the names of the first nodes to their addresses.
 	Founders                 map[string]string
@@ -173,7 +174,7 @@ func (n *Node) removeFormerFiles() (err error) {
 
 func (n *Node) listen() (err error) {
 	listen := cmp.Or(n.config.Listen, n.config.Address)
-	if n.network, err = peer.Listen(listen, n.config.Secret, n.log); err != nil {
+	if n.network, err = peer.Listen(listen, n.config.Secrets, n.log); err != nil {
 		return fmt.Errorf("listen for peers on %s: %w", listen, err)
 	}
 	n.log.Info("listening for peers", "address", n.network.Address())

@@ -28,11 +28,11 @@ type clients struct {
 	closing  sync.WaitGroup
 }
 
-func newClients(config Config, end func(*shard.Caller)) *clients {
+func newClients(config Config, guest *access.User, end func(*shard.Caller)) *clients {
 	return &clients{
 		limit:  config.MaxClients,
 		end:    end,
-		guest:  config.Users.Guest(),
+		guest:  guest,
 		memory: memory.NewBudget(config.MaxClientMemory),
 		log:    config.Log,
 		open:   make(map[int64]*conn),

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/protocol"
 	"github.com/sluicedb/sluice/server/poll"
 	"github.com/sluicedb/sluice/shard"
@@ -20,6 +21,8 @@ const maxGuestUnsentBytes = 16 << 10
 // last fields belong to that driver.
 type conn struct {
 	shard.Caller
+	// users is the version of the accounts that the session's user was last checked against.
+	users      *access.Users
 	address    string
 	guestTimer *time.Timer
 	opened     time.Time

@@ -6,15 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/policy"
 )
 
 // host is the server as commands see it.
 type host struct{ *Server }
-
-func (h host) Users() *access.Users { return &h.config.Users }
 
 func (h host) Policies() *policy.Set { return h.config.Policies.Policies() }
 

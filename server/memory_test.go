@@ -33,7 +33,7 @@ func TestABatchIsFullOnceItHasVeryManyArguments(t *testing.T) {
 func TestAmongEqualsTheClientThatAsksIsClosed(t *testing.T) {
 	n := newNode(t, 0)
 	n.config.MaxClientMemory = mebibyte
-	clients := newClients(n.config, nil)
+	clients := newClients(n.config, nil, nil)
 	for i := range 20 {
 		c, _ := clients.add("")
 		assert.Equal(t, i < 10, clients.account(c, 100_000), "client %d", i)

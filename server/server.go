@@ -48,12 +48,15 @@ type Config struct {
 	EnvoyLimits func() reload.Status
 	// EnvoyFiles, if set, returns those files as they are in use.
 	EnvoyFiles func() []reload.File
+	// Reloads, which metrics describe, are the files that the node keeps in step with.
+	Reloads *reload.Set
 	// FrontEnds run beside RESP, and return once their ctx is done. If one fails, all stop.
 	FrontEnds []func(ctx context.Context, server *Server) error
 	// ObserveBatch, if set, is told how long each batch of calls took.
 	ObserveBatch func(time.Duration)
 
-	Users access.Users
+	// Users is nil if everyone is let in.
+	Users *reload.Value[access.Users]
 	// GuestTime, if set, is how long a client has to authenticate, so that
 	// strangers cannot keep all the connections.
 	GuestTime time.Duration
@@ -84,7 +87,7 @@ type Server struct {
 
 func newServer(listener net.Listener, config Config) *Server {
 	s := &Server{config: config, listener: listener, started: time.Now()}
-	s.clients = newClients(config, config.Shards.End)
+	s.clients = newClients(config, s.Users().Guest(), config.Shards.End)
 	if config.Cluster != nil {
 		config.Cluster.SetBatches(s.newBatch)
 	}
@@ -127,8 +130,8 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	for _, frontEnd := range config.FrontEnds {
 		tasks.Go(func() error { return frontEnd(ctx, s) })
 	}
-	if config.Policies != nil {
-		running.Go(func() { config.Policies.Watch(ctx, config.Log) })
+	if config.Users != nil {
+		running.Go(func() { s.closeRemovedUsers(ctx) })
 	}
 	if config.Regions != nil {
 		running.Go(func() { config.Regions.Run(ctx, s) })

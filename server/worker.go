@@ -64,6 +64,9 @@ func newWorker(s *Server) *worker {
 // receive adds the requests that data completes. data must stay as it is, and
 // the connection must receive no more, until reset.
 func (w *worker) receive(c *conn, data []byte) {
+	if users := w.server.Users(); users != c.users {
+		c.followUsers(users)
+	}
 	c.applyLimits()
 	turn := turn{conn: c, first: w.batch.Len()}
 	var ended error

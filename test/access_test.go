@@ -90,6 +90,8 @@ func TestFaultyAccessSettingsStopStartUpAndShowNoSecret(t *testing.T) {
 		{"SLUICE_PASSWORD=" + secret, "--password-file " + fileWith(t, secret), "not both"},
 		{"", "--password-file " + fileWith(t, "\n"), "must hold a password"},
 		{"", "--password-file " + fileWith(t, "user\n"+secret), "one line"},
+		{"", "--password-file " + fileWith(t, "# the password of production\n"+secret), "no name or comment"},
+		{"", "--password-file " + fileWith(t, strings.Repeat("a-long-enough-s3cr3t\n", 3)), "two such lines"},
 		{"", "--password-file missing", "no such file"},
 		{"", "--users-file " + fileWith(t, secret), "line 1"},
 		{"SLUICE_PASSWORD=" + secret, "--users-file " + fileWith(t, strings.Replace(usersFile, "web:", "default:", 1)), "defined twice"},

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"strings"
 
 	"github.com/sluicedb/sluice/engine/access"
+	"github.com/sluicedb/sluice/server/reload"
 )
 
 // passwordVariable has no flag, because other users can see a command line.
@@ -21,46 +21,29 @@ type accessFlags struct {
 	TLSClientCA          string `placeholder:"FILE" help:"PEM authorities. With them, clients must show a certificate that one has signed."`
 }
 
-func (f *accessFlags) users() (users access.Users, err error) {
-	password, err := readPassword(passwordVariable, f.PasswordFile)
+func (f *accessFlags) users(reloads *reload.Set) (*reload.Value[access.Users], error) {
+	return watchCredentials(reloads, reload.Source[access.Users]{Name: "users"}, []string{f.PasswordFile, f.UsersFile}, f.loadUsers)
+}
+
+func (f *accessFlags) loadUsers(read fileReader) (*access.Users, error) {
+	users := new(access.Users)
+	passwords, err := readPasswords(passwordVariable, f.PasswordFile, read)
 	if err != nil {
-		return users, err
+		return nil, err
 	}
-	if password != "" {
-		users.Add(access.User{Name: access.DefaultUser, Admin: true}, password)
+	if len(passwords) > 0 {
+		users.Add(access.User{Name: access.DefaultUser, Admin: true}, passwords...)
 	}
 	if f.UsersFile != "" {
-		content, err := os.ReadFile(f.UsersFile)
+		content, err := read(f.UsersFile)
 		if err == nil {
 			err = users.AddFile(content, os.Getenv)
 		}
 		if err != nil {
-			return users, fmt.Errorf("--users-file %s: %w", f.UsersFile, err)
+			return nil, fmt.Errorf("--users-file %s: %w", f.UsersFile, err)
 		}
 	}
 	return users, nil
-}
-
-// readPassword returns the password in a variable or a file, or "" if neither is given.
-func readPassword(variable, file string) (string, error) {
-	source := "$" + variable
-	password, given := os.LookupEnv(variable)
-	if file != "" {
-		if given {
-			return "", fmt.Errorf("give the password in %s or in %s, not both", source, file)
-		}
-		content, err := os.ReadFile(file)
-		if err != nil {
-			return "", fmt.Errorf("read the password: %w", err)
-		}
-		source, given = file, true
-		password = strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff"))
-	}
-	// An empty secret is a mistake, and must not be taken to mean "no password".
-	if given && (password == "" || len(password) > access.MaxPasswordSize || strings.ContainsAny(password, "\r\n\x00")) {
-		return "", fmt.Errorf("%s must hold a password of 1 to %d bytes, as one line of UTF-8", source, access.MaxPasswordSize)
-	}
-	return password, nil
 }
 
 // listen refuses to open a node with no password to other machines.

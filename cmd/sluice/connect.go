@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+
 	"github.com/redis/rueidis"
 
 	"github.com/sluicedb/sluice/transfer"
@@ -18,10 +20,10 @@ type connectFlags struct {
 // connect returns a client with one connection, which retries nothing. The caller closes it.
 func (f *connectFlags) connect() (client rueidis.Client, err error) {
 	option := rueidis.ClientOption{Username: f.User}
-	if option.Password, err = readPassword(passwordVariable, f.PasswordFile); err != nil {
+	if option.Password, err = readPassword(passwordVariable, f.PasswordFile, os.ReadFile); err != nil {
 		return nil, err
 	}
-	if option.TLSConfig, err = f.TLS.config(); err != nil {
+	if option.TLSConfig, err = f.TLS.config(os.ReadFile); err != nil {
 		return nil, err
 	}
 	return transfer.Dial(f.Address, option)

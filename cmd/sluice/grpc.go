@@ -34,10 +34,7 @@ func (f *grpcFlags) options(config *server.Config, measures *metrics.Metrics, se
 	}
 	config.EnvoyLimits = options.Limits.Status
 	config.EnvoyFiles = func() []reload.File { return options.Limits.Current().Files }
-	config.FrontEnds = append(config.FrontEnds, func(ctx context.Context, _ *server.Server) error {
-		options.Limits.Watch(ctx, config.Log)
-		return nil
-	})
+	config.Reloads.Watch(options.Limits)
 	return options, nil
 }
 
@@ -45,7 +42,7 @@ func (f *grpcFlags) addFrontEnd(config *server.Config, access *accessFlags, opti
 	if f.GRPC == "" {
 		return nil
 	}
-	listener, err := access.listen("--grpc", f.GRPC, &config.Users)
+	listener, err := access.listen("--grpc", f.GRPC, config.Users.Current())
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func (f *httpFlags) addFrontEnd(config *server.Config, access *accessFlags, opti
 		}
 		return nil
 	}
-	listener, err := access.listen("--http", f.HTTP, &config.Users)
+	listener, err := access.listen("--http", f.HTTP, config.Users.Current())
 	if err != nil {
 		return err
 	}

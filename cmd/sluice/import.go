@@ -49,7 +49,7 @@ func (c *importCommand) source() (transfer.Source, error) {
 	if err != nil {
 		return source, fmt.Errorf("--from: %w", err)
 	}
-	switch password, err := readPassword(sourcePasswordVariable, c.FromPasswordFile); {
+	switch password, err := readPassword(sourcePasswordVariable, c.FromPasswordFile, os.ReadFile); {
 	case err != nil:
 		return source, err
 	case password != "" && source.Option.Password != "":
@@ -57,7 +57,7 @@ func (c *importCommand) source() (transfer.Source, error) {
 	case password != "":
 		source.Option.Password = password
 	}
-	config, err := c.FromTLS.config()
+	config, err := c.FromTLS.config(os.ReadFile)
 	if config != nil {
 		source.Option.TLSConfig = config
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/sluicedb/sluice/raft/peer"
 	"github.com/sluicedb/sluice/server"
 	"github.com/sluicedb/sluice/server/cluster"
+	"github.com/sluicedb/sluice/server/reload"
 )
 
 const (
@@ -39,7 +40,7 @@ type nodeFlags struct {
 	Replicas          int           `default:"${replicas}" placeholder:"N" help:"Copies of each group, fixed when the cluster is made (default: ${default})."`
 	Ack               string        `default:"majority" enum:"majority,leader" placeholder:"majority|leader" help:"Reply once a majority has a change on disk, or at once, at the risk of losing the last 100 ms (default: ${default})."`
 	ElectionTimeout   time.Duration `default:"200ms" placeholder:"TIME" help:"How long a leader may be silent before another is elected, up to 2s. Raise it for distant nodes or slow disks (default: ${default})."`
-	ClusterSecretFile string        `placeholder:"FILE" help:"File with the secret that peers authenticate and encrypt with. Needed beyond loopback."`
+	ClusterSecretFile string        `placeholder:"FILE" help:"File with the secret that peers authenticate and encrypt with, or two lines during a rotation. Needed beyond loopback."`
 }
 
 var nodeName = regexp.MustCompile(`^[\w.-]{1,63}$`)
@@ -132,13 +133,29 @@ func (c *serveCommand) raftConfig(listening net.Addr, config server.Config) (raf
 	if err != nil {
 		return raft.Config{}, err
 	}
-	secret, err := readPassword(secretVariable, f.ClusterSecretFile)
+	secrets, err := f.secrets(config.Reloads)
 	return raft.Config{
-		Dir: c.Storage.Dir, Name: f.Node, Address: address, Listen: f.PeerListen, Advertise: advertise, Secret: secret,
+		Dir: c.Storage.Dir, Name: f.Node, Address: address, Listen: f.PeerListen, Advertise: advertise, Secrets: secrets,
 		Founders: founders, Shards: shards, Groups: groups, ExpectedShards: c.shards(), Replicas: f.Replicas, Join: f.Join,
 		AckLeader: f.Ack == "leader", ElectionTimeout: f.ElectionTimeout,
 		PolicyDigest: config.Policies.Digest, Memory: config.KeyMemory, Log: config.Log,
 	}, err
+}
+
+// secrets returns a function that gives the cluster secrets in use, or nil if there are none.
+func (f *nodeFlags) secrets(reloads *reload.Set) (func() *peer.Secrets, error) {
+	source := reload.Source[peer.Secrets]{Name: "cluster secrets"}
+	secrets, err := watchCredentials(reloads, source, []string{f.ClusterSecretFile}, func(read fileReader) (*peer.Secrets, error) {
+		texts, err := readPasswords(secretVariable, f.ClusterSecretFile, read)
+		if len(texts) == 0 {
+			return nil, err
+		}
+		return peer.NewSecrets(texts...)
+	})
+	if err != nil || secrets.Current() == nil {
+		return nil, err
+	}
+	return secrets.Current, nil
 }
 
 // serveInCluster serves until ctx is done or the node is removed.

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/server/policyfile"
 	"github.com/sluicedb/sluice/server/region"
+	"github.com/sluicedb/sluice/server/reload"
 )
 
 const regionPasswordVariable = "SLUICE_REGION_PASSWORD"
@@ -24,18 +26,19 @@ type regionFlags struct {
 }
 
 // links returns nil if there are no other regions.
-func (f *regionFlags) links(policies *policyfile.File, log *slog.Logger) (*region.Links, error) {
+func (f *regionFlags) links(policies *policyfile.File, reloads *reload.Set, log *slog.Logger) (*region.Links, error) {
 	if f.Region == "" {
 		return nil, nil
 	}
-	config := region.Config{Regions: make(map[string][]string), User: cmp.Or(f.RegionUser, access.DefaultUser), Policies: policies.Policies, Log: log}
-	var err error
-	if config.Password, err = readPassword(regionPasswordVariable, f.RegionPasswordFile); err != nil {
+	source := reload.Source[region.Credentials]{
+		Name:   "region credentials",
+		Expiry: func(credentials *region.Credentials) time.Time { return certificateExpiry(credentials.TLS) },
+	}
+	credentials, err := watchCredentials(reloads, source, []string{f.RegionPasswordFile, f.TLS.Cert, f.TLS.Key, f.TLS.Authorities}, f.loadCredentials)
+	if err != nil {
 		return nil, err
 	}
-	if config.TLS, err = f.TLS.config(); err != nil {
-		return nil, err
-	}
+	config := region.Config{Regions: make(map[string][]string), Credentials: credentials.Current, Policies: policies.Policies, Log: log}
 	entries, err := parseAddresses("--regions", f.Regions)
 	if err != nil {
 		return nil, err
@@ -45,7 +48,7 @@ func (f *regionFlags) links(policies *policyfile.File, log *slog.Logger) (*regio
 		if entry.name == f.Region {
 			continue
 		}
-		if host, _, _ := net.SplitHostPort(entry.address); config.Password == "" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		if host, _, _ := net.SplitHostPort(entry.address); credentials.Current().Password == "" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
 			return nil, fmt.Errorf("the link to %s at %s goes beyond loopback, so it needs $%s or --region-password-file", entry.name, entry.address, regionPasswordVariable)
 		}
 		config.Regions[entry.name] = append(config.Regions[entry.name], entry.address)
@@ -54,4 +57,13 @@ func (f *regionFlags) links(policies *policyfile.File, log *slog.Logger) (*regio
 		return nil, errors.New("--regions names no other region")
 	}
 	return region.New(config), nil
+}
+
+func (f *regionFlags) loadCredentials(read fileReader) (*region.Credentials, error) {
+	password, err := readPassword(regionPasswordVariable, f.RegionPasswordFile, read)
+	if err != nil {
+		return nil, err
+	}
+	secured, err := f.TLS.config(read)
+	return &region.Credentials{User: cmp.Or(f.RegionUser, access.DefaultUser), Password: password, TLS: secured}, err
 }

@@ -60,15 +60,16 @@ func (c *serveCommand) Validate() error {
 func (c *serveCommand) Run(ctx context.Context) error {
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
 	slog.SetDefault(log)
-	users, err := c.Access.users()
+	reloads := reloadOnHangup(ctx, log)
+	users, err := c.Access.users(reloads)
 	if err != nil {
 		return err
 	}
-	tlsConfig, err := c.Access.tlsConfig()
+	tlsConfig, err := c.Access.tlsConfig(reloads)
 	if err != nil {
 		return err
 	}
-	listener, err := c.Access.listen("--listen", c.Listen, &users)
+	listener, err := c.Access.listen("--listen", c.Listen, users.Current())
 	if err != nil {
 		return err
 	}
@@ -83,6 +84,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		KeyMemory:       memory.NewBudget(int64(c.MaxMemory)),
 		Log:             log,
 		Version:         version(),
+		Reloads:         reloads,
 		Users:           users,
 		GuestTime:       time.Minute,
 		TLS:             tlsConfig,
@@ -95,8 +97,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		if config.Policies, err = policyfile.Open(c.Policies); err != nil {
 			return err
 		}
+		config.Policies.WatchIn(reloads)
 	}
-	if config.Regions, err = c.Regions.links(config.Policies, log); err != nil {
+	if config.Regions, err = c.Regions.links(config.Policies, reloads, log); err != nil {
 		return err
 	}
 	measures := metrics.New()

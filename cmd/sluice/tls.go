@@ -5,30 +5,62 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
+	"time"
+
+	"github.com/sluicedb/sluice/server/reload"
 )
 
-func (f *accessFlags) tlsConfig() (*tls.Config, error) {
+// tlsConfig returns nil if TLS is not asked for. Each handshake uses the files as they then stand.
+func (f *accessFlags) tlsConfig(reloads *reload.Set) (*tls.Config, error) {
 	if f.TLSCert == "" {
 		if f.TLSClientCA != "" {
 			return nil, errors.New("--tls-client-ca needs --tls-cert and --tls-key")
 		}
 		return nil, nil
 	}
-	certificate, err := tls.LoadX509KeyPair(f.TLSCert, f.TLSKey)
+	source := reload.Source[tls.Config]{Name: "certificates", Expiry: certificateExpiry}
+	config, err := watchCredentials(reloads, source, []string{f.TLSCert, f.TLSKey, f.TLSClientCA}, f.loadTLS)
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{
+		MinVersion:         tls.VersionTLS12,
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return config.Current(), nil },
+	}, nil
+}
+
+func (f *accessFlags) loadTLS(read fileReader) (*tls.Config, error) {
+	certificate, err := readCertificate(f.TLSCert, f.TLSKey, read)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert %s with --tls-key %s: %w", f.TLSCert, f.TLSKey, err)
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
 	if f.TLSClientCA != "" {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
-		config.ClientCAs, err = readAuthorities(f.TLSClientCA)
+		config.ClientCAs, err = readAuthorities(f.TLSClientCA, read)
 	}
 	return config, err
 }
 
-func readAuthorities(file string) (*x509.CertPool, error) {
-	content, err := os.ReadFile(file)
+// certificateExpiry returns when the certificate that config shows expires, or the zero time if it shows none.
+func certificateExpiry(config *tls.Config) time.Time {
+	if config == nil || len(config.Certificates) == 0 {
+		return time.Time{}
+	}
+	return config.Certificates[0].Leaf.NotAfter
+}
+
+func readCertificate(chainFile, keyFile string, read fileReader) (tls.Certificate, error) {
+	chain, chainErr := read(chainFile)
+	key, keyErr := read(keyFile)
+	if err := errors.Join(chainErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(chain, key)
+}
+
+func readAuthorities(file string, read fileReader) (*x509.CertPool, error) {
+	content, err := read(file)
 	if err != nil {
 		return nil, fmt.Errorf("read the certificate authorities: %w", err)
 	}
@@ -48,20 +80,20 @@ type clientTLSFlags struct {
 }
 
 // config returns nil if TLS is not asked for.
-func (f clientTLSFlags) config() (config *tls.Config, err error) {
+func (f clientTLSFlags) config(read fileReader) (config *tls.Config, err error) {
 	if f == (clientTLSFlags{}) {
 		return nil, nil
 	}
 	config = &tls.Config{MinVersion: tls.VersionTLS12}
 	if f.Cert != "" {
-		certificate, err := tls.LoadX509KeyPair(f.Cert, f.Key)
+		certificate, err := readCertificate(f.Cert, f.Key, read)
 		if err != nil {
 			return nil, fmt.Errorf("the client certificate %s with the key %s: %w", f.Cert, f.Key, err)
 		}
 		config.Certificates = []tls.Certificate{certificate}
 	}
 	if f.Authorities != "" {
-		config.RootCAs, err = readAuthorities(f.Authorities)
+		config.RootCAs, err = readAuthorities(f.Authorities, read)
 	}
 	return config, err
 }

@@ -23,31 +23,44 @@ type User struct {
 // Users are a node's accounts. With none, everyone is the default user and an
 // admin. Once filled, it is safe for concurrent use.
 type Users struct {
-	accounts []account
+	byName map[string]*User
+	logins []login
 }
 
-// An account keeps digests, which have one length and so take one time to compare.
-type account struct {
-	user           User
+// A login is a name with one of its passwords. It keeps digests, which have one length and so take one time to compare.
+type login struct {
+	user           *User
 	name, password [sha256.Size]byte
 }
 
 var anyone = &User{Name: DefaultUser, Admin: true}
 
-// Add makes an account. It reports false if the name is taken.
-func (u *Users) Add(user User, password string) bool {
-	for _, account := range u.accounts {
-		if account.user.Name == user.Name {
-			return false
-		}
+// Add makes an account that any of the passwords opens. It reports false if the name is taken.
+func (u *Users) Add(user User, passwords ...string) bool {
+	if u.byName[user.Name] != nil {
+		return false
 	}
-	u.accounts = append(u.accounts, account{user, sha256.Sum256([]byte(user.Name)), sha256.Sum256([]byte(password))})
+	if u.byName == nil {
+		u.byName = make(map[string]*User)
+	}
+	u.byName[user.Name] = &user
+	for _, password := range passwords {
+		u.logins = append(u.logins, login{&user, sha256.Sum256([]byte(user.Name)), sha256.Sum256([]byte(password))})
+	}
 	return true
+}
+
+// Find returns the user of this name, or nil.
+func (u *Users) Find(name string) *User {
+	if name == DefaultUser && u.Guest() != nil {
+		return anyone
+	}
+	return u.byName[name]
 }
 
 // Guest returns the user of a client that has not authenticated, or nil if it must.
 func (u *Users) Guest() *User {
-	if len(u.accounts) == 0 {
+	if len(u.logins) == 0 {
 		return anyone
 	}
 	return nil
@@ -61,10 +74,10 @@ func (u *Users) Authenticate(name, password []byte) *User {
 	}
 	nameDigest, passwordDigest := sha256.Sum256(name), sha256.Sum256(password)
 	var found *User
-	for i := range u.accounts {
-		account := &u.accounts[i]
-		if subtle.ConstantTimeCompare(nameDigest[:], account.name[:])&subtle.ConstantTimeCompare(passwordDigest[:], account.password[:]) == 1 {
-			found = &account.user
+	for i := range u.logins {
+		login := &u.logins[i]
+		if subtle.ConstantTimeCompare(nameDigest[:], login.name[:])&subtle.ConstantTimeCompare(passwordDigest[:], login.password[:]) == 1 {
+			found = login.user
 		}
 	}
 	return found

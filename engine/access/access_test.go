@@ -12,33 +12,43 @@ func getenv(name string) string {
 	return map[string]string{"WEB_PASSWORD": "plum-tree-41", "ODD": "${ODD}", "PIPED": "fig\n"}[name]
 }
 
-func login(users *Users, name, password string) *User {
+func logIn(users *Users, name, password string) *User {
 	return users.Authenticate([]byte(name), []byte(password))
 }
 
 func TestWithNoAccountsAnyoneIsTheDefaultAdmin(t *testing.T) {
 	var users Users
 	assert.Equal(t, &User{DefaultUser, true}, users.Guest())
-	assert.Equal(t, users.Guest(), login(&users, DefaultUser, "anything"))
-	assert.Nil(t, login(&users, "other", ""))
+	assert.Equal(t, users.Guest(), logIn(&users, DefaultUser, "anything"))
+	assert.Nil(t, logIn(&users, "other", ""))
 }
 
 func TestAPasswordOpensOnlyItsOwnAccount(t *testing.T) {
 	var users Users
 	require.NoError(t, users.AddFile([]byte("users:\n  ops: {role: admin, password: one}\n  web: {role: app, password: two}"), getenv))
 	assert.Nil(t, users.Guest())
-	assert.Equal(t, &User{"ops", true}, login(&users, "ops", "one"))
-	assert.Equal(t, &User{"web", false}, login(&users, "web", "two"))
+	assert.Equal(t, &User{"ops", true}, logIn(&users, "ops", "one"))
+	assert.Equal(t, &User{"web", false}, logIn(&users, "web", "two"))
 	for _, wrong := range [][2]string{{"ops", "two"}, {"ops", ""}, {"ops", "on"}, {"OPS", "one"}, {DefaultUser, "one"}, {DefaultUser, ""}} {
-		assert.Nil(t, login(&users, wrong[0], wrong[1]), wrong)
+		assert.Nil(t, logIn(&users, wrong[0], wrong[1]), wrong)
 	}
+}
+
+func TestEitherOfTwoPasswordsOpensAnAccount(t *testing.T) {
+	var users Users
+	require.NoError(t, users.AddFile([]byte("users:\n  web:\n    role: app\n    passwords:\n      - 007\n      - ${WEB_PASSWORD}"), getenv))
+	assert.Same(t, users.Find("web"), logIn(&users, "web", "007"))
+	assert.Same(t, users.Find("web"), logIn(&users, "web", "plum-tree-41"))
+	assert.NotNil(t, users.Find("web"))
+	assert.Nil(t, logIn(&users, "web", ""))
+	assert.Nil(t, users.Find(DefaultUser))
 }
 
 func TestAPasswordStaysText(t *testing.T) {
 	for written, meant := range map[string]string{"007": "007", "1e3": "1e3", "no": "no", `"null"`: "null", `" a #b "`: " a #b ", "pässwörd": "pässwörd"} {
 		var users Users
 		require.NoError(t, users.AddFile([]byte("\ufeff---\r\nusers:\r\n  a:\r\n    Role: App\r\n    password: "+written+"\r\n"), getenv))
-		assert.NotNil(t, login(&users, "a", meant), written)
+		assert.NotNil(t, logIn(&users, "a", meant), written)
 	}
 }
 
@@ -56,15 +66,15 @@ func TestAPasswordIsWhatItsWriterMeant(t *testing.T) {
 	} {
 		var users Users
 		require.NoError(t, users.AddFile([]byte("users:\n  web:\n    role: app\n    password: "+written+"\n"), getenv), written)
-		assert.NotNil(t, login(&users, "web", meant), written)
+		assert.NotNil(t, logIn(&users, "web", meant), written)
 	}
 }
 
 func TestAUserMayTakeFieldsFromAnother(t *testing.T) {
 	var users Users
 	require.NoError(t, users.AddFile([]byte("users:\n  a: &a {role: app, password: one}\n  b: {<<: *a, password: two}\n---\n"), getenv))
-	assert.Equal(t, &User{"b", false}, login(&users, "b", "two"))
-	assert.Nil(t, login(&users, "b", "one"))
+	assert.Equal(t, &User{"b", false}, logIn(&users, "b", "two"))
+	assert.Nil(t, logIn(&users, "b", "one"))
 }
 
 func TestAFaultyFileGetsACauseAndIsNotQuoted(t *testing.T) {
@@ -75,34 +85,40 @@ func TestAFaultyFileGetsACauseAndIsNotQuoted(t *testing.T) {
 		"# SECRET":            "there are no users",
 		"SECRET":              "line 1: expected users",
 		"users: [SECRET]":     "line 1: expected a name",
-		"users:\n  a: SECRET": "line 2: expected role and password",
-		"users:\n  a: {role: SECRET, password: x}":    "line 2: the role must be",
-		"users:\n  a: {password: SECRET}":             "role is missing",
-		"users:\n  a: {role: app, SECRET}":            "unknown or repeated field",
-		"users:\n  SECRET!: {role: app, password: x}": "a user's name",
-		entry:                                      "line 4: a password has 1 to",
-		entry + "null":                             "line 4: a password has 1 to",
-		entry + "#SECRET":                          "line 4: a password has 1 to",
-		entry + strings.Repeat("SECRET", 200):      "line 4: a password has 1 to",
-		entry + "${UNSET}":                         "line 4: the password's environment variable UNSET is not set",
-		entry + "x${SECRET}":                       "variable that is not set",
-		entry + "$SECRET":                          "variable that is not set",
-		entry + "${UNSET:-SECRET}":                 "placeholder",
-		entry + "$(SECRET)":                        "placeholder",
-		entry + `"{{ .SECRET }}"`:                  "placeholder",
-		entry + "<your SECRET>":                    "placeholder",
-		entry + "“SECRET”":                         "line 4: curly quotes",
-		entry + "|\n      SECRET\n      SECRET":    "one line",
-		entry + "x\n   SECRET: x":                  "line 5: not valid YAML",
-		entry + "*SECRET":                          "not valid YAML",
-		entry + "@SECRET":                          "not valid YAML",
-		entry + "&SECRET x":                        "in quotes",
-		entry + "!SECRET x":                        "in quotes",
-		entry + "[SECRET]":                         "in quotes",
-		entry + "x\n    password: SECRET":          "line 5: unknown or repeated field",
-		entry + "x\n  a: {role: app, password: y}": "line 5: this user is defined twice",
-		entry + "x\n---\n" + entry + "SECRET":      "second YAML document",
-		crowd:                                      "at most 1000 users",
+		"users:\n  a: SECRET": "line 2: expected role, password",
+		"users:\n  a: {role: SECRET, password: x}":                   "line 2: the role must be",
+		"users:\n  a: {password: SECRET}":                            "role is missing",
+		"users:\n  a: {role: app, SECRET}":                           "unknown or repeated field",
+		"users:\n  SECRET!: {role: app, password: x}":                "a user's name",
+		"users:\n  a: {role: app}":                                   "password is missing",
+		"users:\n  a: {role: app, passwords: []}":                    "a list of one or two",
+		"users:\n  a: {role: app, passwords: [a, b, SECRET]}":        "a list of one or two",
+		"users:\n  a:\n    role: app\n    passwords: SECRET, SECRET": "line 4: passwords is a list",
+		"users:\n  a: {role: app, passwords: [SECRET, '']}":          "a password has 1 to",
+		entry + "x\n    passwords: [SECRET]":                         "not both",
+		entry:                                                        "line 4: a password has 1 to",
+		entry + "null":                                               "line 4: a password has 1 to",
+		entry + "#SECRET":                                            "line 4: a password has 1 to",
+		entry + strings.Repeat("SECRET", 200):                        "line 4: a password has 1 to",
+		entry + "${UNSET}":                                           "line 4: the password's environment variable UNSET is not set",
+		entry + "x${SECRET}":                                         "variable that is not set",
+		entry + "$SECRET":                                            "variable that is not set",
+		entry + "${UNSET:-SECRET}":                                   "placeholder",
+		entry + "$(SECRET)":                                          "placeholder",
+		entry + `"{{ .SECRET }}"`:                                    "placeholder",
+		entry + "<your SECRET>":                                      "placeholder",
+		entry + "“SECRET”":                                           "line 4: curly quotes",
+		entry + "|\n      SECRET\n      SECRET":                      "one line",
+		entry + "x\n   SECRET: x":                                    "line 5: not valid YAML",
+		entry + "*SECRET":                                            "not valid YAML",
+		entry + "@SECRET":                                            "not valid YAML",
+		entry + "&SECRET x":                                          "in quotes",
+		entry + "!SECRET x":                                          "in quotes",
+		entry + "[SECRET]":                                           "in quotes",
+		entry + "x\n    password: SECRET":                            "line 5: unknown or repeated field",
+		entry + "x\n  a: {role: app, password: y}":                   "line 5: this user is defined twice",
+		entry + "x\n---\n" + entry + "SECRET":                        "second YAML document",
+		crowd:                                                        "at most 1000 users",
 	} {
 		err := new(Users).AddFile([]byte(content), getenv)
 		require.ErrorContains(t, err, cause, "%.80q", content)

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -48,12 +49,13 @@ func (u *Users) addFile(content []byte, getenv func(string) string) error {
 	if err != nil {
 		return err
 	}
-	users, err := yamlfile.Fields(top[0], func(name *yaml.Node) string { return name.Value })
+	list := cmp.Or(top["users"], root)
+	users, err := yamlfile.Fields(list, func(name *yaml.Node) string { return name.Value })
 	if err != nil || len(users) == 0 {
-		return yamlfile.Errorf(top[0], "expected a name for each user")
+		return yamlfile.Errorf(list, "expected a name for each user")
 	}
 	if len(users) > maxUsers {
-		return yamlfile.Errorf(top[0], "there may be at most %d users", maxUsers)
+		return yamlfile.Errorf(list, "there may be at most %d users", maxUsers)
 	}
 	for _, user := range users {
 		if err := u.addEntry(user.Key, user.Value, getenv); err != nil {
@@ -64,43 +66,56 @@ func (u *Users) addFile(content []byte, getenv func(string) string) error {
 }
 
 func (u *Users) addEntry(name, entry *yaml.Node, getenv func(string) string) error {
-	values, err := fields(entry, "role", "password")
+	values, err := fields(entry, "role", "password", "passwords")
+	switch {
+	case err != nil:
+		return err
+	case !userName.MatchString(name.Value):
+		return yamlfile.Errorf(name, "a user's name has only ASCII letters, digits and . _ @ -")
+	case values["role"] == nil:
+		return yamlfile.Errorf(entry, "the field role is missing")
+	}
+	role := strings.ToLower(strings.TrimSpace(values["role"].Value))
+	if role != "admin" && role != "app" {
+		return yamlfile.Errorf(values["role"], "the role must be admin or app")
+	}
+	passwords, err := readPasswords(entry, values["password"], values["passwords"], getenv)
 	if err != nil {
 		return err
 	}
-	role := strings.ToLower(strings.TrimSpace(values[0].Value))
-	password, err := readPassword(values[1], getenv)
-	switch {
-	case !userName.MatchString(name.Value):
-		return yamlfile.Errorf(name, "a user's name has only ASCII letters, digits and . _ @ -")
-	case role != "admin" && role != "app":
-		return yamlfile.Errorf(values[0], "the role must be admin or app")
-	case err != nil:
-		return yamlfile.Errorf(values[1], "%v", err)
-	case !u.Add(User{name.Value, role == "admin"}, password):
+	if !u.Add(User{name.Value, role == "admin"}, passwords...) {
 		return yamlfile.Errorf(name, "this user is defined twice")
 	}
 	return nil
 }
 
-// fields returns the values of a mapping that has exactly the named keys.
-func fields(mapping *yaml.Node, names ...string) ([]*yaml.Node, error) {
-	expected := "expected " + strings.Join(names, " and ") + ", once"
+// fields returns the values of a mapping whose keys are all among names.
+func fields(mapping *yaml.Node, names ...string) (map[string]*yaml.Node, error) {
+	expected := "expected " + strings.Join(names, ", ")
 	nameOf := func(key *yaml.Node) string { return strings.ToLower(key.Value) }
 	given, err := yamlfile.Fields(mapping, nameOf)
 	if err != nil {
 		return nil, yamlfile.Errorf(mapping, "%s", expected)
 	}
-	values := make([]*yaml.Node, len(names))
+	values := make(map[string]*yaml.Node)
 	for _, field := range given {
-		i := slices.Index(names, nameOf(field.Key))
-		if i < 0 || values[i] != nil {
+		name := nameOf(field.Key)
+		if !slices.Contains(names, name) || values[name] != nil {
 			return nil, yamlfile.Errorf(field.Key, "unknown or repeated field: %s", expected)
 		}
-		values[i] = field.Value
-	}
-	if i := slices.Index(values, nil); i >= 0 {
-		return nil, yamlfile.Errorf(mapping, "the field %s is missing", names[i])
+		values[name] = field.Value
 	}
 	return values, nil
+}
+
+// items returns the items of a list. A single value counts as a list of one.
+func items(node *yaml.Node) []*yaml.Node {
+	if node.Kind != yaml.SequenceNode {
+		return []*yaml.Node{node}
+	}
+	resolved := make([]*yaml.Node, len(node.Content))
+	for i, item := range node.Content {
+		resolved[i] = yamlfile.Resolve(item)
+	}
+	return resolved
 }

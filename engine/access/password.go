@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/sluicedb/sluice/engine/yamlfile"
 )
 
 var (
@@ -16,6 +18,35 @@ var (
 	// placeholder matches what other tools fill in. Anyone who has seen the template would know it.
 	placeholder = regexp.MustCompile(`^(\$\{.*\}|\$\(.*\)|\$?\{\{.*\}\}|%\w+%|<[\w -]+>|<%.*%>)$`)
 )
+
+// maxPasswords lets a new password overlap with the old one.
+const maxPasswords = 2
+
+// readPasswords returns the passwords of a user's entry, which has one of the two fields.
+func readPasswords(entry, single, list *yaml.Node, getenv func(name string) string) ([]string, error) {
+	nodes := []*yaml.Node{single}
+	switch {
+	case single == nil && list == nil:
+		return nil, yamlfile.Errorf(entry, "the field password is missing")
+	case single != nil && list != nil:
+		return nil, yamlfile.Errorf(entry, "give password or passwords, not both")
+	case list != nil:
+		// Text such as "new, old" was meant as two, and must not become one password.
+		if nodes = items(list); list.Kind != yaml.SequenceNode || len(nodes) == 0 || len(nodes) > maxPasswords {
+			return nil, yamlfile.Errorf(list, `passwords is a list of one or two, as in ["new", "old"]`)
+		}
+	case single.Kind == yaml.SequenceNode:
+		return nil, yamlfile.Errorf(single, "put the password in quotes, or name the field passwords to give a list")
+	}
+	passwords := make([]string, len(nodes))
+	for i, node := range nodes {
+		var err error
+		if passwords[i], err = readPassword(node, getenv); err != nil {
+			return nil, yamlfile.Errorf(node, "%v", err)
+		}
+	}
+	return passwords, nil
+}
 
 // readPassword returns the password that a node stands for. An error quotes no password.
 func readPassword(node *yaml.Node, getenv func(name string) string) (password string, err error) {

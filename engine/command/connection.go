@@ -121,8 +121,7 @@ func auth(c *Context) error {
 	if user == nil {
 		return errWrongPassword
 	}
-	c.Session.User = user
-	c.Session.publish()
+	c.Session.SetUser(user)
 	c.Reply.OK()
 	return nil
 }

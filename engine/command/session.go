@@ -54,6 +54,12 @@ func (s *Session) Assume(profile Profile) {
 	}
 }
 
+// SetUser changes who the session runs as.
+func (s *Session) SetUser(user *access.User) {
+	s.User = user
+	s.publish()
+}
+
 // Select chooses a database.
 func (s *Session) Select(db int) {
 	s.DB = db

@@ -7,7 +7,6 @@ package peer
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -15,6 +14,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"time"
 )
@@ -73,7 +73,7 @@ const (
 // A Network is a node's end of its cluster's connections.
 type Network struct {
 	listener net.Listener
-	tls      *tls.Config
+	gate     gate
 	log      *slog.Logger
 
 	mutex  sync.Mutex
@@ -83,15 +83,11 @@ type Network struct {
 	warned time.Time
 }
 
-// Listen opens the peer port. Without a secret, it must be on loopback.
-func Listen(address, secret string, log *slog.Logger) (*Network, error) {
-	n := &Network{log: log, conns: make(map[net.Conn]struct{})}
+// Listen opens the peer port. secrets returns those in use at the time. If it is nil, the port must be on loopback.
+func Listen(address string, secrets func() *Secrets, log *slog.Logger) (*Network, error) {
+	n := &Network{gate: gate{secrets: secrets, log: log}, log: log, conns: make(map[net.Conn]struct{})}
 	resolved, err := net.ResolveTCPAddr("tcp", address)
-	switch {
-	case err != nil:
-	case secret != "":
-		n.tls, err = sharedSecretTLS(secret)
-	case !resolved.IP.IsLoopback():
+	if err == nil && secrets == nil && !resolved.IP.IsLoopback() {
 		err = ErrNeedsSecret
 	}
 	if err != nil {
@@ -122,12 +118,10 @@ func (n *Network) Serve(admit func(Hello) (serve func(net.Conn), refusal error))
 		}
 		opening <- struct{}{}
 		go func() {
-			conn := n.track(conn)
-			if n.tls != nil {
-				conn = tls.Server(conn, n.tls)
-			}
+			conn := n.gate.incoming(n.track(conn))
 			serve, err := n.answer(conn, admit)
 			if <-opening; err != nil {
+				n.gate.explain(conn, err)
 				_ = conn.Close()
 				return
 			}
@@ -180,8 +174,8 @@ func (n *Network) Dial(ctx context.Context, address string, hello Hello) (net.Co
 		return nil, err
 	}
 	remote := conn.RemoteAddr().(*net.TCPAddr)
-	if conn = n.track(conn); n.tls != nil {
-		conn = tls.Client(conn, n.tls)
+	if conn = n.track(conn); n.gate.secrets != nil {
+		conn = n.gate.outgoing(conn)
 	} else if !remote.IP.IsLoopback() {
 		return nil, errors.Join(ErrNeedsSecret, conn.Close())
 	}
@@ -252,6 +246,9 @@ func receive(conn net.Conn) (body []byte, err error) {
 	var header [len(magic) + 2]byte
 	if _, err := io.ReadFull(conn, header[:]); err != nil {
 		return nil, err
+	}
+	if strings.HasPrefix(string(header[:]), tlsOpening) {
+		return nil, errUnexpectedTLS
 	}
 	size := binary.BigEndian.Uint16(header[len(magic):])
 	if string(header[:len(magic)]) != magic || size > maxMessageSize {

@@ -86,7 +86,7 @@ func Serve(ctx context.Context, listener net.Listener, node *server.Server, opti
 	})
 	config.Log.Info("listening for gRPC", "grpc", listener.Addr())
 	listener = gateway.NewMeter(netutil.LimitListener(listener, config.MaxClients), config.MaxClientMemory, config.Log)
-	if config.Users.Guest() == nil {
+	if node.Users().Guest() == nil {
 		listener = &door{Listener: listener, places: config.MaxClients}
 	}
 	if err := transport.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {

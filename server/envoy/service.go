@@ -40,7 +40,7 @@ type userKey struct{}
 
 // authenticate runs before a call's message is read. Health checks are open to all.
 func (s *Service) authenticate(ctx context.Context, call *tap.Info) (context.Context, error) {
-	users := &s.node.Config().Users
+	users := s.node.Users()
 	if users.Guest() != nil || call.FullMethodName != rls.RateLimitService_ShouldRateLimit_FullMethodName {
 		return ctx, nil
 	}
@@ -57,7 +57,7 @@ func (s *Service) authenticate(ctx context.Context, call *tap.Info) (context.Con
 func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
 	settleDecision(ctx)
 	// A call that was not authenticated has no user, and so may run nothing.
-	user := s.node.Config().Users.Guest()
+	user := s.node.Users().Guest()
 	if user == nil {
 		user, _ = ctx.Value(userKey{}).(*access.User)
 	}

@@ -3,6 +3,7 @@ package metrics
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -29,6 +30,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	if config.EnvoyLimits != nil {
 		s.files("envoy_config", "Envoy limits", config.EnvoyLimits())
+	}
+	for _, value := range config.Reloads.Values() {
+		s.with("files", strings.ReplaceAll(strings.ToLower(value.Name()), " ", "_")).reloads(value.Status())
 	}
 	if config.Journal != nil {
 		s.journal(config.Journal)
@@ -109,6 +113,14 @@ func (s scrape) clockOffset(offset time.Duration) {
 func (s scrape) files(name, content string, status reload.Status) {
 	s.with("digest", status.Digest).flag(name+"_info", "The digest of the "+content+" in use.", true)
 	s.flag(name+"_refused", "1 if a file is refused, and older "+content+" are in use.", status.Problem != "")
+}
+
+func (s scrape) reloads(status reload.Status) {
+	s.flag("files_refused", "1 if the files are refused, and an older version is in use.", status.Problem != "")
+	s.gauge("files_loaded_timestamp_seconds", "When the version in use was read.", status.Loaded.Unix())
+	if !status.Expiry.IsZero() {
+		s.gauge("certificate_expiry_timestamp_seconds", "When the certificate in use expires.", status.Expiry.Unix())
+	}
 }
 
 // There may be thousands of policies, so they share these descriptions.

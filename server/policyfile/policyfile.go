@@ -2,9 +2,7 @@
 package policyfile
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 
 	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/server/reload"
@@ -53,5 +51,5 @@ func (f *File) Status() reload.Status {
 // Digest tells different policies apart.
 func (f *File) Digest() string { return f.Status().Digest }
 
-// Watch reloads the file when it changes, until ctx is done.
-func (f *File) Watch(ctx context.Context, log *slog.Logger) { f.policies.Watch(ctx, log) }
+// WatchIn has a set reload the file when it changes.
+func (f *File) WatchIn(set *reload.Set) { set.Watch(f.policies) }

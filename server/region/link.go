@@ -105,7 +105,7 @@ func (l *link) wake() {
 
 func (l *link) run(ctx context.Context, node Node) {
 	for attempt := 0; ctx.Err() == nil; attempt++ {
-		w, err := dial(ctx, l.addresses[attempt%len(l.addresses)], l.config)
+		w, err := dial(ctx, l.addresses[attempt%len(l.addresses)], l.config.Credentials())
 		if err == nil {
 			err = l.serve(ctx, node, w)
 		}

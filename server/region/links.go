@@ -28,12 +28,18 @@ const (
 type Config struct {
 	// Regions maps the other regions' names to the RESP addresses of their nodes.
 	Regions map[string][]string
-	// With no Password, links do not log in. TLS may be nil.
-	User, Password string
-	TLS            *tls.Config
+	// Credentials returns those for a new connection.
+	Credentials func() *Credentials
 	// Policies returns this node's own.
 	Policies func() *policy.Set
 	Log      *slog.Logger
+}
+
+// Credentials say how to log in to the other regions.
+type Credentials struct {
+	// With no Password, links do not log in. TLS may be nil.
+	User, Password string
+	TLS            *tls.Config
 }
 
 // A Node is the node whose usage is shared.

@@ -25,21 +25,21 @@ type wire struct {
 	text   *textproto.Conn
 }
 
-func dial(ctx context.Context, address string, config *Config) (*wire, error) {
+func dial(ctx context.Context, address string, credentials *Credentials) (*wire, error) {
 	dialer := &net.Dialer{Timeout: sendTime}
 	connect := dialer.DialContext
-	if config.TLS != nil {
-		connect = (&tls.Dialer{NetDialer: dialer, Config: config.TLS}).DialContext
+	if credentials.TLS != nil {
+		connect = (&tls.Dialer{NetDialer: dialer, Config: credentials.TLS}).DialContext
 	}
 	socket, err := connect(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	w := &wire{socket, textproto.NewConn(socket)}
-	if config.Password == "" {
+	if credentials.Password == "" {
 		return w, nil
 	}
-	err = w.receive(w.send(appendCommand(nil, "AUTH", config.User, config.Password)), func() error {
+	err = w.receive(w.send(appendCommand(nil, "AUTH", credentials.User, credentials.Password)), func() error {
 		line, err := w.line()
 		if err == nil && line[0] != '+' {
 			err = replyError(line[1:])

@@ -34,8 +34,10 @@ type Source[T any] struct {
 	MaxSize int
 	// Parse is given the version in use, which is nil at first.
 	Parse func(files []File, old *T) (*T, error)
-	// Digest tells versions apart.
+	// Digest tells versions apart. Secrets have none, since it would let guesses be tested.
 	Digest func(*T) string
+	// Expiry, if set, returns when a version's certificate expires.
+	Expiry func(*T) time.Time
 }
 
 // A Value is the last good version from a Source.
@@ -45,11 +47,15 @@ type Value[T any] struct {
 	problem atomic.Pointer[error]
 	// loaded is what was last parsed, well or not.
 	loaded fingerprint
+	// loadedAt is when the version in use was read.
+	loadedAt atomic.Pointer[time.Time]
+	// Each of these holds at most one notice, so that its sender never waits.
+	requested, changed chan struct{}
 }
 
 // Open loads the first version.
 func Open[T any](source Source[T]) (*Value[T], error) {
-	v := &Value[T]{source: source}
+	v := &Value[T]{source: source, requested: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
 	files, err := source.read()
 	if v.loaded = fingerprintOf(files, err); err == nil {
 		err = v.load(files)
@@ -60,17 +66,41 @@ func Open[T any](source Source[T]) (*Value[T], error) {
 // Current returns the last good version.
 func (v *Value[T]) Current() *T { return v.current.Load() }
 
+// Name returns that of the value's Source.
+func (v *Value[T]) Name() string { return v.source.Name }
+
+// Changed has a notice for one receiver after Watch has put a new version in use.
+func (v *Value[T]) Changed() <-chan struct{} { return v.changed }
+
+// Reload has Watch read the files at once, even if they seem unchanged.
+func (v *Value[T]) Reload() { notify(v.requested) }
+
+func notify(notices chan<- struct{}) {
+	select {
+	case notices <- struct{}{}:
+	default:
+	}
+}
+
 // A Status describes a Value to its operator.
 type Status struct {
 	// Digest is that of the version in use.
 	Digest string `json:"digest"`
 	// Problem says why the files as they now stand are refused, if they are.
 	Problem string `json:"problem,omitempty"`
+	// Loaded is when the version in use was read. Expiry is when its certificate expires, if it has one.
+	Loaded, Expiry time.Time `json:"-"`
 }
 
 // Status returns the value's.
 func (v *Value[T]) Status() Status {
-	status := Status{Digest: v.source.Digest(v.Current())}
+	status := Status{Loaded: *v.loadedAt.Load()}
+	if v.source.Digest != nil {
+		status.Digest = v.source.Digest(v.Current())
+	}
+	if v.source.Expiry != nil {
+		status.Expiry = v.source.Expiry(v.Current())
+	}
 	if problem := v.problem.Load(); problem != nil && *problem != nil {
 		status.Problem = (*problem).Error()
 	}
@@ -84,9 +114,12 @@ func (v *Value[T]) Watch(ctx context.Context, log *slog.Logger) {
 	var stamp fingerprint
 	var retryAt time.Time // for files that there was no room to read
 	for previous, still, unread := v.loaded, 0, false; ; still++ {
+		requested := false
 		select {
 		case <-ctx.Done():
 			return
+		case <-v.requested:
+			requested = true
 		case <-ticker.C:
 		}
 		if latest := v.source.stamp(); latest != stamp {
@@ -96,7 +129,7 @@ func (v *Value[T]) Watch(ctx context.Context, log *slog.Logger) {
 			retryAt, v.loaded = time.Time{}, fingerprintOf(nil, errNoRoom)
 		}
 		// A read may fail for a passing cause that no stamp shows.
-		if still > stillPolls && previous == v.loaded && !unread {
+		if still > stillPolls && previous == v.loaded && !unread && !requested {
 			continue
 		}
 		files, err := v.source.read()
@@ -104,7 +137,7 @@ func (v *Value[T]) Watch(ctx context.Context, log *slog.Logger) {
 		current := fingerprintOf(files, err)
 		// Half of a file may be valid, so one that is still changing has to wait.
 		steady := current == previous
-		if previous = current; !steady || current == v.loaded {
+		if previous = current; !requested && (!steady || current == v.loaded) {
 			continue
 		}
 		if v.loaded = current; err == nil {
@@ -113,12 +146,21 @@ func (v *Value[T]) Watch(ctx context.Context, log *slog.Logger) {
 		if retryAt = (time.Time{}); errors.Is(err, errNoRoom) {
 			retryAt = time.Now().Add(roomInterval)
 		}
-		if v.problem.Store(&err); err != nil {
-			log.Error("the "+v.source.Name+" stay as they were, because their file is refused", "cause", err)
-		} else {
-			log.Info("reloaded the "+v.source.Name, "digest", v.source.Digest(v.Current()))
-		}
+		v.report(err, log)
 	}
+}
+
+// report makes the outcome of a reload known.
+func (v *Value[T]) report(err error, log *slog.Logger) {
+	if v.problem.Store(&err); err != nil {
+		log.Error("the "+v.source.Name+" stay as they were, because their file is refused", "cause", err)
+		return
+	}
+	notify(v.changed)
+	if v.source.Digest != nil {
+		log = log.With("digest", v.Status().Digest)
+	}
+	log.Info("reloaded the " + v.source.Name)
 }
 
 func (v *Value[T]) load(files []File) error {
@@ -128,6 +170,7 @@ func (v *Value[T]) load(files []File) error {
 	parsed, err := v.source.Parse(files, v.Current())
 	if err == nil {
 		v.current.Store(parsed)
+		v.loadedAt.Store(new(time.Now()))
 	}
 	return err
 }

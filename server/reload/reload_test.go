@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +15,12 @@ import (
 )
 
 func watch(t *testing.T, path string) *Value[string] {
+	value := open(t, path)
+	go value.Watch(t.Context(), slog.New(slog.DiscardHandler))
+	return value
+}
+
+func open(t *testing.T, path string) *Value[string] {
 	value, err := Open(Source[string]{
 		List:    func() ([]string, error) { return []string{path}, nil },
 		MaxSize: 1 << 20,
@@ -21,7 +28,6 @@ func watch(t *testing.T, path string) *Value[string] {
 		Digest:  func(content *string) string { return *content },
 	})
 	require.NoError(t, err)
-	go value.Watch(t.Context(), slog.New(slog.DiscardHandler))
 	return value
 }
 
@@ -39,11 +45,14 @@ func TestFilesThatWereLongStillAreStillWatched(t *testing.T) {
 			synctest.Wait()
 			return value.Status()
 		}
-		require.Equal(t, Status{Digest: "bb"}, after(func() { write("bb") }))
+		require.Equal(t, "bb", after(func() { write("bb") }).Digest)
 		missing := after(func() { require.NoError(t, os.Remove(path)) })
 		require.Equal(t, "bb", missing.Digest)
 		require.Contains(t, missing.Problem, "no such file")
-		require.Equal(t, Status{Digest: "c"}, after(func() { write("c") }))
+		mended := after(func() { write("c") })
+		require.Equal(t, "c", mended.Digest)
+		require.Empty(t, mended.Problem)
+		require.True(t, mended.Loaded.After(missing.Loaded))
 	})
 }
 
@@ -63,5 +72,23 @@ func TestAFileIsReadOnceThereIsRoomForIt(t *testing.T) {
 		synctest.Wait()
 		require.Empty(t, value.Status().Problem)
 		require.Len(t, *value.Current(), len(large))
+	})
+}
+
+func TestAHangupReloadsAtOnceAndCallsTheHooks(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "limits")
+	require.NoError(t, os.WriteFile(path, []byte("a"), 0o600))
+	synctest.Test(t, func(t *testing.T) {
+		hangups, value, reopened := make(chan os.Signal), open(t, path), 0
+		set := NewSet(t.Context(), hangups, slog.New(slog.DiscardHandler))
+		set.Watch(value)
+		set.OnHangup(func() { reopened++ })
+		require.NoError(t, os.WriteFile(path, []byte("b"), 0o600))
+
+		hangups <- syscall.SIGHUP
+		synctest.Wait()
+		require.Equal(t, "b", *value.Current())
+		require.Len(t, value.Changed(), 1)
+		require.Equal(t, 1, reopened)
 	})
 }

@@ -43,7 +43,7 @@ type proxied struct {
 
 func (h *handler) forwardAuth(w http.ResponseWriter, r *http.Request) {
 	credentials := field(r, proxyField)
-	user := gateway.Authenticate(h.guard.users, credentials)
+	user := gateway.Authenticate(h.guard.users(), credentials)
 	if credentials == "" || user == nil {
 		const message = "the proxy must send " + proxyField + `, with its credentials, or "none" if the node has no password`
 		h.mistakes.report(r, badCredentials, message)

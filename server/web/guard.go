@@ -18,7 +18,7 @@ const maxBodySize = 128 << 10
 
 // A guard keeps out strangers, and the pages of other sites.
 type guard struct {
-	users   *access.Users
+	users   func() *access.Users
 	origins http.CrossOriginProtection
 	// A page whose name is rebound to this node has neither the node's password
 	// nor its certificate. Where there is neither, only the name gives it away.
@@ -28,16 +28,16 @@ type guard struct {
 	known atomic.Pointer[string]
 }
 
-func newGuard(config *server.Config, hosts []string) *guard {
+func newGuard(node *server.Server, hosts []string) *guard {
 	return &guard{
-		users:      &config.Users,
-		checksHost: config.Users.Guest() != nil && config.TLS == nil,
+		users:      node.Users,
+		checksHost: node.Users().Guest() != nil && node.Config().TLS == nil,
 		hosts:      append([]string{"localhost"}, hosts...),
 	}
 }
 
 func (g *guard) userOf(r *http.Request) *access.User {
-	return gateway.Authenticate(g.users, field(r, "Authorization"))
+	return gateway.Authenticate(g.users(), field(r, "Authorization"))
 }
 
 // field is Header.Get for a name that is already in canonical form.

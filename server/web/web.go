@@ -128,7 +128,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func newHandler(node *server.Server, options Options) http.Handler {
 	routes := http.NewServeMux()
-	h := &handler{Options: options, node: node, guard: newGuard(node.Config(), options.Hosts), exchanges: exchanges{node: node}, pages: routes}
+	h := &handler{Options: options, node: node, guard: newGuard(node, options.Hosts), exchanges: exchanges{node: node}, pages: routes}
 	h.mistakes = newMistakeLog(node.Config().Log, options.Metrics)
 	routes.HandleFunc("/v1/", func(w http.ResponseWriter, _ *http.Request) {
 		fail(w, http.StatusNotFound, "there is no such endpoint; /v1/openapi.yaml lists them")

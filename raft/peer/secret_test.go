@@ -1,0 +1,69 @@
+package peer
+
+import (
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluicedb/sluice/test/harness"
+)
+
+// knownSecrets derives each key once, since that is slow.
+var knownSecrets = sync.OnceValues(func() (*Secrets, error) {
+	return NewSecrets(strings.Repeat("a", minSecretSize), strings.Repeat("b", minSecretSize), strings.Repeat("c", minSecretSize))
+})
+
+// networkWith listens with the secrets that the letters name.
+func networkWith(t *testing.T, letters string) (*Network, *harness.Log) {
+	known, err := knownSecrets()
+	require.NoError(t, err)
+	var secrets func() *Secrets
+	if held := new(Secrets); letters != "" {
+		for _, letter := range letters {
+			held.names = append(held.names, known.names[letter-'a'])
+			held.certificates = append(held.certificates, known.certificates[letter-'a'])
+		}
+		secrets = func() *Secrets { return held }
+	}
+	log := new(harness.Log)
+	n, err := Listen("127.0.0.1:0", secrets, slog.New(slog.NewTextHandler(log, nil)))
+	require.NoError(t, err)
+	t.Cleanup(n.Close)
+	go n.Serve(func(Hello) (func(net.Conn), error) { return func(conn net.Conn) { _ = conn.Close() }, nil })
+	return n, log
+}
+
+func TestNodesConnectIfTheyShareAnySecret(t *testing.T) {
+	for _, pair := range [][2]string{{"a", "a"}, {"a", "ba"}, {"ba", "a"}, {"ab", "ba"}, {"b", "ab"}, {"ab", "cb"}} {
+		caller, callerLog := networkWith(t, pair[0])
+		called, calledLog := networkWith(t, pair[1])
+		harness.Eventually(t, "the nodes connect", func() bool {
+			_, err := caller.Dial(t.Context(), called.Address(), Hello{Purpose: Greeting})
+			return err == nil
+		})
+		assert.Empty(t, callerLog.String()+calledLog.String(), pair)
+	}
+}
+
+func TestAWrongSecretIsNamedOnBothSides(t *testing.T) {
+	for _, c := range []struct{ caller, called, callerLogs, calledLogs string }{
+		{"a", "b", "no cluster secret in common", "no cluster secret in common"},
+		{"ab", "c", "no cluster secret in common", "no cluster secret in common"},
+		{"", "a", "", "the other one has none"},
+		{"a", "", "", "this one has none"},
+	} {
+		caller, callerLog := networkWith(t, c.caller)
+		called, calledLog := networkWith(t, c.called)
+		harness.Eventually(t, "both logs name the cause", func() bool {
+			_, err := caller.Dial(t.Context(), called.Address(), Hello{Purpose: Greeting})
+			require.Error(t, err)
+			return strings.Contains(err.Error(), "cluster secret") &&
+				strings.Contains(callerLog.String(), c.callerLogs) && strings.Contains(calledLog.String(), c.calledLogs)
+		})
+	}
+}

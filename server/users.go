@@ -1,0 +1,49 @@
+package server
+
+import (
+	"context"
+
+	"github.com/sluicedb/sluice/engine/access"
+)
+
+var noUsers = new(access.Users)
+
+// Users returns the node's accounts as they now stand.
+func (s *Server) Users() *access.Users {
+	if s.config.Users == nil {
+		return noUsers
+	}
+	return s.config.Users.Current()
+}
+
+// closeRemovedUsers closes a user's connections when it leaves the file, until ctx is done.
+func (s *Server) closeRemovedUsers(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.config.Users.Changed():
+		}
+		users, closed := s.Users(), make(map[string]int)
+		for _, c := range s.clients.all() {
+			if user := c.Published().User; user != nil && users.Find(user.Name) == nil {
+				c.kill()
+				closed[user.Name]++
+			}
+		}
+		for name, count := range closed {
+			s.config.Log.Info("closed the connections of a user that was removed", "user", name, "connections", count)
+		}
+	}
+}
+
+// followUsers gives a connection the rights that its user has in a new version of the
+// accounts. Its driver calls it before it reads requests, so none runs with outdated rights.
+func (c *conn) followUsers(users *access.Users) {
+	if c.users = users; c.User == nil {
+		return
+	}
+	if c.SetUser(users.Find(c.User.Name)); c.User == nil {
+		c.kill()
+	}
+}
