@@ -29,8 +29,8 @@ type call struct {
 	start, end int
 	// part is the index of the part that the call ran in, or one of the constants below.
 	part int32
-	// request is the index of a forwarded call's request, or of the one that a held
-	// call waits for. The start of a held call is its place among those that do.
+	// request is the index of a forwarded call's request, or of a held call's
+	// RemoteCalls. The start of a held call is its place among the held ones there.
 	request int32
 }
 
@@ -40,7 +40,7 @@ const (
 	noPart = -1 - iota
 	// forwardedPart is for a call that has become a request to another node.
 	forwardedPart
-	// heldPart is for a call that cannot even be admitted until such a request is answered.
+	// heldPart is for a call that has to wait for such a request, or for a turn of slow scripts.
 	heldPart
 )
 
@@ -76,12 +76,13 @@ type Batch struct {
 	allowance protocol.Allowance
 	context   command.Context
 	recorder  keyspace.Recorder
+	scripts   batchScripts
 
 	calls    []call
 	ran      int
 	lanes    []lane
 	waiting  []int // the shards whose lanes have calls
-	held     []int
+	held     holding
 	gathered []byte
 	// parts has one for each group. See part.go.
 	parts []part
@@ -94,9 +95,11 @@ func (s *Set) NewBatch(host command.Host, maxBytes int) *Batch {
 	b := &Batch{
 		set:       s,
 		allowance: protocol.Allowance{Limit: maxBytes, Used: &s.replyBytes},
-		context:   command.Context{Host: host, Shards: s.keyspaces, Scripts: &groupScripts{scriptStore: &s.scripts}},
+		context:   command.Context{Host: host, Shards: s.keyspaces},
+		scripts:   batchScripts{groupScripts: &groupScripts{scriptStore: &s.scripts}},
 		lanes:     make([]lane, len(s.shards)),
 	}
+	b.held.batch, b.context.Scripts = b, &b.scripts
 	if b.context.Reply.Allowance = &b.allowance; s.router != nil {
 		b.context.Cluster = s.router
 	}
@@ -128,7 +131,7 @@ func (b *Batch) Execute() {
 	// it is, so those that resemble it need not be admitted again. If its key comes
 	// first, it has no subcommand in which they could differ.
 	var model *call
-	forwarded := len(b.requests)
+	unrun := len(b.requests) + b.heldCalls
 	for i := b.ran; i < len(b.calls); i++ {
 		call := &b.calls[i]
 		if model != nil && call.resembles(model) {
@@ -139,8 +142,7 @@ func (b *Batch) Execute() {
 		}
 		var err error
 		if model = nil; call.caller == b.holding {
-			call.part = heldPart
-			forwarded--
+			b.holdBack(call)
 		} else if call.spec, err = b.context.Admit(&call.caller.Session, call.args); err != nil {
 			b.refuse(call, err)
 		} else if key, only := call.spec.OnlyKey(call.args); !only {
@@ -151,8 +153,11 @@ func (b *Batch) Execute() {
 	}
 	b.runLanes()
 	b.freeWatches()
+	if b.turnIsOver() {
+		b.set.slowTurns.restAfter(b.scripts.slowSteps)
+	}
 	b.set.uses.Add(1)
-	b.set.counts.add(len(b.calls)-b.ran-(len(b.requests)-forwarded), b.context.Decisions)
+	b.set.counts.add(len(b.calls)-b.ran-(len(b.requests)+b.heldCalls-unrun), b.context.Decisions)
 	b.ran, b.context.Decisions = len(b.calls), command.Decisions{}
 }
 
@@ -255,9 +260,12 @@ func (b *Batch) runAlone(index int) {
 	}
 	var request command.Request
 	call.caller.Describe(&request, call.spec, call.args)
-	if b.layout == nil {
+	switch {
+	case b.turnIsOver() && request.RunsScript():
+		b.putOff(index, &request)
+	case b.layout == nil:
 		b.runHolding(call, &request)
-	} else {
+	default:
 		b.route(index, &request)
 	}
 }
@@ -265,45 +273,6 @@ func (b *Batch) runAlone(index int) {
 func (b *Batch) runWithoutShards(call *call) {
 	call.part = noPart
 	b.serve(call, func() { b.context.Run(call.spec, call.args) })
-}
-
-// runHolding holds all the shards that a call needs, which makes it atomic. It
-// reports false if this node has stopped serving them, and nothing has run.
-func (b *Batch) runHolding(call *call, request *command.Request) (ran bool) {
-	p := &b.parts[call.part]
-	b.context.Shards.First, b.context.Shards.End = p.extent.First, p.extent.End
-	if b.held = b.context.AppendShards(b.held[:0], request); len(b.held) == 0 {
-		b.context.SetTime(b.now())
-		b.runWithoutShards(call)
-		return true
-	}
-	var now time.Duration
-	ran = true
-	for _, number := range b.held {
-		held := &b.set.shards[number]
-		held.writer.Lock()
-		now, ran = max(now, held.now), ran && p.admits(held)
-	}
-	if ran {
-		group := b.set.shards[b.held[0]].group
-		now = max(now, group.clock())
-		for _, number := range b.held {
-			b.set.shards[number].now = now
-		}
-		b.context.SetTime(now)
-		denied := b.context.Decisions.Denied
-		b.enterGroup(group, b.held...)
-		b.serve(call, func() { b.context.Run(call.spec, call.args) })
-		if call.spec.Keys.First == 0 {
-			// A script or a transaction is more than the denials in it.
-			denied = b.context.Decisions.Denied
-		}
-		b.leaveGroup(group, p, 1-(b.context.Decisions.Denied-denied))
-	}
-	for _, number := range b.held {
-		b.set.shards[number].writer.Unlock()
-	}
-	return ran
 }
 
 // now is the time for a call that holds no shard.
@@ -338,7 +307,8 @@ func (b *Batch) Reset() {
 	b.gathered = Reuse(b.gathered)
 	b.context.Reply.Buffer = Reuse(b.context.Reply.Buffer)
 	b.allowance.Release()
-	if b.set.router != nil {
+	b.scripts.reset()
+	if b.set.router != nil || b.heldCalls > 0 {
 		b.resetForwarding()
 	}
 }

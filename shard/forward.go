@@ -32,8 +32,8 @@ type RemoteCalls struct {
 	// Room is the most that the replies may come to.
 	Room int
 	// Holds is set if the last request has to be answered before the session can go on.
-	// Held are the calls after it, and the Router puts a reply for each in HeldReplies.
-	Holds       bool
+	Holds bool
+	// Held are the calls after it, or else those that were put off. They are for Batch.RunHeld.
 	Held        [][][]byte
 	HeldReplies [][]byte
 
@@ -59,7 +59,7 @@ func (r *RemoteCalls) Finish() {
 	r.answered.Store(true)
 }
 
-// forwarding is the part of a Batch that only a cluster uses.
+// forwarding is the part of a Batch for the calls that it does not run itself.
 type forwarding struct {
 	// layout is nil on a lone node. It stays the same for a whole batch.
 	layout *command.Layout
@@ -69,9 +69,10 @@ type forwarding struct {
 	requests []command.Request
 	// disordered is set if the requests are not in the order of their calls.
 	disordered bool
-	// holding is the caller whose further calls must wait for its last request.
-	holding *Caller
-	holders []*Caller
+	// holding is the caller whose further calls are held back, and holders are those who wait for a request.
+	holding   *Caller
+	holders   []*Caller
+	heldCalls int
 	// remote has the requests by caller, and remoteIndex says in which each one is.
 	remote      []RemoteCalls
 	remoteIndex []int32
@@ -93,9 +94,6 @@ func (b *Batch) PinnedTicket() *commit.Ticket {
 
 // Ran is false for a call of a pinned batch that has surely not run.
 func (b *Batch) Ran(index int) bool { return b.calls[index].part >= noPart }
-
-// Holds reports whether calls that are added now for the last caller would be held.
-func (b *Batch) Holds() bool { return b.holding != nil }
 
 func (b *Batch) isPinned() bool { return b.pinned != command.Extent{} }
 
@@ -189,7 +187,7 @@ func (b *Batch) noteRemoteWatches(watches []command.Watch) {
 
 // prepareForwarding sorts the requests by caller.
 func (b *Batch) prepareForwarding() {
-	if len(b.requests) == 0 || b.isPinned() {
+	if len(b.requests)+b.heldCalls == 0 || b.isPinned() {
 		return
 	}
 	if b.disordered {
@@ -197,24 +195,24 @@ func (b *Batch) prepareForwarding() {
 	}
 	room := max(b.allowance.Left(len(b.context.Reply.Buffer)), assuredRoom)
 	var current *RemoteCalls
-	var last int32
 	for i := range b.calls {
 		call := &b.calls[i]
-		if call.part == heldPart {
-			call.request, call.start = last, len(current.Held)
-			current.Held = append(current.Held, call.args)
-		}
-		if call.part != forwardedPart {
+		if call.part >= noPart {
 			continue
 		}
-		if last = call.request; current == nil || current.Caller != call.caller {
+		if current == nil || current.Caller != call.caller {
+			next := len(b.remoteIndex)
 			b.remote = append(b.remote, RemoteCalls{
-				Caller: call.caller, Requests: b.requests[call.request:call.request], Room: min(call.caller.Room, room),
+				Caller: call.caller, Requests: b.requests[next:next], Room: min(call.caller.Room, room),
 				Holds: slices.Contains(b.holders, call.caller), used: b.allowance.Used,
 			})
 			current = &b.remote[len(b.remote)-1]
 		}
-		current.Requests, b.remoteIndex = current.Requests[:len(current.Requests)+1], append(b.remoteIndex, int32(len(b.remote)-1))
+		if index := int32(len(b.remote) - 1); call.part == heldPart {
+			call.request, call.start, current.Held = index, len(current.Held), append(current.Held, call.args)
+		} else {
+			current.Requests, b.remoteIndex = current.Requests[:len(current.Requests)+1], append(b.remoteIndex, index)
+		}
 	}
 }
 
@@ -229,7 +227,12 @@ func (b *Batch) reorderRequests() {
 	b.requests = ordered
 }
 
-func (b *Batch) remoteOf(call *call) *RemoteCalls { return &b.remote[b.remoteIndex[call.request]] }
+func (b *Batch) remoteOf(call *call) *RemoteCalls {
+	if call.part == heldPart {
+		return &b.remote[call.request]
+	}
+	return &b.remote[b.remoteIndex[call.request]]
+}
 
 // mixedReplies is Replies for a batch with forwarded calls.
 func (b *Batch) mixedReplies(first, end int) []byte {

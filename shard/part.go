@@ -40,7 +40,7 @@ func (p *part) admits(held *shard) bool {
 // enterGroup follows taking some of a group's shards, and leaveGroup precedes their release.
 func (b *Batch) enterGroup(g *Group, numbers ...int) {
 	c := &b.context
-	c.Shards.First, c.Shards.End, c.Scripts, c.Backups = g.extent.First, g.extent.End, &g.scripts, &g.backups
+	c.Shards.First, c.Shards.End, b.scripts.groupScripts, c.Backups = g.extent.First, g.extent.End, &g.scripts, &g.backups
 	if c.Recorder = nil; g.log != nil || g.backups.running() {
 		c.Recorder = &b.recorder
 	}
@@ -109,7 +109,9 @@ func (b *Batch) Watch(notify func()) {
 			ticket.Then(notify)
 		}
 	}
-	if len(b.remote) > 0 {
+	if b.layout == nil {
+		b.runPutOff(notify)
+	} else if len(b.remote) > 0 {
 		b.set.router.Forward(b.layout, b.remote, notify)
 	}
 }
@@ -156,7 +158,7 @@ func (b *Batch) Ready(first, end int) bool {
 		switch call := &b.calls[i]; {
 		case call.part >= 0 && b.parts[call.part].ticket != nil:
 			return false
-		case call.part == forwardedPart && !b.remoteOf(call).seenAnswered:
+		case call.part < noPart && !b.remoteOf(call).seenAnswered:
 			return false
 		}
 	}

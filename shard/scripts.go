@@ -5,14 +5,17 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluicedb/sluice/engine/script"
 )
 
-// A scriptStore is a node's scripts and their interpreter. Its lock is taken after any shards.
+// A scriptStore is a node's scripts. Its lock is taken after any shards, and is not held while a script runs.
 type scriptStore struct {
 	mutex  sync.Mutex
 	engine *script.Engine
+	// flushes counts the times that scripts were forgotten on request.
+	flushes atomic.Int64
 }
 
 func newScriptStore() scriptStore { return scriptStore{engine: script.NewEngine(logForScript)} }
@@ -23,7 +26,7 @@ func logForScript(level int, message string) {
 	slog.Log(context.Background(), levels[level], "a script logged", "text", message)
 }
 
-// groupScripts is the command.Scripts of one group.
+// groupScripts are the scripts as one group sees them.
 type groupScripts struct {
 	*scriptStore
 	group int
@@ -67,18 +70,14 @@ func (s *groupScripts) Flush() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.engine.Flush(s.group)
+	s.flushes.Add(1)
 }
 
 func (s *scriptStore) ForgetEvaluated() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.engine.ForgetEvaluated()
-}
-
-func (s *groupScripts) Run(found *script.Script, invocation script.Invocation) error {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	return s.engine.Run(found, invocation)
+	s.flushes.Add(1)
 }
 
 func (s *groupScripts) loaded() []string {
@@ -86,3 +85,53 @@ func (s *groupScripts) loaded() []string {
 	defer s.mutex.Unlock()
 	return slices.Collect(s.engine.Loaded(s.group))
 }
+
+// batchScripts is the command.Scripts of one batch. A batch mostly repeats one
+// script, and remembers it so that the cores do not queue for the store's lock.
+type batchScripts struct {
+	*groupScripts
+	named, added recentScript
+	// slowSteps adds up the steps of the batch's slow scripts.
+	slowSteps int
+}
+
+// A recentScript is good for one group, until the next flush.
+type recentScript struct {
+	*script.Script
+	group   int
+	flushes int64
+}
+
+func (s *batchScripts) isFresh(r *recentScript) bool {
+	return r.Script != nil && r.group == s.group && r.flushes == s.flushes.Load()
+}
+
+func (s *batchScripts) Find(sha []byte) *script.Script {
+	if r := &s.named; !s.isFresh(r) || r.SHA != string(sha) {
+		r.group, r.flushes = s.group, s.flushes.Load()
+		r.Script = s.groupScripts.Find(sha)
+	}
+	return s.named.Script
+}
+
+func (s *batchScripts) Add(source []byte) (_ *script.Script, err error) {
+	if r := &s.added; !s.isFresh(r) || r.Source != string(source) {
+		r.group, r.flushes = s.group, s.flushes.Load()
+		r.Script, err = s.groupScripts.Add(source)
+	}
+	return s.added.Script, err
+}
+
+var idleInterpreters = sync.Pool{New: func() any { return script.NewInterpreter(logForScript) }}
+
+func (s *batchScripts) Run(found *script.Script, invocation script.Invocation) error {
+	interpreter := idleInterpreters.Get().(*script.Interpreter)
+	err := interpreter.Run(found, invocation)
+	if steps := interpreter.LastSteps(); steps >= slowSteps {
+		s.slowSteps += steps
+	}
+	idleInterpreters.Put(interpreter)
+	return err
+}
+
+func (s *batchScripts) reset() { s.named.Script, s.added.Script, s.slowSteps = nil, nil, 0 }

@@ -8,7 +8,8 @@
 // A group is the shards that share a log and a clock, so that one change can
 // span them. A lone node has one group. In a cluster, each replica is a group.
 //
-// Whoever needs several shards takes them in ascending order.
+// Whoever needs several shards takes them in ascending order. A script that
+// finds it needs more takes them only if they are free.
 package shard
 
 import (
@@ -43,6 +44,7 @@ type Set struct {
 	shards    []shard
 	keyspaces keyspace.Shards
 	scripts   scriptStore
+	slowTurns slowTurns
 	counts    Counts
 	// uses counts batches and replays, so that a scan can tell that it is in the way.
 	uses atomic.Int64
@@ -70,7 +72,7 @@ func NewClusterSet(count int, budget *memory.Budget) *Set {
 }
 
 func newSet(count int, budget *memory.Budget) *Set {
-	set := &Set{shards: make([]shard, count), scripts: newScriptStore()}
+	set := &Set{shards: make([]shard, count), scripts: newScriptStore(), slowTurns: slowTurns{taken: make(chan struct{}, 1)}}
 	for i := range set.shards {
 		set.shards[i].keyspace = keyspace.New(budget)
 		set.keyspaces.All = append(set.keyspaces.All, set.shards[i].keyspace)

@@ -64,6 +64,13 @@ func (m *fieldMap) Remove(name []byte) bool {
 	return true
 }
 
+func (m *fieldMap) Member(name []byte) (value []byte, found bool) {
+	if f := m.fields[string(name)]; f != nil {
+		return f.value, true
+	}
+	return nil, false
+}
+
 // Members walks the map, which unlike the ring may change meanwhile.
 func (m *fieldMap) Members() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {

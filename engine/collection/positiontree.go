@@ -35,6 +35,10 @@ func (t *positionTree) Remove(member []byte) bool {
 	return found
 }
 
+func (t *positionTree) Member(member []byte) (value []byte, found bool) {
+	return t.items.Get(int64(le.Uint64(member)))
+}
+
 // Members searches anew for each item, since the tree may change between them.
 func (t *positionTree) Members() iter.Seq2[[]byte, []byte] {
 	return func(yield func(member, value []byte) bool) {

@@ -48,6 +48,14 @@ func (t *scoreTree) Put(member, value []byte) {
 
 func (t *scoreTree) Remove(member []byte) bool { return t.remove(string(member)) }
 
+func (t *scoreTree) Member(member []byte) (value []byte, found bool) {
+	score, found := t.scores[string(member)]
+	if !found {
+		return nil, false
+	}
+	return le.AppendUint64(nil, math.Float64bits(score)), true
+}
+
 func (t *scoreTree) Len() int { return len(t.scores) }
 
 func (t *scoreTree) Members() iter.Seq2[[]byte, []byte] {

@@ -90,6 +90,9 @@ func (c *Context) admitAndRunNested(args [][]byte, readOnly bool) error {
 	if err := c.checkWithinGroup(spec, args); err != nil {
 		return err
 	}
+	if c.attempt.holder != nil && !spec.isUndoable() {
+		c.holdAll()
+	}
 	c.args = args
 	return spec.run(c)
 }

@@ -18,13 +18,13 @@ const RedisVersion = script.RedisVersion
 var connectionCommands = []*Spec{
 	{Name: "ping", Syntax: "[message]", Arity: -1, Flags: Local, run: ping, Summary: "Replies PONG, or the message."},
 	{Name: "echo", Syntax: "message", Arity: 2, Flags: Local, run: echo, Summary: "Replies the message."},
-	{Name: "time", Arity: 1, run: tellTime, Summary: "Returns the limiters' clock, in Unix seconds and microseconds."},
+	{Name: "time", Arity: 1, Flags: repeatable, run: tellTime, Summary: "Returns the limiters' clock, in Unix seconds and microseconds."},
 	{
 		Name: "hello", Syntax: "[protover [AUTH (username password)] [SETNAME clientname]]", Arity: -1, Flags: BeforeAuth | NoScript | changesProfile, run: hello,
 		Summary: "Chooses RESP2 or RESP3, and describes the server.",
 	},
 	{Name: "auth", Syntax: "[username] password", Arity: -2, Flags: BeforeAuth | NoScript | changesProfile, run: auth, Summary: "Authenticates the connection."},
-	{Name: "select", Syntax: "index", Arity: 2, Flags: changesProfile, run: selectDB, Summary: "Chooses one of the databases 0 to 15."},
+	{Name: "select", Syntax: "index", Arity: 2, Flags: changesProfile | repeatable, run: selectDB, Summary: "Chooses one of the databases 0 to 15."},
 	{Name: "reset", Arity: 1, Flags: BeforeAuth | NoScript | immediate, run: reset, Summary: "Makes the connection as it was when new."},
 	{Name: "quit", Arity: -1, Flags: BeforeAuth | NoScript | immediate, run: quit, Summary: "Closes the connection."},
 }

@@ -76,6 +76,8 @@ type Context struct {
 	// walked is the work of the last walk through the keys, in bytes compared.
 	walked int
 
+	attempt attempt
+
 	recent      *Spec
 	recentName  []byte
 	nestedReply []byte
@@ -111,11 +113,19 @@ func (c *Context) open(name []byte) *keyspace.Key {
 	home, probe := c.home, c.probe
 	if home == nil {
 		var number int
-		number, probe = c.Shards.Locate(name)
+		number, probe = c.locate(name)
 		home = c.Shards.All[number]
 	}
 	c.key.Open(home.DB(c.Session.DB), name, probe, c.Now)
 	return &c.key
+}
+
+// locate finds a key's shard, which a script may have yet to take.
+func (c *Context) locate(name []byte) (number int, probe keyspace.Probe) {
+	if number, probe = c.Shards.Locate(name); c.attempt.holder != nil {
+		c.hold(number)
+	}
+	return number, probe
 }
 
 // openAs opens a key that must be of this kind if it exists.

@@ -1,13 +1,21 @@
 package command
 
-import "math/bits"
+import (
+	"iter"
+	"math/bits"
+	"slices"
+)
 
 // MaxShards bounds the shards of a node.
 const MaxShards = 256
 
-// AppendShards appends the numbers of the shards that a call needs, in
-// ascending order. c.Shards must be those of the group that it runs in.
-func (c *Context) AppendShards(numbers []int, r *Request) []int {
+// AppendShards appends the numbers of the shards that a call needs, in ascending
+// order. c.Shards must be those of the group that it runs in. If the call may
+// turn out to need more of them, it has to run through Attempt.
+func (c *Context) AppendShards(numbers []int, r *Request) (_ []int, mayNeedMore bool) {
+	if c.Shards.End-c.Shards.First == 1 && r.needsShards() {
+		return append(numbers, c.Shards.First), false
+	}
 	var needed shardSet
 	c.addShards(&needed, r.Call)
 	for _, call := range r.Queue {
@@ -18,14 +26,31 @@ func (c *Context) AppendShards(numbers []int, r *Request) []int {
 			needed.add(watch.Shard)
 		}
 	}
-	return needed.appendTo(numbers)
+	if mayNeedMore = r.RunsScript(); mayNeedMore && (needed == shardSet{} || !r.isUndoable()) {
+		c.addOwnShards(&needed)
+	}
+	start := len(numbers)
+	for number := range needed.all() {
+		numbers = append(numbers, number)
+	}
+	return numbers, mayNeedMore && len(numbers)-start < c.Shards.End-c.Shards.First
+}
+
+// RunsScript reports whether the request is a script, or a transaction with one.
+func (r *Request) RunsScript() bool {
+	return r.Spec.Flags&runsScript != 0 || slices.ContainsFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&runsScript != 0 })
+}
+
+// isUndoable is false for a transaction with watches, which its own first attempt would break.
+func (r *Request) isUndoable() bool {
+	return len(r.Watches) == 0 && !slices.ContainsFunc(r.Queue, func(call Call) bool {
+		return !call.Spec.isUndoable() || call.Spec.Flags&changesProfile != 0
+	})
 }
 
 func (c *Context) addShards(needed *shardSet, call Call) {
-	if call.Spec.Flags&Everywhere != 0 {
-		for number := c.Shards.First; number < c.Shards.End; number++ {
-			needed.add(number)
-		}
+	if call.Spec.Flags&(Everywhere|runsScript) == Everywhere {
+		c.addOwnShards(needed)
 		return
 	}
 	for key := range call.Spec.KeysOf(call.Args) {
@@ -36,23 +61,33 @@ func (c *Context) addShards(needed *shardSet, call Call) {
 	}
 }
 
+func (c *Context) addOwnShards(needed *shardSet) {
+	for number := c.Shards.First; number < c.Shards.End; number++ {
+		needed.add(number)
+	}
+}
+
 func (c *Context) shardOf(key []byte) int {
 	if len(c.Shards.All) == 1 {
 		return 0
 	}
-	number, _ := c.Shards.Locate(key)
+	number, _ := c.locate(key)
 	return number
 }
 
 type shardSet [MaxShards / 64]uint64
 
-func (s *shardSet) add(number int) { s[number/64] |= 1 << (number % 64) }
+func (s *shardSet) add(number int)      { s[number/64] |= 1 << (number % 64) }
+func (s *shardSet) has(number int) bool { return s[number/64]&(1<<(number%64)) != 0 }
 
-func (s *shardSet) appendTo(numbers []int) []int {
-	for i, word := range s {
-		for ; word != 0; word &= word - 1 {
-			numbers = append(numbers, 64*i+bits.TrailingZeros64(word))
+func (s *shardSet) all() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i, word := range s {
+			for ; word != 0; word &= word - 1 {
+				if !yield(64*i + bits.TrailingZeros64(word)) {
+					return
+				}
+			}
 		}
 	}
-	return numbers
 }

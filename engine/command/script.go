@@ -27,7 +27,7 @@ type Scripts interface {
 	Run(*script.Script, script.Invocation) error
 }
 
-// A script holds all its group's shards, so it is atomic even on keys that it does not declare.
+// A script may use any of its group's keys, whether or not it declares them. See attempt.go.
 const scripting = Everywhere | NoScript
 
 var countedKeys = KeyRange{CountAt: 2}
@@ -35,16 +35,16 @@ var countedKeys = KeyRange{CountAt: 2}
 const scriptInputs = " numkeys [key [key ...]] [arg [arg ...]]"
 
 var scriptCommands = []*Spec{{
-	Name: "eval", Syntax: "script" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Writes | scripting,
+	Name: "eval", Syntax: "script" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Writes | scripting | runsScript,
 	run: evaluate(scriptBySource, Writes), Summary: "Runs a Lua script.",
 }, {
-	Name: "evalsha", Syntax: "sha1" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Writes | scripting,
+	Name: "evalsha", Syntax: "sha1" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Writes | scripting | runsScript,
 	run: evaluate(scriptBySHA, Writes), Summary: "Runs a cached Lua script.",
 }, {
-	Name: "eval_ro", Syntax: "script" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Reads | scripting,
+	Name: "eval_ro", Syntax: "script" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Reads | scripting | runsScript,
 	run: evaluate(scriptBySource, Reads), Summary: "Runs a Lua script that may not write.",
 }, {
-	Name: "evalsha_ro", Syntax: "sha1" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Reads | scripting,
+	Name: "evalsha_ro", Syntax: "sha1" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Reads | scripting | runsScript,
 	run: evaluate(scriptBySHA, Reads), Summary: "Runs a cached Lua script that may not write.",
 }, {
 	Name: "script", Arity: -2, Flags: NoScript, Summary: "Manages the script cache.", subcommands: []*Spec{
@@ -88,7 +88,12 @@ func evaluate(findScript func(*Context) (*script.Script, error), access Flags) f
 		err = c.Scripts.Run(found, script.Invocation{
 			Host: scriptHost{c}, Keys: inputs[:keyCount], Args: inputs[keyCount:], ReadOnly: access == Reads, Reply: &c.Reply,
 		})
-		c.Session.DB = db
+		if c.Session.DB != db {
+			c.Session.Select(db)
+		}
+		if err == errShardBusy { //nolint:errorlint // it is never wrapped
+			panic(err)
+		}
 		return err
 	}
 }
@@ -173,7 +178,11 @@ type scriptHost struct{ c *Context }
 
 func (h scriptHost) Call(args [][]byte, resp3, readOnly bool) (reply []byte, steps int, abort error) {
 	const errorSteps = 300
-	reply = h.c.runNested(args, resp3, readOnly)
+	if h.c.attempt.holder == nil {
+		reply = h.c.runNested(args, resp3, readOnly)
+	} else if reply, abort = h.c.attemptNested(args, resp3, readOnly); abort != nil {
+		return nil, 0, abort
+	}
 	if spec := h.c.recent; spec != nil {
 		steps = h.hiddenSteps(spec, args)
 	}

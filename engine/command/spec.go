@@ -61,6 +61,8 @@ const (
 	changesProfile // changes how the session's later calls run
 	onThisNode     // is about the connections of the node that runs it
 	alwaysSpread   // uses its spread handler in any cluster, even one of one group
+	runsScript     // can start with the shards of its keys, although it is marked Everywhere
+	repeatable     // has no keys, and no effect that outlasts a script
 	onDigest       // also needs the shard of its key's digest, which is in the same slot
 	namesSubjects  // has keys that are subjects; see NameSubjects
 	onTicket       // has the subjects of the ticket in its first argument for keys

@@ -55,6 +55,9 @@ type Key struct {
 func (k *Key) Open(db *DB, name []byte, probe Probe, now int64) {
 	k.db, k.now = db, now
 	db.keys.Find(&k.entry, name, probe, now)
+	if undo := db.keyspace.undo; undo != nil {
+		undo.saveKey(k)
+	}
 }
 
 // DB returns the key's database.

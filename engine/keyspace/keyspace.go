@@ -23,6 +23,7 @@ const Never = table.Never
 type Keyspace struct {
 	dbs             [Databases]DB
 	recorder        *Recorder
+	undo            *Undo
 	busiest, denied top.Sketch
 	watches         map[uint64]watch
 }

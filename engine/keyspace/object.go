@@ -17,6 +17,8 @@ type Object interface {
 	Put(member, value []byte)
 	// Remove reports whether the member was there.
 	Remove(member []byte) bool
+	// Member returns a member's value, which is valid until the object changes.
+	Member(member []byte) (value []byte, found bool)
 	// Members yields each member and its value, in bytes that are valid for that
 	// step only. The object may change between steps; a member that is there
 	// throughout is still yielded.
@@ -76,6 +78,7 @@ func (k *Key) StoreObject(kind Kind, expiresAt int64, object Object) {
 
 // PutMember adds a member to the key's object, or replaces its value.
 func (k *Key) PutMember(member, value []byte) {
+	k.saveMember(member)
 	k.recordMember(record.PutMember, member, value)
 	k.Object().Put(member, value)
 	k.objectChanged()
@@ -93,12 +96,18 @@ func (k *Key) RemoveMember(member []byte) bool {
 
 // DropMember is RemoveMember for replay, in which an object can be empty for a while.
 func (k *Key) DropMember(member []byte) bool {
-	if !k.Object().Remove(member) {
+	if k.saveMember(member); !k.Object().Remove(member) {
 		return false
 	}
 	k.recordMember(record.RemoveMember, member, nil)
 	k.objectChanged()
 	return true
+}
+
+func (k *Key) saveMember(member []byte) {
+	if undo := k.db.keyspace.undo; undo != nil {
+		undo.saveMember(k, member)
+	}
 }
 
 func (k *Key) objectChanged() {

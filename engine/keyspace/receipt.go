@@ -66,6 +66,9 @@ func (k *Key) Receipt(id CallID) (receipt limiter.Receipt, found bool) {
 
 // StoreReceipt keeps a receipt until it expires.
 func (k *Key) StoreReceipt(id CallID, receipt limiter.Receipt) {
+	if undo := k.db.keyspace.undo; undo != nil {
+		undo.OnLimit()
+	}
 	var entry table.Entry
 	k.findReceipt(&entry, id)
 	if k.db.receiptCounts == nil {

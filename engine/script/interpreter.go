@@ -45,7 +45,7 @@ type Interpreter struct {
 	// The run at hand.
 	run      Invocation
 	resp3    bool
-	logLines int
+	logLines []logLine
 	command  command
 }
 
@@ -76,7 +76,7 @@ func (in *Interpreter) Run(script *Script, invocation Invocation) error {
 		return fmt.Errorf("ERR a script may have at most %d keys and arguments", maxInputs)
 	}
 	invocation.ReadOnly = invocation.ReadOnly || script.flags.noWrites
-	in.run, in.resp3, in.logLines = invocation, false, 0
+	in.run, in.resp3 = invocation, false
 	fill(in.keys, invocation.Keys)
 	fill(in.args, invocation.Args)
 
@@ -85,6 +85,13 @@ func (in *Interpreter) Run(script *Script, invocation Invocation) error {
 	in.run = Invocation{}
 	in.settings.Reset()
 	in.command.release()
+	// A run that its host has ended is run again, and would log twice.
+	if fault == nil || fault.Cause == nil {
+		for _, line := range in.logLines {
+			in.log(line.level, line.text)
+		}
+	}
+	in.logLines = nil
 	if fault == nil {
 		return nil
 	}
@@ -94,6 +101,9 @@ func (in *Interpreter) Run(script *Script, invocation Invocation) error {
 	}
 	return script.failure(fault)
 }
+
+// LastSteps returns the steps that the latest run took.
+func (in *Interpreter) LastSteps() int { return in.machine.LastSteps() }
 
 func fill(input *lua.Table, items [][]byte) {
 	for _, item := range items {

@@ -113,6 +113,12 @@ func setReplication(c lua.Call) int {
 	return 0
 }
 
+// A logLine waits for the end of its run.
+type logLine struct {
+	level int
+	text  string
+}
+
 func (in *Interpreter) writeLog(c lua.Call) int {
 	level, isNumber := c.ToNumber(c.Arg(1))
 	switch {
@@ -123,7 +129,7 @@ func (in *Interpreter) writeLog(c lua.Call) int {
 	case uint64(lua.Truncate(level)) > maxLogLevel:
 		return throw(c, "ERR Invalid log level.")
 	}
-	if in.logLines++; in.logLines > maxLogLines {
+	if len(in.logLines) == maxLogLines {
 		return 0
 	}
 	var line []byte
@@ -135,6 +141,6 @@ func (in *Interpreter) writeLog(c lua.Call) int {
 			line = append(line, word[:min(len(word), maxLogSize-len(line))]...)
 		}
 	}
-	in.log(int(level), string(line))
+	in.logLines = append(in.logLines, logLine{int(level), string(line)})
 	return 0
 }

@@ -69,7 +69,7 @@ func messageFor(messages []*message, layout *command.Layout, group int) *message
 func (r *Router) release(c *shard.RemoteCalls, notify func()) {
 	switch {
 	case c.Pending.Add(-1) > 0:
-	case !c.Holds && firstUnanswered(c.Requests) < 0:
+	case !c.Holds && len(c.Held) == 0 && firstUnanswered(c.Requests) < 0:
 		c.Finish()
 	default:
 		go func() {
@@ -91,27 +91,19 @@ func firstUnanswered(requests []command.Request) int {
 
 // resume answers what is left of a caller's requests, and then runs the calls that were held behind them.
 func (r *Router) resume(c *shard.RemoteCalls) {
-	if !c.Holds {
-		r.settle(c.Requests, c.Room, nil)
-		return
+	last := len(c.Requests)
+	if c.Holds {
+		last--
 	}
-	last := len(c.Requests) - 1
 	r.settle(c.Requests[:last], c.Room, nil)
 	r.settle(c.Requests[last:], c.Room, &c.Caller.Session)
 
 	batch := r.takeBatch()
 	defer r.returnBatch(batch)
-	batch.AdoptProfile(c.Caller, &c.Requests[last])
-	for held := c.Held; len(held) > 0 && !c.Caller.Ended; batch.Reset() {
-		for ; len(held) > 0 && !batch.Holds(); held = held[1:] {
-			batch.Add(c.Caller, held[0])
-			batch.Execute()
-		}
-		batch.Run()
-		for i := range batch.Len() {
-			c.HeldReplies = append(c.HeldReplies, slices.Clone(batch.Replies(i, i+1)))
-		}
+	if c.Holds {
+		batch.AdoptProfile(c.Caller, &c.Requests[last])
 	}
+	batch.RunHeld(c)
 }
 
 // Run is part of command.Cluster.
@@ -133,6 +125,9 @@ func (r *Router) settle(requests []command.Request, room int, session *command.S
 		sent := r.attempt(requests, room)
 		if len(sent) == 0 && !requests[0].Answered() {
 			r.spread(&requests[0], room, session)
+		}
+		// A leader that puts slow scripts off answers a few at a time.
+		if requests[0].Answered() {
 			giveUp = time.Now().Add(leaderWait)
 		}
 		waits := false

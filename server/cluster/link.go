@@ -30,6 +30,8 @@ type link struct {
 	// Those from the number unsent up to next have yet to be written.
 	unsent, next uint64
 	looking      bool
+	// heard is when the last answer came. A leader that is working through slow scripts is not silent.
+	heard time.Time
 }
 
 func (r *Router) linkTo(id string) *link {
@@ -99,6 +101,7 @@ func (l *link) read(conn net.Conn) {
 		l.mutex.Lock()
 		m := l.pending[id]
 		delete(l.pending, id)
+		l.heard = time.Now()
 		l.mutex.Unlock()
 		if m != nil {
 			m.receive(answer)
@@ -119,7 +122,7 @@ func (l *link) look() {
 			abandoned = append(abandoned, m)
 			delete(l.pending, id)
 		}
-		m.doubted, isSilent = isReplaced, isSilent || time.Since(m.queued) > answerWait
+		m.doubted, isSilent = isReplaced, isSilent || min(time.Since(m.queued), time.Since(l.heard)) > answerWait
 	}
 	if l.looking = len(l.pending) > 0; l.looking {
 		time.AfterFunc(lookInterval, l.look)

@@ -19,6 +19,7 @@ import (
 type Machine struct {
 	// steps and bytes are what is left of the budget.
 	steps, bytes int
+	lastSteps    int
 	// thread belongs to the running coroutine, or else to the program itself.
 	thread
 	// passed is how many values the latest return or tail call left on the stack.
@@ -105,12 +106,16 @@ func (m *Machine) Run(program *Program, use func(Value)) (fault *Fault) {
 		if failure := recover(); failure != nil {
 			fault = m.fault(failure)
 		}
+		m.lastSteps, _ = m.Used()
 		m.reset()
 	}()
 	m.literals = program.literals
 	use(m.Invoke(program.main.Value()))
 	return nil
 }
+
+// LastSteps returns the steps that the latest run took.
+func (m *Machine) LastSteps() int { return m.lastSteps }
 
 func (m *Machine) reset() {
 	m.endCoroutines()

@@ -1,0 +1,114 @@
+package command
+
+import (
+	"errors"
+
+	"github.com/sluicedb/sluice/engine/keyspace"
+)
+
+// A script starts with the shards of the keys that it declares, and takes others
+// as it comes to them. It never waits for one, which could deadlock. If a shard is
+// not to be had, the script's changes are taken back before anyone has seen them,
+// and it runs again with all its group's shards.
+
+// A ShardHolder has the shards of a call.
+type ShardHolder interface {
+	// TryHold takes one more of the group's shards, unless it is busy or a call
+	// has run there at a later time than this one's.
+	TryHold(number int) bool
+}
+
+// An attempt is the run of a call that may yet have to be taken back.
+type attempt struct {
+	// holder is nil unless one is under way.
+	holder ShardHolder
+	held   shardSet
+	undo   keyspace.Undo
+}
+
+// errShardBusy ends an attempt, as a panic. No client sees it.
+var errShardBusy = errors.New("a shard that the script needs is busy")
+
+// Attempt is Run for a call that may need more shards than those that are held.
+// If it reports false, the call has changed nothing and written no reply.
+func (c *Context) Attempt(spec *Spec, args [][]byte, held []int, holder ShardHolder) (done bool) {
+	a, s := &c.attempt, c.Session
+	if a.undo.OnLimit == nil {
+		a.undo.OnLimit = c.holdAll
+	}
+	a.holder, a.held = holder, shardSet{}
+	for _, number := range held {
+		c.addHeld(number)
+	}
+	replied, decisions, transaction, size := len(c.Reply.Buffer), c.Decisions, s.transaction, s.size
+	defer func() {
+		if c.endAttempt(); !done {
+			mustBeShardBusy(recover())
+			a.undo.Restore()
+			c.Reply.Buffer, c.Decisions, s.transaction, s.size = c.Reply.Buffer[:replied], decisions, transaction, size
+		}
+		a.undo.Reset()
+	}()
+	c.Run(spec, args)
+	return true
+}
+
+func mustBeShardBusy(cause any) {
+	if cause != errShardBusy { //nolint:errorlint // it is never wrapped
+		panic(cause)
+	}
+}
+
+func (c *Context) addHeld(number int) {
+	c.attempt.held.add(number)
+	c.Shards.All[number].SetUndo(&c.attempt.undo)
+}
+
+// hold comes before an attempt uses a shard.
+func (c *Context) hold(number int) {
+	if c.attempt.held.has(number) || !c.Shards.Has(number) {
+		return
+	}
+	if !c.attempt.holder.TryHold(number) {
+		panic(errShardBusy)
+	}
+	c.addHeld(number)
+}
+
+// holdAll comes before something that cannot be taken back. The call cannot fail to get a shard after it.
+func (c *Context) holdAll() {
+	for number := c.Shards.First; number < c.Shards.End; number++ {
+		c.hold(number)
+	}
+	c.endAttempt()
+}
+
+func (c *Context) endAttempt() {
+	if c.attempt.holder == nil {
+		return
+	}
+	for number := range c.attempt.held.all() {
+		c.Shards.All[number].SetUndo(nil)
+	}
+	c.attempt.holder = nil
+}
+
+// isUndoable reports whether all that a command can change is keys, which it opens one by one.
+func (s *Spec) isUndoable() bool {
+	if s.Flags&Everywhere != 0 {
+		return s.Flags&runsScript != 0
+	}
+	return s.Keys != KeyRange{} || s.Flags&(Local|repeatable) != 0
+}
+
+// attemptNested is runNested during an attempt. It ends the script with an error
+// and not with the panic, which must not cross the interpreter.
+func (c *Context) attemptNested(args [][]byte, resp3, readOnly bool) (reply []byte, abort error) {
+	defer func() {
+		if reply == nil {
+			mustBeShardBusy(recover())
+			abort = errShardBusy
+		}
+	}()
+	return c.runNested(args, resp3, readOnly), nil
+}
