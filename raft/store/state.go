@@ -39,7 +39,9 @@ type Origin struct {
 }
 
 // FirstEntry is where the log of a group that starts with a state goes on from.
-var FirstEntry = EntryID{Term: 1, Index: 1}
+// At index 1, a leader would take it that a new member can start from the log
+// alone, and would never send it that state.
+var FirstEntry = EntryID{Term: 1, Index: 2}
 
 func (o *Origin) meta() snapshotMeta {
 	return snapshotMeta{EntryID: FirstEntry, Configuration: o.Configuration, ConfigurationIndex: FirstEntry.Index}
