@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
@@ -40,7 +39,7 @@ type host struct {
 func (n *Node) openHost(end int64) (_ *host, err error) {
 	self := n.identity.get()
 	if self.Founded && !store.Exists(n.config.Dir) {
-		return nil, &store.DamageError{Path: filepath.Join(n.config.Dir, store.Folders[0]), Err: errors.New("the node has lost its log")}
+		return nil, &store.DamageError{Path: store.HeadPath(n.config.Dir), Err: errors.New("it is missing, so the node has lost its log")}
 	}
 	h := &host{node: n, replicas: make([]atomic.Pointer[replica.Replica], self.Shards)}
 	if h.store, err = store.Open(store.Options{Dir: n.config.Dir, End: end}); err != nil {

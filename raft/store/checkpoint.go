@@ -80,14 +80,13 @@ func (s *Store) Checkpoint() error {
 	return nil
 }
 
-// leave has the log keep nothing before a position. It copies from the newest
-// entry to the oldest, so that a recovery always finds an unbroken run.
+// leave has the log keep nothing before a position.
 func (l *Log) leave(position int64) error {
 	const copiedPerSync = 8 << 20
 	l.mutex.Lock()
 	covered, last := l.snapshot.Index, l.lastEntry().Index
 	l.mutex.Unlock()
-	for index, copied := last, 0; index > covered; index-- {
+	for index, copied := covered+1, 0; index <= last; index++ {
 		var entry raft.Log
 		old, _, err := l.find(index, &entry)
 		if err != nil || old.position >= position {
@@ -98,7 +97,7 @@ func (l *Log) leave(position int64) error {
 		} else if err != nil {
 			return err
 		}
-		l.rewrite(old, record{copyRecord, entry.Type, l.group, index, entry.Term, entry.Data})
+		l.rewrite(old, record{entryRecord, entry.Type, l.group, index, entry.Term, entry.Data})
 		if copied += len(entry.Data); copied > copiedPerSync {
 			copied = 0
 			_ = l.store.Sync() // Checkpoint finds the failure
@@ -109,7 +108,7 @@ func (l *Log) leave(position int64) error {
 	defer l.mutex.Unlock()
 	for i, s := range slices.Backward(l.slots) {
 		if s.position < position {
-			l.first, l.slots, l.room = l.first+uint64(i)+1, slices.Clone(l.slots[i+1:]), nil
+			l.first, l.slots = l.first+uint64(i)+1, slices.Clone(l.slots[i+1:])
 			break
 		}
 	}

@@ -36,9 +36,9 @@ type Log struct {
 
 	mutex sync.Mutex
 	state State
-	// slots say where the entries are, from the index first on. room is spare capacity before them.
-	first       uint64
-	slots, room []slot
+	// slots say where the entries are, from the index first on.
+	first uint64
+	slots []slot
 	// cache has the data of the last few entries.
 	cache     [][]byte
 	cacheSize int
@@ -73,23 +73,12 @@ func (l *Log) push(index uint64, s slot) {
 	if len(l.slots) == 0 {
 		l.first = index
 	}
-	l.slots, l.room = append(l.slots, s), nil
-}
-
-// prepend takes constant time in a run of calls, as append does.
-func (l *Log) prepend(s slot) {
-	if len(l.room) == 0 {
-		size := len(l.slots) + 1
-		l.room = append(make([]slot, size, 2*size), l.slots...)[:size]
-	}
-	last := len(l.room) - 1
-	l.room[last] = s
-	l.first, l.slots, l.room = l.first-1, l.room[last:last+1+len(l.slots)], l.room[:last]
+	l.slots = append(l.slots, s)
 }
 
 func (l *Log) truncate(from uint64) {
 	l.slots = l.slots[:min(uint64(len(l.slots)), max(from, l.first)-l.first)]
-	l.room, l.cache, l.cacheSize = nil, nil, 0
+	l.cache, l.cacheSize = nil, 0
 }
 
 // IsMonotonic has the library empty the log when it installs a snapshot, and not leave a gap.

@@ -2,13 +2,10 @@ package store
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"hash/crc32"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/sluicedb/sluice/shard/frame"
 )
 
 // The journal's frames hold records of this form, with little-endian numbers:
@@ -29,10 +26,9 @@ const recordHeaderSize = 24
 type kind byte
 
 const (
-	// entryRecord adds an entry at the end of a group's log.
+	// entryRecord adds an entry at the end of a group's log, or repeats one that lay
+	// in a part of the journal which was about to be retired.
 	entryRecord kind = iota + 1
-	// copyRecord repeats an entry that lay in a part of the journal which was about to be retired.
-	copyRecord
 	// truncateRecord removes the entries from its index on.
 	truncateRecord
 	// stateRecord has a group's State as JSON.
@@ -43,7 +39,7 @@ var (
 	le         = binary.LittleEndian
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-	errMalformed = errors.New("a record of the Raft log is malformed or out of place")
+	errMalformed = errors.New("a record of the Raft log is malformed")
 )
 
 func (r record) header() (header [recordHeaderSize]byte) {
@@ -74,44 +70,4 @@ func decodeRecord(records []byte) (r record, ok bool) {
 func (s *Store) write(r record) (position int64) {
 	header := r.header()
 	return s.journal.AppendParts(0, header[:], r.data) + recordHeaderSize
-}
-
-// recover is the journal.Sink that rebuilds the logs.
-func (s *Store) recover(records []byte, _, position int64) error {
-	if position > 0 {
-		s.noteBoundary(position - frame.Overhead)
-	}
-	for len(records) > 0 {
-		r, ok := decodeRecord(records)
-		if !ok || !s.Log(r.group).recover(r, position+recordHeaderSize) {
-			return errMalformed
-		}
-		size := recordHeaderSize + len(r.data)
-		records, position = records[size:], position+int64(size)
-	}
-	return nil
-}
-
-// recover reports false if the record cannot follow the earlier ones. The journal
-// may start amid copies of entries that a snapshot has since covered, and those need not adjoin the rest.
-func (l *Log) recover(r record, position int64) (ok bool) {
-	switch isEntry := r.kind == entryRecord || r.kind == copyRecord; {
-	case r.kind == stateRecord:
-		l.state = State{}
-		return json.Unmarshal(r.data, &l.state) == nil
-	case r.kind == truncateRecord:
-		l.truncate(r.index)
-	case isEntry && (len(l.slots) == 0 || r.index > l.last()):
-		if r.index != l.last()+1 {
-			l.truncate(0)
-		}
-		l.push(r.index, newSlot(r, position))
-	case r.kind != copyRecord:
-		return false
-	case l.has(r.index):
-		*l.slot(r.index) = newSlot(r, position)
-	case r.index+1 == l.first:
-		l.prepend(newSlot(r, position))
-	}
-	return true
 }

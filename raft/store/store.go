@@ -69,6 +69,9 @@ type Store struct {
 // Exists reports whether a node's folder has a store.
 func Exists(dir string) bool { return journal.Exists(filepath.Join(dir, logFolder)) }
 
+// HeadPath returns the file that Exists looks for.
+func HeadPath(dir string) string { return filepath.Join(dir, logFolder, journal.SnapshotName) }
+
 // Options configure a Store.
 type Options struct {
 	// Dir is the node's folder.
@@ -87,16 +90,18 @@ func Open(options Options) (*Store, error) {
 		return nil, err
 	}
 	// The store's owner logs its failures.
+	rec := recovery{s, make(map[*Log]map[uint64]slot)}
 	var err error
 	s.journal, err = journal.OpenWithPositions(journal.Options{
 		Dir: filepath.Join(dir, logFolder), SyncAlways: true, End: options.End, SyncData: options.SyncData, Log: slog.New(slog.DiscardHandler),
-	}, s.recover)
+	}, rec.take)
 	if err != nil {
 		if unreadable, ok := errors.AsType[*journal.UnreadableError](err); ok {
 			return nil, asDamage(unreadable.Path, unreadable.Err)
 		}
 		return nil, err
 	}
+	rec.finish()
 	s.noteBoundary(s.journal.Position())
 	// A killed process may have left frames unsynced, and this one is about to vouch for them.
 	if err := cmp.Or(s.openSnapshots(), s.journal.Maintain(), frame.SyncFolder(dir)); err != nil {

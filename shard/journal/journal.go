@@ -31,7 +31,7 @@ type Options struct {
 	// SyncAlways has Commit wait for the disk, and not only for the operating system.
 	SyncAlways bool
 	Log        *slog.Logger
-	// End, unless it is 0, has Open drop the frames from that position on.
+	// End, unless it is 0, is what Abandon returned. Open then drops the frames that were never synced.
 	End int64
 	// SyncData, if set, stands in for the disk in tests.
 	SyncData func(*os.File) error

@@ -132,7 +132,7 @@ func withByte(content string, offset int, b byte) string {
 func TestDamageAtAnyByteIsATailOrStopsStartUp(t *testing.T) {
 	folder := crashedFolder(t)
 	assertOpens(t, folder.write(t), wholeText)
-	for _, name := range []string{snapshotName, segmentName(0), segmentName(1), segmentName(2), segmentName(3)} {
+	for _, name := range []string{SnapshotName, segmentName(0), segmentName(1), segmentName(2), segmentName(3)} {
 		content := folder[name]
 		require.NotEmpty(t, content)
 		for offset := range len(content) {
@@ -158,7 +158,7 @@ func TestAMissingFileStopsStartUpUnlessItWasNeverSynced(t *testing.T) {
 			assertRefused(t, folder.write(t), name, "missing", "sluice restore")
 		}
 	}
-	assertRefused(t, files{markName: crashedFolder(t)[markName]}.write(t), snapshotName, "missing")
+	assertRefused(t, files{markName: crashedFolder(t)[markName]}.write(t), SnapshotName, "missing")
 }
 
 func TestANewerFormatStopsStartUp(t *testing.T) {

@@ -65,7 +65,7 @@ func Read(dir string, sink frame.Sink) error {
 
 // Exists reports whether a folder has a journal's state.
 func Exists(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, snapshotName))
+	_, err := os.Stat(filepath.Join(dir, SnapshotName))
 	return err == nil
 }
 
@@ -79,7 +79,7 @@ func Remove(dir string) error {
 		}
 	}
 	// The snapshot goes last, so that Exists is true for as long as anything is left.
-	return cmp.Or(err, os.Remove(filepath.Join(dir, snapshotName)))
+	return cmp.Or(err, os.Remove(filepath.Join(dir, SnapshotName)))
 }
 
 // A listing is what a data folder holds.
@@ -96,12 +96,12 @@ func (j *Journal) list() (found listing, err error) {
 		number, numberErr := strconv.ParseInt(name[len(prefix):], 10, 64)
 		isNumbered := numberErr == nil && j.path(name) == j.numbered(prefix, number)
 		switch {
-		case name == snapshotName:
+		case name == SnapshotName:
 			found.hasSnapshot = true
 		case prefix == segmentPrefix && isNumbered:
 			found.segments = append(found.segments, number)
 		case prefix == sparePrefix && isNumbered,
-			strings.HasPrefix(name, snapshotName+".") && strings.HasSuffix(name, frame.PartSuffix):
+			strings.HasPrefix(name, SnapshotName+".") && strings.HasSuffix(name, frame.PartSuffix):
 			found.leftovers = append(found.leftovers, j.path(name))
 		}
 	}
@@ -128,7 +128,7 @@ func (j *Journal) initialize(found listing) error {
 	}
 	// The folder's own name must last too, though its parent may be closed to us.
 	_ = frame.SyncFolder(filepath.Join(j.options.Dir, ".."))
-	image, err := frame.CreateImage(j.path(snapshotName), frame.Header{Type: frame.Snapshot})
+	image, err := frame.CreateImage(j.path(SnapshotName), frame.Header{Type: frame.Snapshot})
 	if err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (j *Journal) Abandon() (end int64) {
 	end = j.syncing.mark.position
 	j.syncing.Unlock()
 	j.closeFiles()
-	return max(1, end)
+	return end
 }
 
 func (j *Journal) closeFiles() {

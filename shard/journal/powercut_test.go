@@ -92,7 +92,7 @@ func (d *disk) cut() *disk {
 		require.NoError(d.t, err)
 		f, content := d.find(file)
 		require.NoError(d.t, file.Close())
-		if share := []float64{0, 0.5, 0.95, 1}[d.random.IntN(4)]; entry.Name() != snapshotName {
+		if share := []float64{0, 0.5, 0.95, 1}[d.random.IntN(4)]; entry.Name() != SnapshotName {
 			content = f.writtenBack(content, func() bool { return d.random.Float64() < share })
 		}
 		path := filepath.Join(after.dir, entry.Name())

@@ -47,7 +47,7 @@ func (j *Journal) Retire(position int64, records []byte) error {
 		return err
 	}
 	header := frame.Header{Type: frame.Snapshot, Number: j.segmentAt(position).number, Start: position}
-	image, err := frame.CreateImage(j.path(snapshotName), header)
+	image, err := frame.CreateImage(j.path(SnapshotName), header)
 	if err != nil {
 		return err
 	}

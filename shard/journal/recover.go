@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,10 +17,14 @@ func (j *Journal) recover(sink Sink) (err error) {
 	}
 	snapshot, err := j.loadSnapshot(func(records []byte, time int64) error { return sink(records, time, 0) })
 	if err != nil {
-		return unreadable(j.path(snapshotName), err)
+		return unreadable(j.path(SnapshotName), err)
 	}
 	j.snapshots.start.Store(snapshot.Start)
 	j.written.Store(snapshot.Start)
+	limit := int64(math.MaxInt64)
+	if j.options.End != 0 {
+		limit = j.knownSynced()
+	}
 
 	for j.stock.nextNumber = snapshot.Number; ; j.stock.nextNumber++ {
 		path := j.numbered(segmentPrefix, j.stock.nextNumber)
@@ -33,7 +36,7 @@ func (j *Journal) recover(sink Sink) (err error) {
 			return unreadable(path, err)
 		}
 		j.writing.segments = append(j.writing.segments, next)
-		end, err := next.replay(j.written.Load(), cmp.Or(j.options.End, math.MaxInt64), sink)
+		end, err := next.replay(j.written.Load(), limit, sink)
 		if err != nil {
 			return unreadable(path, err)
 		}
@@ -41,8 +44,12 @@ func (j *Journal) recover(sink Sink) (err error) {
 	}
 }
 
+// knownSynced returns how far the journal has surely been on disk. The mark is
+// behind End if its own sync failed, and ahead if the journal has been opened since.
+func (j *Journal) knownSynced() int64 { return max(j.options.End, j.syncing.mark.position) }
+
 func (j *Journal) loadSnapshot(sink frame.Sink) (frame.Header, error) {
-	file, err := os.Open(j.path(snapshotName))
+	file, err := os.Open(j.path(SnapshotName))
 	if err != nil {
 		return frame.Header{}, err
 	}
@@ -76,7 +83,7 @@ func (j *Journal) openNext(path string) (*segment, error) {
 // That is its end, unless more is known to have been on disk.
 func (j *Journal) checkEnd(nextPath string, reason error) error {
 	position := j.written.Load()
-	if position >= j.syncing.mark.position {
+	if position >= j.knownSynced() {
 		return nil
 	}
 	if len(j.writing.segments) == 0 {

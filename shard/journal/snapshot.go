@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	snapshotName = "snapshot"
+	// SnapshotName is the file that every journal starts from.
+	SnapshotName = "snapshot"
 
 	// A snapshot is synced as it goes, so that the journal's syncs never queue behind all of it.
 	snapshotSyncBytes = 32 << 20
@@ -65,7 +66,7 @@ func (j *Journal) snapshot(ctx context.Context, source Source) error {
 	header := frame.Header{Type: frame.Snapshot, Number: j.current().number, Start: j.written.Load()}
 	j.writing.Unlock()
 
-	image, err := frame.CreateImage(j.path(snapshotName), header)
+	image, err := frame.CreateImage(j.path(SnapshotName), header)
 	if err != nil {
 		return err
 	}
