@@ -115,7 +115,7 @@ func (g *Group) Replay(records []byte, at int64) error {
 		shards[i].now = max(shards[i].now, time.Duration(at)*time.Millisecond)
 		shards[i].keyspace.SetRecorder(nil)
 	}
-	return replay.Target{Shards: g.keyspaces(), Scripts: &g.scripts}.Apply(records)
+	return replay.Target{Shards: g.keyspaces(), Scripts: loggedScripts{&g.scripts}}.Apply(records)
 }
 
 // Replayed returns the latest time that Replay was given.

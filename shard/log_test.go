@@ -158,3 +158,12 @@ func TestAChangeThatIsNotSafeIsNotAcknowledged(t *testing.T) {
 	assert.Equal(t, unknown+"$1\r\n1\r\n+OK\r\n+QUEUED\r\n"+unknown, l.run("RL.TAKE a 1/h", "GET old", "MULTI", "INCR b", "EXEC"))
 	assert.Equal(t, refused+"$1\r\n1\r\n", l.run("INCR old", "GET old"))
 }
+
+func TestALoggedScriptThatNoLongerCompilesDoesNotStopTheReplay(t *testing.T) {
+	source, copied := newLab(t, 1, labStart), newLab(t, 1, labStart)
+	log := source.startLog()
+	log.records = (&record.Record{Op: record.Script, Value: []byte("return +")}).AppendTo(nil)
+	source.run("SET key kept")
+	require.NoError(t, copied.Replay(log.records, labStart))
+	requireSameState(t, source.state(), copied.state(), "the replay")
+}

@@ -135,3 +135,15 @@ func (s *batchScripts) Run(found *script.Script, invocation script.Invocation) e
 }
 
 func (s *batchScripts) reset() { s.named.Script, s.added.Script, s.slowSteps = nil, nil, 0 }
+
+// loggedScripts takes the scripts that are in a log. An earlier release may have
+// accepted one that this one does not, and that must not keep the keys from loading.
+type loggedScripts struct{ *groupScripts }
+
+func (s loggedScripts) Load(source []byte) (sha string, _ error) {
+	sha, err := s.groupScripts.Load(source)
+	if err != nil {
+		slog.Warn("dropping a loaded script that this release cannot compile", "cause", err)
+	}
+	return sha, nil
+}

@@ -16,7 +16,8 @@ type Script struct {
 	// SHA names the script: the SHA-1 of its source, in lower-case hexadecimal.
 	SHA string
 
-	flags   flags
+	flags flags
+	// program is nil while the script is dormant.
 	program *lua.Program
 	shelf   *shelf
 	place   *list.Element
@@ -30,6 +31,9 @@ type Script struct {
 // shelf's memory stays within a fixed multiple of its bound.
 func (s *Script) weight() int {
 	const functionWeight, compiledBytesPerByte = 128, 24
+	if s.program == nil {
+		return len(s.Source)
+	}
 	return max(len(s.Source)+functionWeight*s.program.Functions, s.program.Size/compiledBytesPerByte)
 }
 
@@ -41,6 +45,9 @@ const (
 	evaluated origin = iota
 	// loaded is for one that came with SCRIPT LOAD.
 	loaded
+	// dormant is for a loaded one that others have pushed out. Only its source is
+	// kept, which takes far less memory, and it is compiled again when it is next used.
+	dormant
 )
 
 // Bounds on the scripts of each origin, and on their weight in bytes.
@@ -49,12 +56,13 @@ const (
 	maxEvaluatedBytes = 2 << 20
 	maxLoaded         = 10_000
 	maxLoadedBytes    = 8 << 20
+	maxDormantBytes   = 32 << 20
 )
 
 type cache struct {
 	// bySource spares a repeated EVAL its SHA-1.
 	bySource, bySHA map[string]*Script
-	shelves         [loaded + 1]shelf
+	shelves         [dormant + 1]shelf
 }
 
 // A shelf holds the scripts of one origin, the most recently used first.
@@ -71,6 +79,7 @@ func newCache() cache {
 		shelves: [...]shelf{
 			evaluated: {maxScripts: maxEvaluated, maxBytes: maxEvaluatedBytes},
 			loaded:    {maxScripts: maxLoaded, maxBytes: maxLoadedBytes},
+			dormant:   {maxScripts: maxLoaded, maxBytes: maxDormantBytes},
 		},
 	}
 }
@@ -80,6 +89,9 @@ func (e *Engine) Find(sha []byte) *Script {
 	script := e.cache.bySHA[string(sha)]
 	if script == nil && len(sha) == hex.EncodedLen(sha1.Size) {
 		script = e.cache.bySHA[string(bytes.ToLower(sha))]
+	}
+	if script != nil && script.program == nil {
+		script, _ = e.add([]byte(script.Source), loaded) // it has compiled before
 	}
 	if script != nil {
 		script.shelf.scripts.MoveToFront(script.place)
@@ -103,6 +115,12 @@ func (e *Engine) add(source []byte, origin origin) (script *Script, err error) {
 		if script, err = e.compile(string(source), origin); err != nil {
 			return nil, err
 		}
+	case script.program == nil:
+		loadedBy := script.loadedBy
+		if script, err = e.compile(script.Source, loaded); err != nil {
+			return nil, err
+		}
+		script.loadedBy, to = loadedBy, &e.cache.shelves[loaded]
 	case origin == loaded && script.shelf != to:
 		e.cache.remove(script)
 	default:
@@ -147,7 +165,11 @@ func (c *cache) insert(script *Script, to *shelf) {
 	to.bytes += script.weight()
 	c.bySource[script.Source], c.bySHA[script.SHA] = script, script
 	for to.scripts.Len() > to.maxScripts || to.bytes > to.maxBytes {
-		c.remove(to.scripts.Back().Value.(*Script))
+		oldest := to.scripts.Back().Value.(*Script)
+		if c.remove(oldest); to == &c.shelves[loaded] {
+			// It may be running, so it stays as it is.
+			c.insert(&Script{Source: oldest.Source, SHA: oldest.SHA, loadedBy: oldest.loadedBy}, &c.shelves[dormant])
+		}
 	}
 }
 

@@ -194,12 +194,27 @@ func TestEvaluatedScriptsPushOutOnlyEachOther(t *testing.T) {
 func TestCacheIsBoundedInBytes(t *testing.T) {
 	const size = 256 << 10
 	e := newQuietEngine()
-	for i := range maxLoadedBytes/size + 5 {
+	for i := range (maxLoadedBytes+maxDormantBytes)/size + 5 {
 		add(t, e, fmt.Sprintf("%-*s", size, fmt.Sprint("return ", i)), loaded)
 	}
-	assert.Len(t, e.cache.bySHA, maxLoadedBytes/size)
+	assert.Len(t, e.cache.bySHA, (maxLoadedBytes+maxDormantBytes)/size)
 	e.Flush(0)
 	assert.Empty(t, slices.Collect(e.Loaded(0)))
+}
+
+// A cluster of format 1 could hold this much, and all of it is loaded when it is upgraded.
+func TestThirtyTwoMiBOfLoadedScriptsAreKept(t *testing.T) {
+	const scripts, size = 4096, 8 << 10
+	e := newQuietEngine()
+	var names []string
+	for i := range scripts {
+		names = append(names, add(t, e, fmt.Sprintf("%-*s", size, fmt.Sprint("return function() return ", i, " end")), loaded).SHA)
+	}
+	for _, name := range names {
+		found := e.Find([]byte(name))
+		require.True(t, found != nil && found.program != nil && found.KnownTo(0))
+	}
+	assert.Len(t, slices.Collect(e.Loaded(0)), scripts)
 }
 
 func TestOneGroupsFlushLeavesAnothersScripts(t *testing.T) {

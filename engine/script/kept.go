@@ -24,9 +24,11 @@ func (s *groupSet) remove(group int)   { s[group/64] &^= 1 << (group % 64) }
 // Loaded yields the sources of a group's scripts, in an order in which Load rebuilds the cache.
 func (e *Engine) Loaded(group int) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for place := e.cache.shelves[loaded].scripts.Back(); place != nil; place = place.Prev() {
-			if script := place.Value.(*Script); script.loadedBy.has(group) && !yield(script.Source) {
-				return
+		for _, from := range [...]origin{dormant, loaded} {
+			for place := e.cache.shelves[from].scripts.Back(); place != nil; place = place.Prev() {
+				if script := place.Value.(*Script); script.loadedBy.has(group) && !yield(script.Source) {
+					return
+				}
 			}
 		}
 	}
@@ -43,7 +45,9 @@ func (e *Engine) Load(source []byte, group int) (*Script, error) {
 
 // Flush forgets the scripts that a group has loaded.
 func (e *Engine) Flush(group int) {
-	e.cache.review(loaded, func(script *Script) { script.loadedBy.remove(group) })
+	for _, from := range [...]origin{dormant, loaded} {
+		e.cache.review(from, func(script *Script) { script.loadedBy.remove(group) })
+	}
 }
 
 // ForgetEvaluated forgets that any script has come with EVAL.
