@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluicedb/sluice/engine/command"
@@ -106,6 +107,25 @@ func (c cluster) insist(n *harness.Node, args ...string) (reply harness.Reply) {
 		return !isError(reply, "TRYAGAIN") && !isError(reply, "UNKNOWN")
 	})
 	return reply
+}
+
+// expect sends commands on one connection. Each line has one, an arrow, and the start of its reply.
+func (c cluster) expect(n *harness.Node, lines string) {
+	c.t.Helper()
+	client := n.Dial(c.t)
+	defer client.Close()
+	for line := range strings.Lines(lines) {
+		command, want, isCall := strings.Cut(strings.TrimSpace(line), " -> ")
+		if !isCall {
+			continue
+		}
+		var reply harness.Reply
+		harness.Eventually(c.t, command+" is executed", func() bool {
+			reply = client.Do(strings.Fields(command)...)
+			return !isError(reply, "TRYAGAIN") || strings.HasPrefix(want, "-TRYAGAIN")
+		})
+		assert.True(c.t, strings.HasPrefix(reply.String(), want), "%s on %s gave %v, not %s", command, n.Name, reply, want)
+	}
 }
 
 func (c cluster) skew(n *harness.Node, by time.Duration) {
