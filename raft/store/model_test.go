@@ -54,7 +54,7 @@ func newModel(t *testing.T, seed uint64) *model {
 
 func (m *model) open(dir string) {
 	var err error
-	m.Store, err = Open(Options{Dir: dir, SyncData: noSync})
+	m.Store, err = tryOpen(dir, 0, noSync)
 	require.NoError(m.t, err)
 }
 
@@ -228,7 +228,7 @@ func TestDamageIsNamedUnlessItTouchesNothingThatCounts(t *testing.T) {
 					delete(damaged, path)
 				}
 				damaged.write(t, dir)
-				s, err := Open(Options{Dir: dir, SyncData: noSync})
+				s, err := tryOpen(dir, 0, noSync)
 				if err == nil {
 					err = m.compare(s)
 					s.journal.Abandon()

@@ -15,21 +15,26 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func openStore(t *testing.T, options Options) *Store {
+func tryOpen(dir string, end int64, syncData func(*os.File) error) (*Store, error) {
+	options := Options{Dir: dir, End: end}
+	options.SyncData = syncData
+	return Open(options)
+}
+
+func openStore(t *testing.T, dir string, end int64, syncData func(*os.File) error) *Store {
 	t.Helper()
-	if options.SyncData == nil {
-		options.SyncData = noSync
-	}
-	s, err := Open(options)
+	s, err := tryOpen(dir, end, syncData)
 	require.NoError(t, err)
 	return s
 }
+
+func newStore(t *testing.T) *Store { return openStore(t, t.TempDir(), 0, noSync) }
 
 func reopen(t *testing.T, s *Store) *Store {
 	t.Helper()
 	end, err := s.Close()
 	require.NoError(t, err)
-	return openStore(t, Options{Dir: s.dir, End: end, SyncData: noSync})
+	return openStore(t, s.dir, end, noSync)
 }
 
 // hosted returns the log of a new replica with these commands.
@@ -73,7 +78,7 @@ func flipLast(t *testing.T, path string) {
 
 func TestAnIdleGroupPinsNoSegments(t *testing.T) {
 	t.Parallel()
-	s := openStore(t, Options{Dir: t.TempDir()})
+	s := newStore(t)
 	hosted(t, s, 0, "first", "second")
 	busy, megabyte := hosted(t, s, 1), string(make([]byte, 1<<20))
 	const written, mostSegments = 150, 7
@@ -94,7 +99,7 @@ func TestAnIdleGroupPinsNoSegments(t *testing.T) {
 func TestAnIdleStoreNeitherWritesNorSyncs(t *testing.T) {
 	t.Parallel()
 	var syncs atomic.Int32
-	s := openStore(t, Options{Dir: t.TempDir(), SyncData: func(*os.File) error { syncs.Add(1); return nil }})
+	s := openStore(t, t.TempDir(), 0, func(*os.File) error { syncs.Add(1); return nil })
 	hosted(t, s, 0, "command")
 	s.Maintain()
 	before := readFiles(t, s.dir)
@@ -107,7 +112,7 @@ func TestAnIdleStoreNeitherWritesNorSyncs(t *testing.T) {
 
 func TestAVoteIsStoredWholeOrNotAtAll(t *testing.T) {
 	t.Parallel()
-	s := openStore(t, Options{Dir: t.TempDir()})
+	s := newStore(t)
 	log := hosted(t, s, 0)
 	require.NoError(t, errors.Join(log.SetUint64([]byte(voteTermKey), 3), log.Set(nil, []byte("a"))))
 	require.NoError(t, log.SetUint64([]byte(voteTermKey), 4))
@@ -118,7 +123,7 @@ func TestAVoteIsStoredWholeOrNotAtAll(t *testing.T) {
 
 func TestADroppedReplicaVotesOnlyOnceItHasItsEntriesBack(t *testing.T) {
 	t.Parallel()
-	s := openStore(t, Options{Dir: t.TempDir()})
+	s := newStore(t)
 	require.NoError(t, hosted(t, s, 0, "a", "b").Drop())
 	log := hosted(t, reopen(t, s), 0, "a")
 	require.ErrorIs(t, log.SetUint64([]byte(voteTermKey), 2), errMayNotVote)
@@ -128,7 +133,7 @@ func TestADroppedReplicaVotesOnlyOnceItHasItsEntriesBack(t *testing.T) {
 
 func TestAnEntryThatRotsWhileTheStoreIsOpenIsNeverHandedOut(t *testing.T) {
 	t.Parallel()
-	s := openStore(t, Options{Dir: t.TempDir()})
+	s := newStore(t)
 	hosted(t, s, 0, "command")
 	s = reopen(t, s)
 	segment := filepath.Join(s.dir, logFolder, "journal.0000000000")
@@ -143,7 +148,7 @@ func TestAnEntryThatRotsWhileTheStoreIsOpenIsNeverHandedOut(t *testing.T) {
 
 func TestADamagedSnapshotIsNotInstalled(t *testing.T) {
 	t.Parallel()
-	leader, follower := hosted(t, openStore(t, Options{Dir: t.TempDir()}), 0, "a"), hosted(t, openStore(t, Options{Dir: t.TempDir()}), 0)
+	leader, follower := hosted(t, newStore(t), 0, "a"), hosted(t, newStore(t), 0)
 	require.NoError(t, leader.Snapshot(1, 1, contentAt(1)))
 	install := func() error {
 		_, content, err := leader.Open("")
@@ -164,32 +169,32 @@ func TestADamagedSnapshotIsNotInstalled(t *testing.T) {
 func TestAfterAFailedSyncAStoreOpensWithJustWhatWasSynced(t *testing.T) {
 	t.Parallel()
 	var failure error
-	s := openStore(t, Options{Dir: t.TempDir(), SyncData: func(*os.File) error { return failure }})
+	s := openStore(t, t.TempDir(), 0, func(*os.File) error { return failure })
 	log := hosted(t, s, 0, "synced")
 	failure = syscall.EIO
 	require.NoError(t, log.StoreLog(&raft.Log{Index: 2, Term: 1, Data: []byte("in doubt")}))
 	require.ErrorIs(t, s.Sync(), syscall.EIO)
 	end, _ := s.Close()
 
-	s = openStore(t, Options{Dir: s.dir, End: end})
+	s = openStore(t, s.dir, end, noSync)
 	add(t, s.Log(0), "later")
 	assert.Equal(t, []string{"synced", "later"}, commandsOf(t, s.Log(0)))
 	// A node that could not start on this store tries again with the same end.
 	s.journal.Abandon()
-	s = openStore(t, Options{Dir: s.dir, End: end})
+	s = openStore(t, s.dir, end, noSync)
 	assert.Equal(t, []string{"synced", "later"}, commandsOf(t, s.Log(0)))
 }
 
 func TestAGroupThatStartsWithAStateCannotBeCopiedFromItsLogAlone(t *testing.T) {
 	t.Parallel()
-	log := hosted(t, openStore(t, Options{Dir: t.TempDir()}), 0)
+	log := hosted(t, newStore(t), 0)
 	require.NoError(t, log.Seed(FirstEntry, raft.Configuration{}, FirstEntry.Index, contentAt(0)))
 	require.ErrorIs(t, log.GetLog(1, new(raft.Log)), raft.ErrLogNotFound)
 }
 
 func TestAParentKeepsItsSnapshotAndLogUntilTheNewGroupHasItsOwn(t *testing.T) {
 	t.Parallel()
-	s := openStore(t, Options{Dir: t.TempDir()})
+	s := newStore(t)
 	commands := slices.Repeat([]string{string(make([]byte, 8<<10))}, 8)
 	parent := hosted(t, s, 0)
 	for _, command := range commands {
