@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/sluicedb/sluice/bench/load"
@@ -53,15 +54,19 @@ func compare(name string, pipeline, keys int, p placement, subjects, baselines [
 type speedTarget struct {
 	ratio      float64 // of decisions per second of server CPU
 	p99NoWorse bool
+	// share is the least share of the speed of the floor, if that is among the baselines.
+	share float64
 }
 
 func speedCases() []speedCase {
 	var (
-		buckets    = []contender{{sluice, bucket}}
-		hotBuckets = []contender{{sluice, hotBucket}}
-		counters   = []contender{{redis, increx}}
-		peers      = []contender{{redis, increx}, {redis, luaBucket}}
+		buckets  = []contender{{sluice, bucket}}
+		counters = []contender{{redis, increx}}
+		peers    = []contender{{redis, increx}, {redis, luaBucket}}
 	)
+	headline := func(name string, pipeline, keys int, c call, target speedTarget) speedCase {
+		return compare(name, pipeline, keys, pinned, []contender{{sluice, c}}, append(slices.Clone(peers), contender{floorServer, c}), target)
+	}
 	algorithm := func(name string, c call) speedCase {
 		return compare(name, 64, manyKeys, pinned, []contender{{sluice, c}}, buckets, speedTarget{ratio: 0.8})
 	}
@@ -75,10 +80,10 @@ func speedCases() []speedCase {
 		return []contender{{sharded(1), c}, {sharded(2), c}, {sharded(8), c}}
 	}
 	return []speedCase{
-		compare("take/pipeline-64", 64, manyKeys, pinned, buckets, peers, speedTarget{ratio: 5}),
-		compare("take/pipeline-16", 16, manyKeys, pinned, buckets, peers, speedTarget{ratio: 3}),
-		compare("take/unpipelined", 1, manyKeys, pinned, buckets, peers, speedTarget{ratio: 1.2, p99NoWorse: true}),
-		compare("take/hot-key", 64, 1, pinned, hotBuckets, peers, speedTarget{ratio: 5}),
+		headline("take/pipeline-64", 64, manyKeys, bucket, speedTarget{ratio: 5, share: 0.68}),
+		headline("take/pipeline-16", 16, manyKeys, bucket, speedTarget{ratio: 3, share: 0.85}),
+		headline("take/unpipelined", 1, manyKeys, bucket, speedTarget{ratio: 1.2, p99NoWorse: true}),
+		headline("take/hot-key", 64, 1, hotBucket, speedTarget{ratio: 5}),
 
 		durable("durable/pipeline-64", 64, 4),
 		durable("durable/pipeline-16", 16, 2.5),

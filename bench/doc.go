@@ -19,6 +19,16 @@
 // second of server CPU, user and system, because the load generator can be the
 // bottleneck; the "Busy" column falls below 100% when it is.
 //
+// The take cases also run against the floor, which is this program as an event loop
+// that sends a constant decision for each request. No server can use less CPU.
+//
+// # Cores
+//
+// With the load on the same two cores, a server cannot show what a second core
+// gains. So these cases run a lone node's shards and journal in this process, with
+// one goroutine in place of each event loop. Each makes, parses and runs batches of
+// 25 pipelines of 16 calls, and checks their replies.
+//
 // # Memory and pauses
 //
 // One connection adds keys, one small pipeline at a time, while a probe on

@@ -29,11 +29,14 @@ type floorOptions struct {
 	Statuses int    `hidden:""`
 }
 
-// serve has the Go runtime set up as Sluice's is. It also answers PING, by which
-// it is known to have started.
+// serve has the Go runtime set up as Sluice's is. A gateway's floor also answers
+// PING, by which it is known to have started.
 func (o floorOptions) serve() error {
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	defer runtime.KeepAlive(memory.Ballast())
+	if o.HTTP == "" && o.GRPC == "" {
+		return serveRESP(o.Listen)
+	}
 	address, serve := o.HTTP, o.serveHTTP
 	if o.GRPC != "" {
 		address, serve = o.GRPC, o.serveGRPC

@@ -50,6 +50,9 @@ func (l *lab) close() {
 
 // locate returns a program's absolute path, since servers run in other directories.
 func (l *lab) locate(ctx context.Context, p program) (string, error) {
+	if p == floorProgram {
+		return os.Executable()
+	}
 	name, flag := l.Redis, "--redis"
 	if p == sluiceProgram {
 		if err := l.buildSluice(ctx); err != nil {
@@ -82,6 +85,8 @@ type rig struct {
 	load.Generator
 	// others are the rest of a team.
 	others []*process.Server
+	// keepsNothing is set for the floor.
+	keepsNothing bool
 }
 
 func (r rig) nodes() []*process.Server { return append([]*process.Server{r.Server}, r.others...) }
@@ -127,7 +132,7 @@ func (l *lab) start(ctx context.Context, c contender, p placement) (rig, error) 
 	if err != nil && server != nil {
 		err = errors.Join(err, server.Stop())
 	}
-	return rig{Server: server, Generator: load.Generator{Addr: addr, Spin: p == pinned}}, err
+	return rig{Server: server, Generator: load.Generator{Addr: addr, Spin: p == pinned}, keepsNothing: c.server.program == floorProgram}, err
 }
 
 // launch has a server inherit its cores, so that it sizes itself for them from the start.
@@ -143,6 +148,9 @@ func (l *lab) launch(p placement, start func() error) error {
 }
 
 func (r rig) expectKeys(want int) error {
+	if r.keepsNothing {
+		return nil
+	}
 	live, err := r.KeyCount()
 	if err == nil && live != want {
 		return fmt.Errorf("%d keys are live, not %d", live, want)

@@ -94,6 +94,7 @@ func (o options) jobs() (jobs []job) {
 	for _, c := range slices.Concat(speedCases(), scriptingCases(), untunedCases()) {
 		jobs = append(jobs, newJob(c.name, c, (*lab).measureSpeed, (*report).addSpeed))
 	}
+	jobs = append(jobs, coresJobs()...)
 	jobs = append(jobs, gatewayJobs()...)
 	for _, c := range memoryCases(o.MemoryLifetime) {
 		jobs = append(jobs, newJob(c.name, c, (*lab).measureMemory, (*report).addMemory))

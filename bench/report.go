@@ -28,7 +28,7 @@ var (
 
 // A report gathers figures into Markdown tables.
 type report struct {
-	speed, memory, storage, cluster, fault, latency []row
+	speed, memory, storage, cluster, cores, fault, latency []row
 }
 
 type row []string
@@ -41,14 +41,23 @@ func (r *report) addSpeed(c speedCase, figures []speed) {
 		var ratios []string
 		var target string
 		if i < len(c.subjects) {
-			for j, baseline := range baselines {
-				ratios = append(ratios, fmt.Sprintf("%.2f × %s", s.perCPUSecond/baseline.perCPUSecond, c.baselines[j].call.name))
-			}
 			target = c.target.describe(s, baselines[0])
+			for j, baseline := range baselines {
+				ratio := s.perCPUSecond / baseline.perCPUSecond
+				if c.baselines[j].server.program != floorProgram {
+					ratios = append(ratios, fmt.Sprintf("%.2f × %s", ratio, c.baselines[j].call.name))
+					continue
+				}
+				if ratios = append(ratios, shareOfFloor(ratio)); c.target.share > 0 {
+					target += "; " + verdict(shareOfFloor(c.target.share), ratio >= c.target.share)
+				}
+			}
 		}
 		r.speed = append(r.speed, s.row(c.name, contender.String(), strings.Join(ratios, ", "), target))
 	}
 }
+
+func shareOfFloor(share float64) string { return fmt.Sprintf("%.0f%% of the floor", 100*share) }
 
 func (s speed) row(name, contender, ratio, target string) row {
 	return row{
@@ -91,7 +100,7 @@ func (r *report) addStorage(c storageCase, keys int, f comparison) {
 
 func (r *report) markdown() string {
 	return table(speedHeader, r.speed) + table(memoryHeader, r.memory) + table(storageHeader, r.storage) +
-		table(clusterHeader, r.cluster) + table(faultHeader, r.fault) + table(latencyHeader, r.latency)
+		table(clusterHeader, r.cluster) + table(coresHeader, r.cores) + table(faultHeader, r.fault) + table(latencyHeader, r.latency)
 }
 
 func table(header row, rows []row) string {

@@ -29,3 +29,14 @@ func TestNoiseDoesNotCountAgainstTheMemoryTarget(t *testing.T) {
 	assert.Equal(t, "64 bytes: **missed**; 5 ms: met", target.describe(footprint{bytesPerKey: 65, steady: long}))
 	assert.Equal(t, "64 bytes: met; 5 ms: **missed**", target.describe(footprint{bytesPerKey: 64, expiring: long}))
 }
+
+func TestTheFloorIsReportedAsAShare(t *testing.T) {
+	var r report
+	r.addSpeed(speedCase{
+		subjects:  []contender{{sluice, bucket}},
+		baselines: []contender{{redis, increx}, {floorServer, bucket}},
+		target:    speedTarget{ratio: 5, share: 0.68},
+	}, []speed{{perCPUSecond: 6000}, {perCPUSecond: 1000}, {perCPUSecond: 10000}})
+
+	assert.Contains(t, r.markdown(), "| 6.00 × INCREX, 60% of the floor | 5 ×: met; 68% of the floor: **missed** |\n")
+}

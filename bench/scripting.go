@@ -35,7 +35,7 @@ func scriptingCases() []speedCase {
 		scoreBounds(),
 		on("script/durable", durableSluice, durableRedis, luaBucket, 1),
 		on("script/8-shards", sharded(8), redis, luaBucket, 1),
-		on("transaction", sluice, redis, transaction, 1),
+		on("transaction", sluice, redis, transaction, 2.5),
 	}
 }
 

@@ -13,6 +13,8 @@ type program int
 const (
 	sluiceProgram program = iota
 	redisProgram
+	// floorProgram is this one: see serveRESP.
+	floorProgram
 )
 
 // A server is a way to start one of the programs.
@@ -27,6 +29,7 @@ var (
 	durableSluice = server{"Sluice, journal", sluiceProgram, nil}
 	durableRedis  = server{"Redis, appendonly", redisProgram, []string{"--save", "", "--appendonly", "yes"}}
 	redis         = server{"Redis", redisProgram, []string{"--save", "", "--appendonly", "no"}}
+	floorServer   = server{"The floor", floorProgram, nil}
 
 	replicatedRedis = server{"Redis, 2 replicas", redisProgram, redis.flags}
 	syncedRedis     = server{"Redis, 2 replicas, appendfsync always", redisProgram, []string{"--save", "", "--appendonly", "yes", "--appendfsync", "always"}}
@@ -43,9 +46,14 @@ func sharded(shards int) server {
 }
 
 func (s server) args(addr netip.AddrPort) []string {
-	listen := fmt.Sprintf("serve --listen %s", addr)
-	if s.program == redisProgram {
+	var listen string
+	switch s.program {
+	case sluiceProgram:
+		listen = fmt.Sprintf("serve --listen %s", addr)
+	case redisProgram:
 		listen = fmt.Sprintf("--bind %s --port %d", addr.Addr(), addr.Port())
+	case floorProgram:
+		listen = fmt.Sprintf("--floor-listen %s", addr)
 	}
 	return append(strings.Fields(listen), s.flags...)
 }

@@ -20,6 +20,9 @@ func untunedCases() (cases []speedCase) {
 		}{{"untuned/", sluice, redis}, {"untuned-durable/", durableSluice, durableRedis}} {
 			c := compare(mode.prefix+name, pipeline, keys, pinned, []contender{{mode.sluice, subject}}, []contender{{mode.redis, baseline}}, speedTarget{})
 			c.shape = s
+			if name == "rule-per-key" {
+				c.target.ratio = 3
+			}
 			cases = append(cases, c)
 		}
 	}

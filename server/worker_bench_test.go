@@ -1,12 +1,15 @@
 package server
 
 import (
+	"crypto/sha1"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"github.com/tidwall/redcon"
 
 	"github.com/sluicedb/sluice/engine/access"
@@ -28,18 +31,23 @@ func BenchmarkWorker(b *testing.B) {
 	for _, bench := range []struct {
 		name         string
 		keys, shards int
-		call         []string
+		// calls are sent together. @ stands for the key, # for its number, and % for the script of the same name.
+		calls string
 	}{
-		{"hot", 1, 1, []string{"RL.TAKE", "100/s,burst=100000000000"}},
-		{"bucket", 1e6, 1, []string{"RL.TAKE", "1/10m,burst=1000000"}},
-		{"sharded", 1e6, 4, []string{"RL.TAKE", "1/10m,burst=1000000"}},
-		{"sliding", 1e6, 1, []string{"RL.TAKE", "sliding:1000000/1d"}},
-		{"log", 1e6, 1, []string{"RL.TAKE", "log:10000/1h"}},
-		{"journal", 1e6, 1, []string{"RL.TAKE", "1/10m,burst=1000000"}},
-		{"rules", 1e6, 1, []string{"RL.TAKE", "1/1#ms,burst=1000"}},
-		{"incr", 1e6, 1, []string{"INCR"}},
-		{"increx", 1e6, 1, []string{"INCREX", "BYINT", "1", "UBOUND", "1000000000", "EX", "600", "ENX"}},
-		{"throttle", 1e6, 1, []string{"CL.THROTTLE", "999999", "1", "600"}},
+		{"hot", 1, 1, "RL.TAKE @ 100/s,burst=100000000000"},
+		{"bucket", 1e6, 1, "RL.TAKE @ 1/10m,burst=1000000"},
+		{"sharded", 1e6, 4, "RL.TAKE @ 1/10m,burst=1000000"},
+		{"sliding", 1e6, 1, "RL.TAKE @ sliding:1000000/1d"},
+		{"log", 1e6, 1, "RL.TAKE @ log:10000/1h"},
+		{"journal", 1e6, 1, "RL.TAKE @ 1/10m,burst=1000000"},
+		{"rules", 1e6, 1, "RL.TAKE @ 1/1#ms,burst=1000"},
+		{"incr", 1e6, 1, "INCR @"},
+		{"increx", 1e6, 1, "INCREX @ BYINT 1 UBOUND 1000000000 EX 600 ENX"},
+		{"throttle", 1e6, 1, "CL.THROTTLE @ 999999 1 600"},
+		{"transaction", 1e4, 1, "MULTI; INCR @; EXPIRE @ 600; EXEC"},
+		{"script/bucket", 1e6, 1, "EVALSHA % 1 @ 1000000000 600000"},
+		{"script/loop", 1e4, 1, "EVALSHA % 1 @ 1000000"},
+		{"script/window", 1e4, 1, "EVALSHA % 1 @ 1000000"},
 	} {
 		b.Run(bench.name, func(b *testing.B) {
 			shards := shard.NewSet(bench.shards, memory.NewBudget(1<<32), shard.NewSteadyClock(nil).Now)
@@ -50,28 +58,36 @@ func BenchmarkWorker(b *testing.B) {
 			w := newWorker(newServer(nil, Config{Shards: shards, MaxClientMemory: 1 << 30, Log: slog.Default()}))
 			c := new(conn)
 			c.Start(new(access.Users).Guest())
-			reads := make([][]byte, max(1, bench.keys/pipeline))
-			order := rand.Perm(len(reads) * pipeline)
-			for i, key := range order {
-				read := redcon.AppendArray(reads[i/pipeline], 1+len(bench.call))
-				read = redcon.AppendBulkString(read, bench.call[0])
-				read = redcon.AppendBulkString(read, fmt.Sprintf("%036d", key%bench.keys))
-				for _, arg := range bench.call[1:] {
-					read = redcon.AppendBulkString(read, strings.Replace(arg, "#", fmt.Sprintf("%08d", key), 1))
-				}
-				reads[i/pipeline] = read
-			}
 			serve := func(read []byte) {
 				w.receive(c, read)
 				w.run()
 				w.reset()
 			}
+			calls := bench.calls
+			if name, isScript := strings.CutPrefix(bench.name, "script/"); isScript {
+				source, err := os.ReadFile("../bench/scripts/" + name + ".lua")
+				require.NoError(b, err)
+				serve(redcon.AppendAny(nil, []string{"SCRIPT", "LOAD", string(source)}))
+				calls = strings.Replace(calls, "%", fmt.Sprintf("%x", sha1.Sum(source)), 1)
+			}
+			reads := make([][]byte, max(1, bench.keys/pipeline))
+			for i, key := range rand.Perm(len(reads) * pipeline) {
+				filled := strings.ReplaceAll(calls, "@", fmt.Sprintf("%036d", key%bench.keys))
+				for call := range strings.SplitSeq(strings.Replace(filled, "#", fmt.Sprintf("%08d", key), 1), ";") {
+					args := strings.Fields(call)
+					reads[i/pipeline] = redcon.AppendArray(reads[i/pipeline], len(args))
+					for _, arg := range args {
+						reads[i/pipeline] = redcon.AppendBulkString(reads[i/pipeline], arg)
+					}
+				}
+			}
 			for _, read := range reads {
 				serve(read)
 			}
-			b.ResetTimer()
-			for i := 0; i < b.N; i += pipeline {
-				serve(reads[rand.IntN(len(reads))])
+			for i := 0; b.Loop(); i++ {
+				if i%pipeline == 0 {
+					serve(reads[rand.IntN(len(reads))])
+				}
 			}
 		})
 	}

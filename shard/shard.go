@@ -56,6 +56,16 @@ type Set struct {
 	router Router
 }
 
+// LoneShards returns how many shards suit a lone node with this many event loops.
+// A loop then seldom finds all of its shards taken.
+func LoneShards(loops int) int {
+	const most = 64
+	if loops == 1 {
+		return 1
+	}
+	return min(2*loops, most)
+}
+
 // NewSet returns a lone node's shards, which are empty and share a memory budget.
 func NewSet(count int, budget *memory.Budget, clock Clock) *Set {
 	set := newSet(count, budget)

@@ -14,9 +14,9 @@ type Admission struct {
 	Suffix string
 }
 
-// scan counts up to most whole replies at the start of received, and returns
+// Scan counts up to most whole replies at the start of received, and returns
 // what follows them. Any reply other than an admission is an error.
-func (a Admission) scan(most int, received []byte) (replies int, rest []byte, err error) {
+func (a Admission) Scan(most int, received []byte) (replies int, rest []byte, err error) {
 	for len(received) > 0 && replies < most {
 		// The prefix is checked first because an error has fewer lines than an
 		// admission, so waiting for the rest of it would never end.

@@ -20,7 +20,7 @@ const admitted = "*5\r\n:1\r\n:1000000\r\n:999999\r\n:0\r\n:-1\r\n"
 func scanInReads(admission Admission, stream string, readSize int) (total int, partial []byte, err error) {
 	for read := range slices.Chunk([]byte(stream), readSize) {
 		var replies int
-		replies, partial, err = admission.scan(math.MaxInt, slices.Concat(partial, read))
+		replies, partial, err = admission.Scan(math.MaxInt, slices.Concat(partial, read))
 		if total += replies; err != nil {
 			break
 		}
@@ -55,7 +55,7 @@ func TestScanIsTheSameHoweverReadsAreSplit(t *testing.T) {
 }
 
 func TestScanQuotesTheServersError(t *testing.T) {
-	_, _, err := verdictFirst.scan(math.MaxInt, []byte("-ERR bad rule\r\n"))
+	_, _, err := verdictFirst.Scan(math.MaxInt, []byte("-ERR bad rule\r\n"))
 	assert.ErrorContains(t, err, "ERR bad rule")
 }
 

@@ -118,7 +118,7 @@ type run struct {
 type connection struct {
 	socket     socket
 	traffic    *Traffic
-	template   *template
+	template   *Template
 	result     *Result
 	sentAt     time.Duration
 	barrier    []byte
@@ -128,10 +128,10 @@ type connection struct {
 }
 
 func (r *run) connect(addr netip.AddrPort, traffic Traffic, result *Result) error {
-	template := newTemplate(traffic.Call.Commands, traffic.Pipeline)
+	template := NewTemplate(traffic.Call.Commands, traffic.Pipeline)
 	var barrier []byte
 	if traffic.Call.Barrier != "" {
-		barrier = newTemplate([]string{traffic.Call.Barrier}, 1).pipeline
+		barrier = NewTemplate([]string{traffic.Call.Barrier}, 1).pipeline
 	}
 	for range traffic.Connections {
 		socket, err := dial(addr)
@@ -176,7 +176,7 @@ func (r *run) loop(ctx context.Context, until Until) error {
 
 func (r *run) send(c *connection) error {
 	var pipeline []byte
-	if pipeline, c.due = c.template.fill(c.traffic.Keys); c.due == 0 {
+	if pipeline, c.due = c.template.Fill(c.traffic.Keys); c.due == 0 {
 		r.stopping = true
 		return nil
 	}
@@ -198,10 +198,10 @@ func (r *run) receive(c *connection) error {
 	if n == 0 {
 		return nil
 	}
-	replies, rest, err := c.traffic.Call.Admitted.scan(c.due, r.buffer[:kept+n])
+	replies, rest, err := c.traffic.Call.Admitted.Scan(c.due, r.buffer[:kept+n])
 	c.result.Decisions += replies
 	if c.due -= replies; c.due == 0 && c.barrierDue {
-		replies, rest, err = c.traffic.Call.Passed.scan(1, rest)
+		replies, rest, err = c.traffic.Call.Passed.Scan(1, rest)
 		c.barrierDue = replies == 0
 	}
 	if err != nil {

@@ -46,15 +46,16 @@ func (c Call) WithKey(key string) Call {
 	return c
 }
 
-// A template is a pipeline of requests, encoded once and then reused with
+// A Template is a pipeline of requests, encoded once and then reused with
 // other keys.
-type template struct {
+type Template struct {
 	pipeline    []byte
 	requestSize int
 	digitsAt    []int // where each key's digits lie within one request
 }
 
-func newTemplate(commands []string, depth int) *template {
+// NewTemplate returns a pipeline that has the commands this many times.
+func NewTemplate(commands []string, depth int) *Template {
 	var request []byte
 	var digitsAt []int
 	for _, command := range commands {
@@ -67,12 +68,12 @@ func newTemplate(commands []string, depth int) *template {
 			}
 		}
 	}
-	return &template{pipeline: bytes.Repeat(request, depth), requestSize: len(request), digitsAt: digitsAt}
+	return &Template{pipeline: bytes.Repeat(request, depth), requestSize: len(request), digitsAt: digitsAt}
 }
 
-// fill returns the next pipeline, which is short or empty once the keys run
+// Fill returns the next pipeline, which is short or empty once the keys run
 // out, and the number of requests in it. The next call overwrites the bytes.
-func (t *template) fill(keys Keys) (pipeline []byte, requests int) {
+func (t *Template) Fill(keys Keys) (pipeline []byte, requests int) {
 	end := 0
 	for ; end < len(t.pipeline); end += t.requestSize {
 		key, ok := keys()

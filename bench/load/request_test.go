@@ -13,18 +13,18 @@ func keyArgument(digits string) string {
 
 func TestTemplateIsReusedUntilTheKeysRunOut(t *testing.T) {
 	get := func(digits string) string { return "*2\r\n$3\r\nGET\r\n" + keyArgument(digits) }
-	template, keys := newTemplate([]string{"GET " + Key}, 2), EachKey(3)
+	template, keys := NewTemplate([]string{"GET " + Key}, 2), EachKey(3)
 
 	for _, want := range []string{get("00000000") + get("00000001"), get("00000002"), ""} {
-		pipeline, requests := template.fill(keys)
+		pipeline, requests := template.Fill(keys)
 		assert.Equal(t, want, string(pipeline))
 		assert.Equal(t, strings.Count(want, "GET"), requests)
 	}
 }
 
 func TestCommandsOfOneCallShareTheirKey(t *testing.T) {
-	template := newTemplate([]string{"INCR " + Key, "EXPIRE " + Key + " 9"}, 1)
-	pipeline, requests := template.fill(func() (uint32, bool) { return 98_760_432, true })
+	template := NewTemplate([]string{"INCR " + Key, "EXPIRE " + Key + " 9"}, 1)
+	pipeline, requests := template.Fill(func() (uint32, bool) { return 98_760_432, true })
 
 	key := keyArgument("98760432")
 	assert.Equal(t, "*2\r\n$4\r\nINCR\r\n"+key+"*3\r\n$6\r\nEXPIRE\r\n"+key+"$1\r\n9\r\n", string(pipeline))
@@ -32,7 +32,7 @@ func TestCommandsOfOneCallShareTheirKey(t *testing.T) {
 }
 
 func TestANumberMayStandInsideAnyArgument(t *testing.T) {
-	pipeline, _ := newTemplate([]string{"RL.TAKE " + Number + " 1/" + Number + "ms"}, 1).fill(func() (uint32, bool) { return 42, true })
+	pipeline, _ := NewTemplate([]string{"RL.TAKE " + Number + " 1/" + Number + "ms"}, 1).Fill(func() (uint32, bool) { return 42, true })
 	assert.Equal(t, "*3\r\n$7\r\nRL.TAKE\r\n$8\r\n00000042\r\n$12\r\n1/00000042ms\r\n", string(pipeline))
 }
 
@@ -46,6 +46,6 @@ func TestRandomKeysCoverExactlyTheirRange(t *testing.T) {
 }
 
 func TestFillAllocatesNothing(t *testing.T) {
-	template, keys := newTemplate([]string{"GET " + Key}, 64), RandomKeys(MaxKeys)
-	assert.Zero(t, testing.AllocsPerRun(10, func() { template.fill(keys) }))
+	template, keys := NewTemplate([]string{"GET " + Key}, 64), RandomKeys(MaxKeys)
+	assert.Zero(t, testing.AllocsPerRun(10, func() { template.Fill(keys) }))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -51,4 +52,11 @@ func Confine(cores Cores) error {
 		}
 	}
 	return nil
+}
+
+// OwnCPUTime returns the user and system time of all this program's threads.
+func OwnCPUTime() time.Duration {
+	var spent unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &spent) // every Linux has this clock
+	return time.Duration(spent.Nano())
 }

@@ -22,19 +22,10 @@ type storageFlags struct {
 	Ephemeral  bool   `help:"Keep nothing on disk: a restart forgets all usage."`
 }
 
-// loneShards leaves a loop seldom finding all of its shards taken.
-func loneShards(loops int) int {
-	const most = 64
-	if loops == 1 {
-		return 1
-	}
-	return min(2*loops, most)
-}
-
 // serveAlone loads a lone node's state, and serves until ctx is done.
 func (c *serveCommand) serveAlone(ctx context.Context, listener net.Listener, config server.Config) (err error) {
 	clock := shard.NewSteadyClock(nil)
-	shards := shard.NewSet(cmp.Or(c.shards(), loneShards(config.Loops)), config.KeyMemory, clock.Now)
+	shards := shard.NewSet(cmp.Or(c.shards(), shard.LoneShards(config.Loops)), config.KeyMemory, clock.Now)
 	config.Shards = shards
 	if c.Storage.Ephemeral {
 		config.Log.Info("keeping nothing on disk, so a restart forgets all usage")
