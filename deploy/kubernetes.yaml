@@ -5,8 +5,22 @@
 #     --from-literal=SLUICE_CLUSTER_SECRET=$(openssl rand -hex 32)
 #   kubectl apply -f deploy/kubernetes.yaml
 #
-# Clients connect to sluice:6379. Nodes beyond these three need --join, so a larger
-# replica count alone does not add them.
+# Clients connect to sluice:6379. To add a node, raise replicas and add it to --peers.
+# The chart in deploy/helm does that for you, and has more settings.
+#
+# This file is made from the chart: scripts/render-kubernetes >deploy/kubernetes.yaml
+---
+# Source: sluice/templates/disruption-budget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: sluice
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: sluice}
+---
+# Source: sluice/templates/services.yaml
 apiVersion: v1
 kind: Service
 metadata:
@@ -17,6 +31,7 @@ spec:
     - {name: resp, port: 6379}
     - {name: http, port: 8080}
 ---
+# Source: sluice/templates/services.yaml
 apiVersion: v1
 kind: Service
 metadata:
@@ -29,15 +44,7 @@ spec:
   ports:
     - {name: peer, port: 7379}
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: sluice
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {app: sluice}
----
+# Source: sluice/templates/nodes.yaml
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -45,7 +52,7 @@ metadata:
 spec:
   serviceName: sluice-peers
   replicas: 3
-  # A cluster is founded only when all three are up.
+  # A cluster is founded only when all its nodes are up.
   podManagementPolicy: Parallel
   minReadySeconds: 10
   selector:
@@ -54,10 +61,14 @@ spec:
     metadata:
       labels: {app: sluice}
     spec:
-      # The Service above would otherwise add variables that start with SLUICE_.
+      # The Service would otherwise add variables that start with SLUICE_.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -66,14 +77,16 @@ spec:
                 matchLabels: {app: sluice}
       containers:
         - name: sluice
-          image: sluice:dev
+          image: "sluice:dev"
           args:
             - serve
+            # A new node that finds the cluster already founded joins it.
             - --peers=sluice-0=sluice-0.sluice-peers:7379,sluice-1=sluice-1.sluice-peers:7379,sluice-2=sluice-2.sluice-peers:7379
             - --peer-listen=0.0.0.0:7379
             # Cluster clients in other namespaces need the longer name.
             - --advertise=$(SLUICE_NODE).sluice-peers.$(NAMESPACE).svc:6379
             - --http=0.0.0.0:8080
+            - --cluster-secret-file=/etc/sluice/secret/SLUICE_CLUSTER_SECRET
           env:
             - name: SLUICE_NODE
               valueFrom:
@@ -81,24 +94,33 @@ spec:
             - name: NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
-          envFrom:
-            - secretRef: {name: sluice}
+            # As a variable, this also logs in the commands that kubectl exec runs.
+            - name: SLUICE_PASSWORD_FILE
+              value: /etc/sluice/secret/SLUICE_PASSWORD
           ports:
             - {name: resp, containerPort: 6379}
             - {name: peer, containerPort: 7379}
             - {name: http, containerPort: 8080}
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
+          # Keys may take half of the memory limit.
           resources:
-            requests: {cpu: "1", memory: 2Gi}
-            # Keys may take half of this.
-            limits: {memory: 2Gi}
+            limits:
+              memory: 2Gi
+            requests:
+              cpu: "1"
+              memory: 2Gi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: secret, mountPath: /etc/sluice/secret, readOnly: true}
+      # The kubelet updates these files in place, and nodes reload them with no restart.
+      volumes:
+        - name: secret
+          secret: {secretName: sluice}
   volumeClaimTemplates:
     - metadata:
         name: data

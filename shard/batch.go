@@ -284,6 +284,9 @@ func (b *Batch) now() time.Duration {
 }
 
 func (b *Batch) refuse(call *call, err error) {
+	if errors.Is(err, b.context.Unwritable) {
+		b.set.counts.Undecided.Add(1)
+	}
 	call.spec, call.part = nil, noPart
 	b.serve(call, func() { b.context.Reply.Error(err.Error()) })
 }

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"cmp"
+	"errors"
 	"sync/atomic"
 
 	"github.com/sluicedb/sluice/engine/command"
@@ -9,6 +11,8 @@ import (
 // Counts are a node's running totals. A batch adds to them once, at its end.
 type Counts struct {
 	Commands, Allowed, Denied atomic.Int64
+	// Undecided counts the calls of this node's clients that got TRYAGAIN, UNKNOWN or MISCONF.
+	Undecided atomic.Int64
 }
 
 func (c *Counts) add(commands int, decisions command.Decisions) {
@@ -18,5 +22,12 @@ func (c *Counts) add(commands int, decisions command.Decisions) {
 	}
 	if decisions.Denied > 0 {
 		c.Denied.Add(int64(decisions.Denied))
+	}
+}
+
+// addFailed counts a forwarded call that has ended in an error, if that is for want of a leader.
+func (c *Counts) addFailed(r *command.Request) {
+	if err := cmp.Or(r.Err, command.ErrorIn(r.Reply)); errors.Is(err, command.ErrNotRun) || errors.Is(err, command.ErrUnknown) {
+		c.Undecided.Add(1)
 	}
 }

@@ -241,7 +241,11 @@ func (b *Batch) mixedReplies(first, end int) []byte {
 	for i, more := first, true; i < end && more; i++ {
 		switch call := &b.calls[i]; call.part {
 		case forwardedPart:
-			more = writeAnswer(&w, call.caller, &b.requests[call.request])
+			request := &b.requests[call.request]
+			if len(request.Reply) == 0 || request.Reply[0] == '-' {
+				b.set.counts.addFailed(request)
+			}
+			more = writeAnswer(&w, call.caller, request)
 		case heldPart:
 			replies := b.remoteOf(call).HeldReplies
 			if more = call.start < len(replies) && len(replies[call.start]) > 0; more {

@@ -178,6 +178,10 @@ func (b *Batch) retract(part int, failure error) {
 		if b.layout != nil {
 			err = call.spec.Unconfirmed()
 		}
+		// A call from another node is counted there.
+		if !b.isPinned() {
+			b.set.counts.Undecided.Add(1)
+		}
 		if _, written := places[err]; !written {
 			start := len(reply.Buffer)
 			reply.Error(err.Error())

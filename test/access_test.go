@@ -227,3 +227,8 @@ func TestTLSAndClientCertificates(t *testing.T) {
 	assert.True(t, answersPing(c))
 	harness.Eventually(t, "the refused connections are gone", func() bool { return c.Info("connected_clients") == 1 })
 }
+
+func dialTLS(t *testing.T, address string, server identity) *harness.Client {
+	t.Helper()
+	return harness.NewClient(t, tls.Client(harness.Dial(t, address).Conn, &tls.Config{RootCAs: server.pool, ServerName: "127.0.0.1"}))
+}

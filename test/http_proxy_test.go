@@ -32,6 +32,7 @@ var (
 		http { access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t; %s }`,
 		"-e stderr -p . -c proxy.yaml"}
 	caddy   = reverseProxy{"caddy", "Caddyfile", "{\nadmin off\ndefault_bind 127.0.0.1\n}\n%s", "run --adapter caddyfile --config proxy.yaml"}
+	haproxy = reverseProxy{"haproxy", "haproxy.cfg", "%s", "-db -f proxy.yaml"}
 	traefik = reverseProxy{"traefik", "traefik.yaml", "%s",
 		"--global.checknewversion=false --global.sendanonymoususage=false --entrypoints.web.address=ADDRESS --providers.file.filename=proxy.yaml"}
 )
@@ -51,10 +52,12 @@ func (p reverseProxy) start(t *testing.T, node *harness.Process, edits ...string
 	t.Cleanup(app.Close)
 	shipped, err := os.ReadFile(filepath.Join("..", "deploy", p.file))
 	require.NoError(t, err)
+	action, err := filepath.Abs(filepath.Join("..", "deploy", "haproxy.lua"))
+	require.NoError(t, err)
 	address, dir := harness.FreeAddress(t), t.TempDir()
 	_, port, _ := net.SplitHostPort(address)
 	edited := strings.NewReplacer(append(edits, "127.0.0.1:8080", httpAddress(t, node), "127.0.0.1:3000", app.Listener.Addr().String(),
-		"listen 8000", "listen "+address, ":8000", ":"+port)...).Replace(fmt.Sprintf(p.frame, shipped))
+		"listen 8000", "listen "+address, "bind :8000", "bind "+address, "/etc/haproxy/sluice.lua", action, ":8000", ":"+port)...).Replace(fmt.Sprintf(p.frame, shipped))
 	// Only Traefik minds the extension.
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "proxy.yaml"), []byte(edited), 0o600))
 	running := harness.Start(t, program, harness.Options{
@@ -84,7 +87,7 @@ func (s site) preflight(fields ...string) (status int) {
 }
 
 func forEachProxy(t *testing.T, test func(*testing.T, reverseProxy)) {
-	for _, p := range []reverseProxy{nginx, caddy, traefik} {
+	for _, p := range []reverseProxy{nginx, caddy, traefik, haproxy} {
 		t.Run(p.program, func(t *testing.T) {
 			t.Parallel()
 			test(t, p)
@@ -135,7 +138,7 @@ func TestProxiesBehindALoadBalancer(t *testing.T) {
 		if p == traefik {
 			p.args += " --entrypoints.web.forwardedheaders.trustedips=127.0.0.1"
 		}
-		s := p.patiently(t, proxyNode(t), "(sluice) {", "(sluice) {\ntrusted_proxies 127.0.0.1",
+		s := p.patiently(t, proxyNode(t), "address_policy=api&timeout=200ms 250ms", "address_policy=api&trusted_proxies=127.0.0.1 20s", "(sluice) {", "(sluice) {\ntrusted_proxies 127.0.0.1",
 			"access_log off;", "access_log off; set_real_ip_from 127.0.0.1; real_ip_header X-Forwarded-For;")
 		assert.Equal(t, 2, s.passes("/", "X-Forwarded-For: 192.0.2.1"))
 		assert.Equal(t, 2, s.passes("/", "X-Forwarded-For: 192.0.2.1, 10.0.0.1:4711"))
@@ -153,13 +156,13 @@ func TestProxiesWaitForALeakyTurnButNotForASluiceThatHangs(t *testing.T) {
 		for range 2 {
 			harness.Eventually(t, "Sluice answers in time", func() bool {
 				last = s.ask("/?policy=api", "hello")
-				return last.status == http.StatusOK && (p != nginx || last.header.Get("X-RateLimit-Limit") == "2")
+				return last.status == http.StatusOK && (p != nginx && p != haproxy || last.header.Get("X-RateLimit-Limit") == "2")
 			})
 			assert.Contains(t, last.body, `app: "hello"`)
 		}
 		assert.Greater(t, time.Since(start), 390*time.Millisecond)
 
-		if want, canTimeOut := map[reverseProxy]string{nginx: "200 app:", caddy: "504"}[p]; canTimeOut {
+		if want, canTimeOut := map[reverseProxy]string{nginx: "200 app:", caddy: "504", haproxy: "200 app:"}[p]; canTimeOut {
 			node.Freeze()
 			s.client.Timeout = 10 * time.Second // under half of what a turn may take
 			s.converse("/ -> " + want)
@@ -196,9 +199,10 @@ func TestProxiesOnAUnixSocket(t *testing.T) {
 	dir, err := os.MkdirTemp("", "") //nolint:usetesting // as above
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
-	for _, p := range []reverseProxy{nginx, caddy} {
+	for _, p := range []reverseProxy{nginx, caddy, haproxy} {
 		socket := filepath.Join(dir, p.program)
-		s := p.patiently(t, proxyNode(t), "    location / {", "listen unix:"+socket+"; location / {", "vars sluice_hold false", "bind 127.0.0.1 unix/"+socket+"\nvars sluice_hold false")
+		s := p.patiently(t, proxyNode(t), "frontend app\n", "frontend app\nbind unix@"+socket+"\n",
+			"    location / {", "listen unix:"+socket+"; location / {", "vars sluice_hold false", "bind 127.0.0.1 unix/"+socket+"\nvars sluice_hold false")
 		s.client.Transport = &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
 		}}
@@ -218,6 +222,20 @@ func TestNginxChargesOnceAndOutlivesSluice(t *testing.T) {
 	s.converse("/.sluice -> 404\n/.sluice/leaky -> 404\n/ -> 200\n/ -> 429")
 	node.Kill()
 	s.converse("/ -> 200 app:")
+}
+
+func TestHAProxyFailsOnAMistakeAndOutlivesSluice(t *testing.T) {
+	t.Parallel()
+	node := proxyNode(t, "--password-file", fileWith(t, secret))
+	haproxy.patiently(t, node).converse("/ -> 500")
+	login := []string{`"none"`, `"Bearer ` + secret + `"`}
+	haproxy.start(t, node, append(login, "250ms", "soon")...).converse("/ -> 500")
+	open := haproxy.patiently(t, node, login...)
+	closed := haproxy.patiently(t, node, append(login, "acl sluice_passes var(txn.sluice_status) -m str unreachable", "")...)
+	assert.Equal(t, []string{"1"}, closed.ask("/", "").header.Values("X-RateLimit-Remaining"))
+	node.Kill()
+	open.converse("/ -> 200 app:")
+	closed.converse("/ -> 500")
 }
 
 func TestForwardAuthFindsTheOverrideOfAnAddressRange(t *testing.T) {

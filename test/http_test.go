@@ -371,6 +371,8 @@ func TestMetricsOfALoneNode(t *testing.T) {
 		connections 1
 		keys
 		journal_failing 0
+		disk_failing 0
+		undecided_calls_total 0
 		clock_offset_seconds
 		policy_file_refused 0
 		region_backlog{region="us"} 0
@@ -405,5 +407,5 @@ func TestHTTPInAClusterAndThroughItsOutage(t *testing.T) {
 		/healthz -> 200
 		/v1/take `+anyOrder+` -> 503 TRYAGAIN
 		/v1/forward-auth?policy=strict -> 503`, noCredentials, "X-Forwarded-For: 192.0.2.1")
-	s.expectMetrics(`raft_has_leader{shard="0"} 0`)
+	assert.NotContains(t, s.expectMetrics(`raft_has_leader{shard="0"} 0`), "sluice_undecided_calls_total 0\n")
 }

@@ -94,6 +94,8 @@ func (s scrape) node(node *server.Server) {
 	const decisions = "Decisions made on this node."
 	s.with("outcome", "allowed").counter("decisions", decisions, counts.Allowed.Load())
 	s.with("outcome", "denied").counter("decisions", decisions, counts.Denied.Load())
+	s.counter("undecided_calls", "Calls that failed for want of a leader or a working disk.", counts.Undecided.Load())
+	s.flag("disk_failing", "1 while this node's disk has failed or does not answer.", node.DiskErr() != nil)
 	s.gauge("key_memory_bytes", "Memory that keys take.", config.KeyMemory.Used())
 	s.gauge("key_memory_limit_bytes", "Memory at which new keys are refused.", config.KeyMemory.Limit())
 	s.counter("shared_decisions", "Decisions on a limiter that keys share because memory is full.", config.KeyMemory.Shortages())
@@ -165,7 +167,7 @@ func (s scrape) regions(links []region.Status) {
 
 func (s scrape) cluster(topology command.Topology) {
 	var self string
-	names := make(map[string]string)
+	members := make(map[string]command.ClusterNode)
 	for i, node := range topology.Nodes {
 		if node.Self {
 			self = node.ID
@@ -174,7 +176,7 @@ func (s scrape) cluster(topology command.Topology) {
 		if slices.ContainsFunc(topology.Nodes[i+1:], func(later command.ClusterNode) bool { return later.Name == node.Name }) {
 			continue
 		}
-		names[node.ID] = node.Name
+		members[node.ID] = node
 		s.with("node", node.Name).flag("cluster_node_up", "1 if this node hears from that one.", node.Up)
 	}
 	for _, shard := range topology.Shards {
@@ -190,8 +192,10 @@ func (s scrape) cluster(topology command.Topology) {
 		s.gauge("raft_term", "The shard's term, which rises with each election.", int64(shard.Term))
 		s.flag("raft_moving", "1 while the shard's replicas are not where they belong.", shard.Moving)
 		for _, replica := range shard.Replicas {
-			if name, known := names[replica.Node]; known {
-				s.with("node", name).gauge("raft_replica_lag_entries", "Log entries by which a replica is behind its leader.", int64(replica.Lag))
+			if node, known := members[replica.Node]; known {
+				s := s.with("node", node.Name)
+				s.flag("raft_replica_up", "1 if the replica's node answers and its disk works.", node.Up && node.DiskFailure == "")
+				s.gauge("raft_replica_lag_entries", "Log entries by which a replica is behind its leader.", int64(replica.Lag))
 			}
 		}
 	}
