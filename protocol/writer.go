@@ -162,6 +162,13 @@ func (w *Writer) Set(members int) {
 	w.retype(start, '~')
 }
 
+// Push starts something that the client has not asked for, or that RESP3 treats so. The caller writes its items.
+func (w *Writer) Push(items int) {
+	start := len(w.Buffer)
+	w.Array(items)
+	w.retype(start, '>')
+}
+
 // Map starts a map. The caller writes each key and its value.
 func (w *Writer) Map(pairs int) {
 	if !w.RESP3 {

@@ -52,8 +52,10 @@ type Config struct {
 	ElectionTimeout time.Duration
 	// PolicyDigest tells which policies the node holds.
 	PolicyDigest func() string
-	Memory       *memory.Budget
-	Log          *slog.Logger
+	// ServeBroker takes the connections on which other nodes relay published messages.
+	ServeBroker func(net.Conn)
+	Memory      *memory.Budget
+	Log         *slog.Logger
 	// Wall is the machine's wall clock. If it is nil, time.Now is.
 	Wall shard.WallClock
 }
@@ -257,6 +259,8 @@ func (n *Node) admit(hello peer.Hello) (serve func(net.Conn), refusal error) {
 		return nil, errCallerRemoved
 	case hello.Purpose == peer.Forwarding:
 		return n.serveForwarding, nil
+	case hello.Purpose == peer.Broker:
+		return n.config.ServeBroker, nil
 	case hello.Purpose == peer.Raft:
 		h := n.host.Load()
 		if h == nil {
@@ -282,13 +286,23 @@ func (n *Node) hello(purpose peer.Purpose, to string) peer.Hello {
 	return peer.Hello{Purpose: purpose, Cluster: self.Cluster, From: self.ID, To: to}
 }
 
-// DialForwarding opens a connection on which to send another member calls.
-func (n *Node) DialForwarding(ctx context.Context, id string) (net.Conn, error) {
+// Peers returns the IDs of the other members.
+func (n *Node) Peers() (ids []string) {
+	for _, member := range n.roster.Load().Members {
+		if member.ID != n.ID() {
+			ids = append(ids, member.ID)
+		}
+	}
+	return ids
+}
+
+// Dial opens a connection to another member.
+func (n *Node) Dial(ctx context.Context, purpose peer.Purpose, id string) (net.Conn, error) {
 	member, known := n.roster.Load().member(id)
 	if !known {
 		return nil, errors.New("no such member")
 	}
-	return n.network.Dial(ctx, member.Address, n.hello(peer.Forwarding, id))
+	return n.network.Dial(ctx, member.Address, n.hello(purpose, id))
 }
 
 // learnGroup notes that a group exists. Groups only ever split, so what nodes have heard adds up.

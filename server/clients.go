@@ -15,7 +15,7 @@ import (
 // clients knows all open connections, and bounds their number and their memory.
 type clients struct {
 	limit int
-	// end frees what a session holds in the shards.
+	// end frees what a session holds in the shards and the broker.
 	end    func(*shard.Caller)
 	guest  *access.User
 	memory *memory.Budget
@@ -49,7 +49,7 @@ func (cs *clients) add(address string) (c *conn, admitted bool) {
 	cs.accepted++
 	c = &conn{address: address, opened: time.Now()}
 	c.Start(cs.guest)
-	c.ID = cs.accepted
+	c.ID, c.Subscriber = cs.accepted, c
 	cs.open[c.ID] = c
 	cs.closing.Add(1)
 	return c, true
@@ -62,6 +62,7 @@ func (cs *clients) remove(c *conn) {
 	}
 	// An idle worker may still point to the connection that it served last.
 	c.partial, c.backlog.chunks = nil, nil
+	c.mailbox.take()
 	cs.memory.Charge(-int(c.held.Swap(0)))
 	cs.mutex.Lock()
 	defer cs.mutex.Unlock()

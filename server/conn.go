@@ -41,6 +41,8 @@ type conn struct {
 	// all that the connection is charged with.
 	inputSize, held atomic.Int64
 
+	mailbox mailbox
+
 	mutex sync.Mutex
 	link  link
 	// These hold for any link that is set later, too.
@@ -73,6 +75,8 @@ type link interface {
 	dismiss()
 	// sever has it close now.
 	sever()
+	// alert has it take a turn soon, for the messages in its mailbox.
+	alert(*conn)
 }
 
 // setLink is called before a link's socket closes, with nil, so that no one
@@ -92,6 +96,14 @@ func (c *conn) kill() {
 	defer c.mutex.Unlock()
 	if c.killed = true; c.link != nil {
 		c.link.sever()
+	}
+}
+
+func (c *conn) alert() {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.link != nil {
+		c.link.alert(c)
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 // host is the server as commands see it.
 type host struct{ *Server }
 
+func (h host) Broker() command.Broker { return h.broker }
+
 func (h host) Policies() *policy.Set { return h.config.Policies.Policies() }
 
 func (h host) Regions() command.Regions {

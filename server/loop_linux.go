@@ -27,6 +27,8 @@ type loop struct {
 	conns         map[poll.Socket]*conn
 	// unread are the reads whose input has yet to be given to a worker.
 	unread []poll.Transfer
+	// unserved are the subscribers whose messages have yet to be given to a worker.
+	unserved []*conn
 	// waiting are the workers whose batches wait for commits or for other nodes.
 	waiting []*worker
 	// replying are the turns whose replies are about to be written.
@@ -42,14 +44,26 @@ type loop struct {
 
 	mutex    sync.Mutex
 	arrivals []*conn
-	stopped  bool
+	// alerted are the connections whose mailboxes have had messages since the loop last looked.
+	alerted []*conn
+	stopped bool
 }
 
 // loopLink needs no dismiss: a loop that stops dismisses its own connections.
-type loopLink struct{ socket poll.Socket }
+type loopLink struct {
+	loop   *loop
+	socket poll.Socket
+}
 
 func (loopLink) dismiss() {}
 func (l loopLink) sever() { l.socket.Shutdown() }
+
+func (l loopLink) alert(c *conn) {
+	l.loop.mutex.Lock()
+	defer l.loop.mutex.Unlock()
+	l.loop.alerted = append(l.loop.alerted, c)
+	l.loop.wake()
+}
 
 func newLoop(s *Server) (*loop, error) {
 	poller, err := poll.New()
@@ -121,7 +135,9 @@ func (l *loop) serve() {
 		if l.woken.Load() {
 			l.woken.Store(false)
 			l.welcome()
-			l.resume()
+			if l.resume(); !l.receive() {
+				return
+			}
 		}
 		if l.stopping && len(l.waiting) == 0 {
 			break
@@ -145,9 +161,10 @@ func (l *loop) welcome() {
 	l.mutex.Lock()
 	arrivals := l.arrivals
 	l.arrivals, l.stopping = nil, l.stopped
+	l.unserved, l.alerted = l.alerted, nil
 	l.mutex.Unlock()
 	for _, c := range arrivals {
-		c.setLink(loopLink{c.socket})
+		c.setLink(loopLink{l, c.socket})
 		l.conns[c.socket] = c
 		if err := l.poller.Add(c.socket); err != nil {
 			l.server.config.Log.Warn("cannot serve a connection", "client", c.address, "error", err)
@@ -224,6 +241,10 @@ func (l *loop) collect(w *worker, all bool) {
 		if c.parked && (l.poller.Add(c.socket) != nil || c.backlog.len() > 0 && l.poller.WatchWrites(c.socket, true) != nil) {
 			c.Ended = true
 		}
+		if c.busy && c.mailbox.hasMail.Load() {
+			// The loop passed over its last alert.
+			c.alert()
+		}
 		c.busy, c.parked = false, false
 		w.collect(turn)
 		l.replying = append(l.replying, turn)
@@ -248,8 +269,21 @@ func (l *loop) read(events []poll.Event) {
 	l.reads, l.unread = reads, reads
 }
 
-// receive runs the calls that have been read. It reports false if another goroutine has taken the loop over.
+// receive sends the messages and runs the calls that have come. It reports false
+// if another goroutine has taken the loop over.
 func (l *loop) receive() (stillServes bool) {
+	for len(l.unserved) > 0 {
+		c := l.unserved[0]
+		l.unserved[0], l.unserved = nil, l.unserved[1:]
+		if l.conns[c.socket] != c || c.busy || !c.mailbox.hasMail.Load() {
+			continue
+		}
+		// Its next alert may be in this list already, and a worker may have only one turn of a connection.
+		c.busy = true
+		if l.worker.receive(c, nil); l.worker.isFull() && !l.start() {
+			return false
+		}
+	}
 	for len(l.unread) > 0 {
 		read := &l.unread[0]
 		l.unread = l.unread[1:]

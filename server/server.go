@@ -22,6 +22,7 @@ import (
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/server/cluster"
 	"github.com/sluicedb/sluice/server/policyfile"
+	"github.com/sluicedb/sluice/server/pubsub"
 	"github.com/sluicedb/sluice/server/region"
 	"github.com/sluicedb/sluice/server/reload"
 	"github.com/sluicedb/sluice/shard"
@@ -77,6 +78,7 @@ type Server struct {
 	listener net.Listener
 	started  time.Time
 	clients  *clients
+	broker   *pubsub.Broker
 	loops    []*loop
 	// handshakes must end before the loops do, or a connection could go to one that has stopped.
 	handshakes sync.WaitGroup
@@ -87,11 +89,19 @@ type Server struct {
 
 func newServer(listener net.Listener, config Config) *Server {
 	s := &Server{config: config, listener: listener, started: time.Now()}
-	s.clients = newClients(config, s.Users().Guest(), config.Shards.End)
-	if config.Cluster != nil {
+	s.clients = newClients(config, s.Users().Guest(), s.endSession)
+	if config.Cluster == nil {
+		s.broker = pubsub.NewBroker(nil)
+	} else {
+		s.broker = config.Cluster.Broker()
 		config.Cluster.SetBatches(s.newBatch)
 	}
 	return s
+}
+
+func (s *Server) endSession(caller *shard.Caller) {
+	caller.UnsubscribeAll(s.broker)
+	s.config.Shards.End(caller)
 }
 
 func (s *Server) newBatch() *shard.Batch {
@@ -132,6 +142,9 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	}
 	if config.Users != nil {
 		running.Go(func() { s.closeRemovedUsers(ctx) })
+	}
+	if config.Cluster != nil {
+		running.Go(func() { config.Cluster.Announce(ctx) })
 	}
 	if config.Regions != nil {
 		running.Go(func() { config.Regions.Run(ctx, s) })

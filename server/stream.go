@@ -25,6 +25,9 @@ type stream struct {
 	conn   *conn
 	socket net.Conn
 
+	// turn is held while the session is in use, since messages come on other goroutines than commands.
+	turn sync.Mutex
+
 	mutex sync.Mutex // guards the backlog, its accounting, and ended
 	ready sync.Cond
 	ended bool
@@ -37,8 +40,9 @@ func newStream(server *Server, c *conn, socket net.Conn) *stream {
 	return s
 }
 
-func (s *stream) dismiss() { _ = s.socket.SetReadDeadline(time.Now()) }
-func (s *stream) sever()   { _ = s.socket.Close() }
+func (s *stream) dismiss()    { _ = s.socket.SetReadDeadline(time.Now()) }
+func (s *stream) sever()      { _ = s.socket.Close() }
+func (s *stream) alert(*conn) { go s.run(nil) }
 
 // A closingStream has only replies left to send. Until it is dismissed, its
 // client may take as long over them as any other.
@@ -51,9 +55,9 @@ func (s closingStream) dismiss() { _ = s.socket.SetWriteDeadline(time.Now().Add(
 func (s *stream) serve() {
 	var writing sync.WaitGroup
 	writing.Go(s.write)
-	if !s.conn.Ended {
-		s.read()
-	}
+	s.read()
+	// Closing can take long, and no one would take the messages that came meanwhile.
+	s.conn.UnsubscribeAll(s.server.broker)
 
 	s.conn.setLink(closingStream{s})
 	if s.conn.Overflowed {
@@ -77,19 +81,31 @@ func (s *stream) serve() {
 }
 
 func (s *stream) read() {
-	buffer := make([]byte, streamReadSize)
-	for !s.conn.Ended {
+	for buffer := make([]byte, streamReadSize); !s.hasEnded(); {
 		count, err := s.socket.Read(buffer)
 		if count > 0 {
 			s.run(buffer[:count])
 		}
 		if err != nil {
-			return
+			s.turn.Lock()
+			s.conn.Ended = true
+			s.turn.Unlock()
 		}
 	}
 }
 
+func (s *stream) hasEnded() bool {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	return s.conn.Ended
+}
+
 func (s *stream) run(data []byte) {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	if s.conn.Ended {
+		return
+	}
 	w := newWorker(s.server)
 	w.receive(s.conn, data)
 	replies := w.run()[0].replies
@@ -103,6 +119,10 @@ func (s *stream) run(data []byte) {
 
 	w.reset()
 	s.server.idleWorkers.Put(w)
+	if s.conn.Ended {
+		// If messages have ended the session, the reader is still waiting for input.
+		s.dismiss()
+	}
 }
 
 func (s *stream) write() {

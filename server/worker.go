@@ -26,6 +26,8 @@ type worker struct {
 	turns  []turn
 	// opened and sealed hold the input and the replies of TLS connections.
 	opened, sealed []byte
+	// messages holds what subscribers are sent ahead of their replies.
+	messages []byte
 	// mayWait is set if a batch can outlast the buffer that its input was read into.
 	mayWait bool
 	// sawLarge is set while args may point into a connection's own large request.
@@ -49,6 +51,8 @@ type turn struct {
 	first, end int
 	// malformed is why the input after those calls cannot be read.
 	malformed error
+	// messages were in the connection's mailbox when the turn began.
+	messages  []byte
 	replies   []byte
 	collected bool
 }
@@ -62,13 +66,21 @@ func newWorker(s *Server) *worker {
 }
 
 // receive adds the requests that data completes. data must stay as it is, and
-// the connection must receive no more, until reset.
+// the connection must receive no more, until reset. With no data, the turn only has messages.
 func (w *worker) receive(c *conn, data []byte) {
 	if users := w.server.Users(); users != c.users {
 		c.followUsers(users)
 	}
 	c.applyLimits()
 	turn := turn{conn: c, first: w.batch.Len()}
+	if c.mailbox.hasMail.Load() {
+		turn.messages = w.takeMessages(c)
+	}
+	if len(data) == 0 {
+		turn.end = turn.first
+		w.turns = append(w.turns, turn)
+		return
+	}
 	var ended error
 	if start := len(w.opened); c.cipher != nil {
 		w.opened, ended = c.cipher.open(w.opened, data)
@@ -92,8 +104,8 @@ func (w *worker) receive(c *conn, data []byte) {
 // isFull reports whether the batch should run before it receives more. What
 // requests take once they are parsed is charged to no one until they have run.
 func (w *worker) isFull() bool {
-	const mostArguments = 1 << 16
-	return w.sawLarge || len(w.args) > mostArguments
+	const mostArguments, mostMessageBytes = 1 << 16, 128 << 10
+	return w.sawLarge || len(w.args) > mostArguments || len(w.messages) > mostMessageBytes
 }
 
 func (w *worker) parse(c *conn, input []byte) (rest []byte, malformed error) {
@@ -170,6 +182,11 @@ func (w *worker) run() []turn {
 func (w *worker) collect(turn *turn) {
 	turn.conn.noteInputSize()
 	turn.replies, turn.collected = w.batch.Replies(turn.first, turn.end), true
+	if len(turn.replies) == 0 {
+		turn.replies = turn.messages
+	} else if len(turn.messages) > 0 {
+		turn.replies = append(turn.messages, turn.replies...)
+	}
 	switch c := turn.conn; {
 	case c.Overflowed:
 		w.server.config.Log.Warn("closing a client that does not read its replies", "client", c.address)
@@ -201,7 +218,7 @@ func (w *worker) reset() {
 	clear(w.turns)
 	w.done = false
 	w.args, w.joined, w.turns = shard.Reuse(w.args), shard.Reuse(w.joined), w.turns[:0]
-	w.opened, w.sealed = shard.Reuse(w.opened), shard.Reuse(w.sealed)
+	w.opened, w.sealed, w.messages = shard.Reuse(w.opened), shard.Reuse(w.sealed), shard.Reuse(w.messages)
 	if w.sawLarge {
 		w.args, w.sawLarge = nil, false
 	}

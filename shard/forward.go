@@ -37,6 +37,9 @@ type RemoteCalls struct {
 	Held        [][][]byte
 	HeldReplies [][]byte
 
+	// After has the commits on this node that the last request must wait for, if it is a PUBLISH.
+	After []*commit.Ticket
+
 	// Pending is for the Router, to count the messages that are under way.
 	Pending atomic.Int32
 

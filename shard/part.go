@@ -22,6 +22,9 @@ type part struct {
 	callers int
 	last    *Caller
 
+	// lastPublished is the number of its latest publication in the outbox, or 0 if none is waiting.
+	lastPublished uint64
+
 	// ticket is set from Commit until the outcome has been acted on.
 	ticket *commit.Ticket
 }
@@ -52,11 +55,18 @@ func (b *Batch) enterGroup(g *Group, numbers ...int) {
 // leaveGroup is told how many of the calls were not native denials.
 func (b *Batch) leaveGroup(g *Group, p *part, notDenied int) {
 	records := b.recorder.Finish()
-	if p.needsCommit = p.needsCommit || notDenied > 0 || len(records) > 0; len(records) == 0 {
-		return
+	if p.needsCommit = p.needsCommit || notDenied > 0 || len(records) > 0; len(records) > 0 {
+		g.append(records, b.context.Now)
 	}
+	if published := &b.context.Published; len(published.Messages) > 0 {
+		b.set.outbox.add(p, published.Messages)
+		*published = command.Published{}
+	}
+}
+
+func (g *Group) append(records []byte, now int64) {
 	if g.log != nil {
-		g.log.Append(records, b.context.Now)
+		g.log.Append(records, now)
 	}
 	if g.backups.running() {
 		g.backups.append(records)
@@ -85,6 +95,7 @@ func (b *Batch) Commit() (done bool) {
 		}
 	}
 	b.prepareForwarding()
+	b.delayForwardedMessages()
 	return b.Poll()
 }
 
@@ -138,6 +149,9 @@ func (b *Batch) Poll() (done bool) {
 		resolved, err := p.ticket.Outcome()
 		if done = done && resolved; resolved {
 			p.ticket = nil
+		}
+		if resolved && p.lastPublished != 0 {
+			b.releaseMessages(p, err)
 		}
 		if err != nil {
 			b.retract(i, err)

@@ -46,6 +46,7 @@ type Set struct {
 	scripts   scriptStore
 	slowTurns slowTurns
 	counts    Counts
+	outbox    outbox
 	// uses counts batches and replays, so that a scan can tell that it is in the way.
 	uses atomic.Int64
 	// replyBytes is what the batches' large replies take.

@@ -46,7 +46,7 @@ func TestClientListDescribesAndKillCloses(t *testing.T) {
 
 func TestUnsupportedCommandsAreNamed(t *testing.T) {
 	converse(t, harness.Sluice(t).Dial(t), `
-		SUBSCRIBE news -> -ERR unknown command 'SUBSCRIBE': Sluice does not support pub/sub
+		SSUBSCRIBE news -> -ERR unknown command 'SSUBSCRIBE': Sluice does not support sharded pub/sub
 		xadd s * a b -> -ERR unknown command 'xadd': Sluice does not support streams
 		CLIENT PAUSE 1 -> -ERR unknown subcommand 'PAUSE'
 		CLIENT TRACKING on -> -ERR Sluice sends no invalidations

@@ -23,6 +23,9 @@ func (c *Context) Admit(session *Session, args [][]byte) (*Spec, error) {
 	if err == nil && (session.User == nil || spec.Flags&Admin != 0) {
 		err = session.permit(spec)
 	}
+	if err == nil && (session.Subscribed || spec.Channels.First != 0) {
+		err = session.checkPubSub(spec, args)
+	}
 	if err == nil && c.Unwritable != nil && spec.Flags&Writes != 0 {
 		err = c.Unwritable
 	}
@@ -80,13 +83,16 @@ func (c *Context) admitAndRunNested(args [][]byte, readOnly bool) error {
 		return errors.New("ERR Wrong number of args calling Redis command from script")
 	case spec.Flags&NoScript != 0:
 		return errNotInScripts
-	case readOnly && spec.Flags&Writes != 0:
+	case readOnly && spec.MayWrite():
 		return errors.New("ERR Write commands are not allowed from read-only scripts.")
 	}
 	if err := c.Session.permit(spec); err != nil {
 		return err
 	}
 	spec.NameSubjects(args)
+	if err := spec.checkChannels(args); err != nil {
+		return err
+	}
 	if err := c.checkWithinGroup(spec, args); err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func clientList(c *Context) error {
 		if err := checkClientType(args[1]); err != nil {
 			return err
 		}
-		c.replyClients(func(Client) bool { return is(args[1], "normal") })
+		c.replyClients(func(client Client) bool { return client.isOfType(args[1]) })
 	case len(args) > 1 && is(args[0], "id"):
 		ids := make(map[int64]bool)
 		for _, arg := range args[1:] {
@@ -121,7 +121,18 @@ func clientList(c *Context) error {
 	return nil
 }
 
-// checkClientType accepts Redis's types, though every client here is a normal one.
+func (c Client) isOfType(name []byte) bool {
+	return c.Subscribed && is(name, "pubsub") || !c.Subscribed && is(name, "normal")
+}
+
+func (c Client) flags() string {
+	if c.Subscribed {
+		return "P"
+	}
+	return "N"
+}
+
+// checkClientType accepts Redis's types, though no client here is a master or a replica.
 func checkClientType(name []byte) error {
 	if !slices.ContainsFunc([]string{"normal", "master", "replica", "slave", "pubsub"}, func(known string) bool { return is(name, known) }) {
 		return fmt.Errorf("ERR Unknown client type '%s'", excerpt(name))
@@ -133,8 +144,8 @@ func (c *Context) replyClients(wanted func(Client) bool) {
 	var text strings.Builder
 	for _, client := range c.Host.Clients() {
 		if wanted(client) {
-			fmt.Fprintf(&text, "id=%d addr=%s name=%s age=%d flags=N db=%d user=%s resp=%d lib-name=%s lib-ver=%s\n",
-				client.ID, client.Address, client.Name, int64(client.Age.Seconds()), client.DB, client.userName(),
+			fmt.Fprintf(&text, "id=%d addr=%s name=%s age=%d flags=%s db=%d user=%s resp=%d lib-name=%s lib-ver=%s\n",
+				client.ID, client.Address, client.Name, int64(client.Age.Seconds()), client.flags(), client.DB, client.userName(),
 				client.protocolVersion(), client.Library, client.LibraryVersion)
 		}
 	}

@@ -64,7 +64,7 @@ func parseClientFilter(name, value []byte) (matches func(Client) bool, _ error) 
 	case is(name, "user"):
 		return func(client Client) bool { return client.userName() == string(value) }, nil
 	case is(name, "type"):
-		return func(Client) bool { return is(value, "normal") }, checkClientType(value)
+		return func(client Client) bool { return client.isOfType(value) }, checkClientType(value)
 	}
 	return nil, errSyntax
 }

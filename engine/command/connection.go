@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/sluicedb/sluice/engine/access"
@@ -16,7 +17,7 @@ import (
 const RedisVersion = script.RedisVersion
 
 var connectionCommands = []*Spec{
-	{Name: "ping", Syntax: "[message]", Arity: -1, Flags: Local, run: ping, Summary: "Replies PONG, or the message."},
+	{Name: "ping", Syntax: "[message]", Arity: -1, Flags: Local | whileSubscribed, run: ping, Summary: "Replies PONG, or the message."},
 	{Name: "echo", Syntax: "message", Arity: 2, Flags: Local, run: echo, Summary: "Replies the message."},
 	{Name: "time", Arity: 1, Flags: repeatable, run: tellTime, Summary: "Returns the limiters' clock, in Unix seconds and microseconds."},
 	{
@@ -25,19 +26,24 @@ var connectionCommands = []*Spec{
 	},
 	{Name: "auth", Syntax: "[username] password", Arity: -2, Flags: BeforeAuth | NoScript | changesProfile, run: auth, Summary: "Authenticates the connection."},
 	{Name: "select", Syntax: "index", Arity: 2, Flags: changesProfile | repeatable, run: selectDB, Summary: "Chooses one of the databases 0 to 15."},
-	{Name: "reset", Arity: 1, Flags: BeforeAuth | NoScript | immediate, run: reset, Summary: "Makes the connection as it was when new."},
-	{Name: "quit", Arity: -1, Flags: BeforeAuth | NoScript | immediate, run: quit, Summary: "Closes the connection."},
+	{Name: "reset", Arity: 1, Flags: BeforeAuth | NoScript | immediate | whileSubscribed, run: reset, Summary: "Makes the connection as it was when new."},
+	{Name: "quit", Arity: -1, Flags: BeforeAuth | NoScript | immediate | whileSubscribed, run: quit, Summary: "Closes the connection."},
 }
 
 func ping(c *Context) error {
-	switch len(c.args) {
-	case 1:
-		c.Reply.Status("PONG")
-		return nil
-	case 2:
+	switch {
+	case len(c.args) > 2:
+		return wrongArity("ping")
+	case c.Session.awaitsOnlyMessages():
+		c.Reply.Array(2)
+		c.Reply.String("pong")
+		c.Reply.Bulk(slices.Concat(c.args[1:]...))
+	case len(c.args) == 2:
 		return echo(c)
+	default:
+		c.Reply.Status("PONG")
 	}
-	return wrongArity("ping")
+	return nil
 }
 
 func echo(c *Context) error {
@@ -128,6 +134,7 @@ func auth(c *Context) error {
 
 func reset(c *Context) error {
 	c.endTransaction()
+	c.Session.UnsubscribeAll(c.Host.Broker())
 	c.Session.Start(c.Host.Users().Guest())
 	c.Reply.Status("RESET")
 	return nil

@@ -23,6 +23,7 @@ type Host interface {
 	Regions() Regions
 	// EnvoyFiles returns the path and the content of each file of --envoy-config.
 	EnvoyFiles() []Field
+	Broker() Broker
 	// Clients returns the open connections, oldest first.
 	Clients() []Client
 	// Kill closes another connection.
@@ -53,7 +54,8 @@ type Context struct {
 	Scripts Scripts
 	Backups Backups
 	// Released gathers the watches that calls have ended. Whoever runs the calls frees them in their shards.
-	Released []Watch
+	Released  []Watch
+	Published Published
 	// Decisions counts what the native commands have decided.
 	Decisions Decisions
 	// Recorder takes the changes that no keyspace knows of. It may be nil.

@@ -81,7 +81,7 @@ func (c *Context) replySpecs(specs []*Spec) {
 		c.Reply.Int(int64(spec.Arity))
 		c.replyFlags(flag{"readonly", spec.Flags&Reads != 0}, flag{"write", spec.Flags&Writes != 0},
 			flag{"admin", spec.Flags&Admin != 0}, flag{"noscript", spec.Flags&NoScript != 0},
-			flag{"no_auth", spec.Flags&BeforeAuth != 0}, flag{"movablekeys", spec.Keys.CountAt > 0 || spec.Flags&onTicket != 0})
+			flag{"pubsub", spec.group == "pubsub"}, flag{"no_auth", spec.Flags&BeforeAuth != 0}, flag{"movablekeys", spec.Keys.CountAt > 0 || spec.Flags&onTicket != 0})
 		c.Reply.Int(int64(spec.Keys.First))
 		c.Reply.Int(int64(spec.Keys.Last))
 		c.Reply.Int(int64(min(spec.Keys.First, 1) * spec.Keys.Step))

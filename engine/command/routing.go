@@ -53,6 +53,10 @@ func (c *Context) addShards(needed *shardSet, call Call) {
 		c.addOwnShards(needed)
 		return
 	}
+	if call.Spec.Flags&Publishes != 0 {
+		// Any shard will do to make the call a part of its group's commit.
+		needed.add(c.Shards.First)
+	}
 	for key := range call.Spec.KeysOf(call.Args) {
 		needed.add(c.shardOf(key))
 		if call.Spec.Flags&onDigest != 0 {

@@ -215,7 +215,7 @@ func (h scriptHost) hiddenSteps(spec *Spec, args [][]byte) int {
 	case spec.Name == "incrbyfloat" || spec.Name == "hincrbyfloat",
 		spec.Name == "increx" && slices.ContainsFunc(args, func(arg []byte) bool { return is(arg, "byfloat") }):
 		return longFloatSteps
-	case spec.Flags&Everywhere == 0:
+	case spec.Flags&(Everywhere|Publishes) == 0:
 		return 0
 	}
 	walked := h.c.walked

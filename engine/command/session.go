@@ -12,6 +12,10 @@ type Session struct {
 	Profile
 	// Ended is set once the connection should run nothing more.
 	Ended bool
+	// Subscriber is nil unless the session is that of a client's connection.
+	Subscriber Subscriber
+
+	subscriptions subscriptions
 
 	transaction *transaction
 	watches     []Watch
@@ -36,6 +40,8 @@ type Profile struct {
 	RESP3 bool
 	// Typed has decisions written for AppendDecisions, and not in RESP.
 	Typed bool
+	// Subscribed is set while the session has subscriptions.
+	Subscribed bool
 
 	Name, Library, LibraryVersion string
 }
@@ -67,7 +73,7 @@ func (s *Session) Select(db int) {
 }
 
 // Size returns the memory that the session holds.
-func (s *Session) Size() int { return s.size }
+func (s *Session) Size() int { return s.size + s.subscriptions.size }
 
 // Published returns the session's profile. Any goroutine may call it.
 func (s *Session) Published() Profile { return *s.published.Load() }

@@ -22,7 +22,9 @@ type Spec struct {
 	// Arity counts the name too. A negative one is a minimum.
 	Arity int
 	Keys  KeyRange
-	Flags Flags
+	// Channels says which arguments name channels, or with ChannelPatterns, patterns of them.
+	Channels KeyRange
+	Flags    Flags
 
 	run func(*Context) error
 	// In a cluster of several groups, a call goes to the group of its keys' one slot,
@@ -54,6 +56,13 @@ const (
 	NoScript
 	// OnSubject is for a command whose first arguments are a subject and a policy. See SubjectProbe.
 	OnSubject
+	// Publishes is for a command that sends a message, which leaves with the commit of its group.
+	Publishes
+	// ChannelPatterns is for a command whose Channels are patterns.
+	ChannelPatterns
+
+	notInTransaction // is refused by MULTI
+	whileSubscribed  // may be sent by a subscriber that speaks RESP2
 
 	immediate      // is not queued by MULTI
 	runsQueue      // needs the shards of the queued calls and the watched keys
@@ -90,9 +99,11 @@ func (s *Spec) OnlyKey(args [][]byte) (key []byte, only bool) {
 }
 
 // MayWrite reports whether a call's reply can depend on a change being kept.
-func (s *Spec) MayWrite() bool { return s.Flags&(Writes|runsQueue) != 0 }
+func (s *Spec) MayWrite() bool { return s.Flags&(Writes|Publishes|runsQueue) != 0 }
 
-func (s *Spec) needsShards() bool { return s.Keys != KeyRange{} || s.Flags&(Everywhere|onTicket) != 0 }
+func (s *Spec) needsShards() bool {
+	return s.Keys != KeyRange{} || s.Flags&(Everywhere|Publishes|onTicket) != 0
+}
 
 // needsAllKeys reports whether a call in one of several groups would see or change too little.
 func (s *Spec) needsAllKeys() bool {
@@ -106,10 +117,19 @@ func (s *Spec) KeysOf(args [][]byte) iter.Seq[[]byte] {
 			yieldSubjects(args[1], yield)
 			return
 		}
-		keys := s.Keys.within(args)
-		for i := keys.First; i > 0 && i <= keys.Last && yield(args[i]); {
-			i += keys.Step
-		}
+		s.Keys.yieldFrom(args, yield)
+	}
+}
+
+// ChannelsOf yields the channels, or the patterns of channels, among args.
+func (s *Spec) ChannelsOf(args [][]byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) { s.Channels.yieldFrom(args, yield) }
+}
+
+func (r *KeyRange) yieldFrom(args [][]byte, yield func([]byte) bool) {
+	keys := r.within(args)
+	for i := keys.First; i > 0 && i <= keys.Last && yield(args[i]); {
+		i += keys.Step
 	}
 }
 

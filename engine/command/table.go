@@ -22,6 +22,7 @@ func init() {
 	register("set", setCommands)
 	register("generic", keyCommands, expiryCommands, scanCommands)
 	register("transactions", transactionCommands)
+	register("pubsub", pubSubCommands)
 	register("scripting", scriptCommands)
 	register("connection", connectionCommands, clientCommands)
 	register("cluster", clusterCommands)

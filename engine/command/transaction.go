@@ -48,6 +48,9 @@ func (s *Session) admitInTransaction(spec *Spec, args [][]byte, refusal error) (
 	if refusal == nil && spec.Flags&immediate != 0 {
 		return spec, nil
 	}
+	if refusal == nil && spec.Flags&notInTransaction != 0 {
+		refusal = errors.New("ERR Command not allowed inside a transaction")
+	}
 	t, size := s.transaction, 0
 	for _, arg := range args {
 		size += len(arg)

@@ -8,7 +8,7 @@ import (
 
 // outOfScope lists the parts of Redis that have nothing to do with rate limits.
 var outOfScope = map[string]string{
-	"pub/sub":           "publish spublish subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe pubsub",
+	"sharded pub/sub":   "spublish ssubscribe sunsubscribe",
 	"streams":           "xadd xack xautoclaim xclaim xdel xgroup xinfo xlen xpending xrange xread xreadgroup xrevrange xsetid xtrim",
 	"blocking commands": "blpop brpop blmove blmpop brpoplpush bzpopmin bzpopmax bzmpop",
 	"geo commands":      "geoadd geodist geohash geopos georadius georadiusbymember geosearch geosearchstore",

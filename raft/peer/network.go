@@ -28,6 +28,7 @@ const (
 	Greeting   Purpose = "greeting"
 	Control    Purpose = "control"
 	Forwarding Purpose = "forwarding"
+	Broker     Purpose = "broker"
 	Raft       Purpose = "raft"
 )
 

@@ -96,6 +96,9 @@ func (r *Router) resume(c *shard.RemoteCalls) {
 		last--
 	}
 	r.settle(c.Requests[:last], c.Room, nil)
+	for _, ticket := range c.After {
+		_ = ticket.Wait() // the calls of a commit that fails get errors of their own
+	}
 	r.settle(c.Requests[last:], c.Room, &c.Caller.Session)
 
 	batch := r.takeBatch()

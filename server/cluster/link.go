@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/sluicedb/sluice/raft/peer"
 )
 
 const (
@@ -64,7 +66,7 @@ func (l *link) enqueue(m *message) bool {
 
 func (l *link) run() {
 	defer l.fail()
-	conn, err := l.router.node.DialForwarding(l.open, l.to)
+	conn, err := l.router.node.Dial(l.open, peer.Forwarding, l.to)
 	if err != nil {
 		return
 	}

@@ -16,12 +16,14 @@ import (
 
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/raft"
+	"github.com/sluicedb/sluice/server/pubsub"
 	"github.com/sluicedb/sluice/shard"
 )
 
 // A Router is a node's way into its cluster. It is a shard.Router, and safe for concurrent use.
 type Router struct {
-	node *raft.Node
+	node   *raft.Node
+	broker *pubsub.Broker
 	// newBatch is set, and then hosted closed, once the node's server has started.
 	newBatch    func() *shard.Batch
 	hosted      chan struct{}
@@ -37,6 +39,8 @@ type Router struct {
 // Start makes this process a node of a cluster, as raft.Start does.
 func Start(ctx context.Context, config raft.Config) (*Router, error) {
 	r := &Router{hosted: make(chan struct{}), links: make(map[string]*link)}
+	r.broker = pubsub.NewBroker(r)
+	config.ServeBroker = r.broker.Serve
 	var err error
 	r.node, err = raft.Start(ctx, config, func(conn net.Conn) {
 		select {

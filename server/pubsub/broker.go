@@ -1,0 +1,187 @@
+// Package pubsub takes published messages to their subscribers.
+//
+// Each node has one Broker. A message is published on the node that ran its call,
+// which hands it to its own subscribers and relays it to every other node. Nodes
+// also tell each other how many subscribers they have. Those counts serve only
+// the replies of PUBLISH and PUBSUB, so a count that is late loses no message.
+//
+// Nothing is stored or sent again. As in Redis, a message arrives at most once.
+package pubsub
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/glob"
+)
+
+// A Broker is a command.Broker.
+type Broker struct {
+	relay    relay
+	sequence atomic.Uint64
+
+	mutex              sync.RWMutex
+	channels, patterns map[string]*audience
+}
+
+// An audience is the subscribers of one topic.
+type audience struct {
+	topic command.Topic
+	// pattern is nil for a channel.
+	pattern *glob.Pattern
+	// local has those on this node, each with the sequence number of the last message before it subscribed.
+	local map[command.Subscriber]uint64
+	// remote counts those on other nodes.
+	remote int
+}
+
+func (a *audience) size() int { return len(a.local) + a.remote }
+
+// NewBroker returns a broker with no subscribers. cluster is nil on a lone node.
+func NewBroker(cluster Cluster) *Broker {
+	return &Broker{
+		relay:    relay{cluster: cluster, links: make(map[string]*link)},
+		channels: make(map[string]*audience), patterns: make(map[string]*audience),
+	}
+}
+
+func (b *Broker) audiencesLike(topic command.Topic) map[string]*audience {
+	if topic.IsPattern {
+		return b.patterns
+	}
+	return b.channels
+}
+
+// change edits the audience of a topic, which is kept only while it has subscribers.
+func (b *Broker) change(topic command.Topic, edit func(*audience)) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	audiences := b.audiencesLike(topic)
+	a := audiences[topic.Name]
+	if a == nil {
+		a = &audience{topic: topic, local: make(map[command.Subscriber]uint64)}
+		if audiences[topic.Name] = a; topic.IsPattern {
+			a.pattern, _ = glob.Compile([]byte(topic.Name)) // PSUBSCRIBE has checked its length
+		}
+	}
+	if edit(a); a.size() == 0 {
+		delete(audiences, topic.Name)
+	}
+}
+
+// Subscribe is part of command.Broker.
+func (b *Broker) Subscribe(subscriber command.Subscriber, topic command.Topic) {
+	b.change(topic, func(a *audience) {
+		a.local[subscriber] = b.sequence.Load()
+		b.sendToPeers(a.count())
+	})
+}
+
+// Unsubscribe is part of command.Broker.
+func (b *Broker) Unsubscribe(subscriber command.Subscriber, topic command.Topic) {
+	b.change(topic, func(a *audience) {
+		delete(a.local, subscriber)
+		b.sendToPeers(a.count())
+	})
+}
+
+// visit calls do for each audience that wants the messages of a channel, and returns
+// the work of finding them. The mutex must be held.
+func (b *Broker) visit(channel string, do func(*audience)) (work int) {
+	if a := b.channels[channel]; a != nil {
+		do(a)
+	}
+	const patternWork = 128
+	name := []byte(channel)
+	for _, a := range b.patterns {
+		if work += patternWork + len(name)*a.pattern.Passes(); a.pattern.Match(name) {
+			do(a)
+		}
+	}
+	return work
+}
+
+// NewMessage is part of command.Broker.
+func (b *Broker) NewMessage(channel, payload string) (message *command.Message, receivers, work int) {
+	b.mutex.RLock()
+	defer b.mutex.RUnlock()
+	work = b.visit(channel, func(a *audience) { receivers += a.size() })
+	return &command.Message{Channel: channel, Payload: payload, Sequence: b.sequence.Add(1)}, receivers, work
+}
+
+// Publish is part of command.Broker.
+func (b *Broker) Publish(messages []*command.Message) {
+	b.mutex.RLock()
+	defer b.mutex.RUnlock()
+	updates := make([]update, len(messages))
+	for i, message := range messages {
+		b.deliver(message)
+		updates[i] = update{IsMessage: true, Topic: command.Topic{Name: message.Channel}, Payload: message.Payload}
+	}
+	b.sendToPeers(updates...)
+}
+
+// PublishHere sends a message at once, and only to the subscribers of this node.
+func (b *Broker) PublishHere(channel, payload string) {
+	b.mutex.RLock()
+	defer b.mutex.RUnlock()
+	b.deliver(&command.Message{Channel: channel, Payload: payload, Sequence: b.sequence.Add(1)})
+}
+
+func (b *Broker) deliver(message *command.Message) {
+	b.visit(message.Channel, func(a *audience) {
+		for subscriber, since := range a.local {
+			if message.Sequence > since {
+				subscriber.Receive(command.Delivery{Message: message, Topic: a.topic})
+			}
+		}
+	})
+}
+
+// all yields every audience. The mutex must be held.
+func (b *Broker) all(yield func(*audience) bool) {
+	for _, audiences := range [...]map[string]*audience{b.channels, b.patterns} {
+		for _, a := range audiences {
+			if !yield(a) {
+				return
+			}
+		}
+	}
+}
+
+// Topics is part of command.Broker.
+func (b *Broker) Topics() (topics []command.Topic) {
+	b.mutex.RLock()
+	defer b.mutex.RUnlock()
+	for a := range b.all {
+		topics = append(topics, a.topic)
+	}
+	return topics
+}
+
+// Subscribers is part of command.Broker.
+func (b *Broker) Subscribers(topic command.Topic) int {
+	b.mutex.RLock()
+	defer b.mutex.RUnlock()
+	if a := b.audiencesLike(topic)[topic.Name]; a != nil {
+		return a.size()
+	}
+	return 0
+}
+
+// LocalTopics counts the channels and the patterns that have subscribers on this node.
+func (b *Broker) LocalTopics() (channels, patterns int) {
+	b.mutex.RLock()
+	defer b.mutex.RUnlock()
+	for a := range b.all {
+		switch {
+		case len(a.local) == 0:
+		case a.topic.IsPattern:
+			patterns++
+		default:
+			channels++
+		}
+	}
+	return channels, patterns
+}

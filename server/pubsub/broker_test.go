@@ -1,0 +1,108 @@
+package pubsub
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/test/harness"
+)
+
+type inbox chan command.Delivery
+
+func (i inbox) Receive(delivery command.Delivery) { i <- delivery }
+
+var (
+	news     = command.Topic{Name: "news"}
+	anything = command.Topic{Name: "*", IsPattern: true}
+)
+
+func publish(b *Broker, payload string) (receivers int) {
+	message, receivers, _ := b.NewMessage(news.Name, payload)
+	b.Publish([]*command.Message{message})
+	return receivers
+}
+
+func TestAMessageSkipsSubscriptionsMadeWhileItWaited(t *testing.T) {
+	b, early, late := NewBroker(nil), make(inbox, 2), make(inbox, 2)
+	b.Subscribe(early, news)
+	b.Subscribe(early, anything)
+	message, receivers, _ := b.NewMessage(news.Name, "hello")
+	b.Subscribe(late, news)
+	b.Publish([]*command.Message{message})
+	assert.Equal(t, 2, receivers)
+	assert.Len(t, early, 2)
+	assert.Empty(t, late)
+
+	b.Unsubscribe(early, news)
+	b.Unsubscribe(early, anything)
+	b.Unsubscribe(late, news)
+	assert.Empty(t, b.Topics())
+}
+
+// onePeer is a cluster whose other member is whichever broker the test has put there.
+type onePeer struct {
+	broker atomic.Pointer[Broker]
+	conns  chan net.Conn
+}
+
+func (*onePeer) Peers() []string { return []string{"peer"} }
+
+func (p *onePeer) DialBroker(context.Context, string) (net.Conn, error) {
+	broker := p.broker.Load()
+	if broker == nil {
+		return nil, errors.New("the peer is down")
+	}
+	near, far := net.Pipe()
+	p.conns <- far
+	go broker.Serve(far)
+	return near, nil
+}
+
+func TestAPeerThatRestartsLearnsTheCountsAgain(t *testing.T) {
+	peer := &onePeer{conns: make(chan net.Conn, 1)}
+	b := NewBroker(peer)
+	b.Subscribe(make(inbox, 2), news)
+	for range 2 {
+		remote, received := NewBroker(nil), make(inbox, 1)
+		peer.broker.Store(remote)
+		harness.Eventually(t, "the peer knows of the subscriber", func() bool {
+			b.Upkeep()
+			return remote.Subscribers(news) == 1
+		})
+		remote.Subscribe(received, anything)
+		publish(b, "hello")
+		assert.Equal(t, "hello", (<-received).Payload)
+
+		peer.broker.Store(nil)
+		assert.NoError(t, (<-peer.conns).Close())
+		harness.Eventually(t, "the peer forgets the subscriber", func() bool { return remote.Subscribers(news) == 0 })
+	}
+}
+
+// frozenPeer never lets a connection open.
+type frozenPeer struct{}
+
+func (frozenPeer) Peers() []string { return []string{"peer"} }
+
+func (frozenPeer) DialBroker(ctx context.Context, _ string) (net.Conn, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestWhatWaitsForAFrozenPeerIsBounded(t *testing.T) {
+	b, payload := NewBroker(frozenPeer{}), string(make([]byte, maxQueuedBytes/4))
+	for range 20 {
+		publish(b, payload)
+		l := b.relay.links["peer"]
+		l.mutex.Lock()
+		assert.Less(t, l.queued, maxQueuedBytes+2*len(payload))
+		l.mutex.Unlock()
+	}
+	b.relay.links["peer"].fail()
+}

@@ -1,0 +1,85 @@
+package shard
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/shard/commit"
+)
+
+// An outbox holds a node's published messages until the writes before them are
+// safe. Batches learn of their commits in any order, so the outbox is what keeps
+// the messages in the order in which their calls ran.
+type outbox struct {
+	mutex   sync.Mutex
+	waiting []publication
+	// last is the number of the latest publication.
+	last uint64
+}
+
+// A publication is the messages of one call.
+type publication struct {
+	number   uint64
+	part     *part
+	log      commit.Log
+	messages []*command.Message
+}
+
+// add is called while the call's shards are held, and after its records have been appended.
+func (o *outbox) add(p *part, messages []*command.Message) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	o.last++
+	o.waiting, p.lastPublished = append(o.waiting, publication{o.last, p, p.log, messages}), o.last
+}
+
+// send follows a part's commit. That has also covered all that other batches
+// appended to the same log before, so their earlier messages leave first.
+func (o *outbox) send(p *part, broker command.Broker) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	var messages []*command.Message
+	o.waiting = slices.DeleteFunc(o.waiting, func(waiting publication) bool {
+		isSafe := waiting.log == p.log && waiting.number <= p.lastPublished
+		if isSafe {
+			messages = append(messages, waiting.messages...)
+		}
+		return isSafe
+	})
+	broker.Publish(messages)
+}
+
+// discard drops the messages of a part whose commit has failed.
+func (o *outbox) discard(p *part) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	o.waiting = slices.DeleteFunc(o.waiting, func(waiting publication) bool { return waiting.part == p })
+}
+
+// releaseMessages acts on the outcome of the commit of a part that has published.
+func (b *Batch) releaseMessages(p *part, failure error) {
+	if failure == nil {
+		b.set.outbox.send(p, b.context.Host.Broker())
+	} else {
+		b.set.outbox.discard(p)
+	}
+	p.lastPublished = 0
+}
+
+// delayForwardedMessages has a PUBLISH that leaves from another group wait for
+// the commits of its caller's earlier calls in this batch.
+func (b *Batch) delayForwardedMessages() {
+	for i := range b.remote {
+		r := &b.remote[i]
+		if !r.Holds || r.Requests[len(r.Requests)-1].Spec.Flags&command.Publishes == 0 {
+			continue
+		}
+		for j := range b.calls {
+			if call := &b.calls[j]; call.caller == r.Caller && call.part >= 0 {
+				r.After = append(r.After, b.parts[call.part].ticket)
+			}
+		}
+		r.After = slices.Compact(r.After)
+	}
+}
