@@ -61,7 +61,7 @@ func clientTiers() (leased, lone, cluster, scripted tier) {
 	cold := drawnKeys(load.EachKey, coldKeys)
 	return tier{"Local lease", alone(durableSluice, bucket), drawnKeys(load.EachKey, 1), attachClient},
 		tier{"Lone node", alone(durableSluice, bucket), cold, attachClient},
-		tier{"Cluster of 3", team{contender: contender{clustered(1), bucket}}, cold, attachClient},
+		tier{"Cluster of 3", team{contender: contender{clustered(), bucket}}, cold, attachClient},
 		tier{"Redis with Lua", alone(redis, increx), cold, attachRedisRate}
 }
 

@@ -25,41 +25,61 @@ type clusterCase struct {
 	ratio float64
 }
 
-func clusterCases(keys int) []clusterCase {
+func clusterCases(o options) []clusterCase {
 	var (
-		majority  = []team{{contender: contender{clustered(1), bucket}}, {contender: contender{syncedRedis, awaitingReplica(increx)}}}
-		ackLeader = []team{{contender: contender{clustered(1, "--ack=leader"), bucket}}, {contender: contender{replicatedRedis, increx}}}
-		denials   = []team{{contender: contender{clustered(1), denial}}, {contender: contender{durableSluice, denial}, alone: true}}
+		majority  = []team{{contender: contender{clustered(), bucket}}, {contender: contender{syncedRedis, awaitingReplica(increx)}}}
+		ackLeader = []team{{contender: contender{clustered("--ack=leader"), bucket}}, {contender: contender{replicatedRedis, increx}}}
+		denials   = []team{{contender: contender{clustered(), denial}}, {contender: contender{durableSluice, denial}, alone: true}}
 	)
-	byShards := func(r routing) (teams []team) {
-		for _, shards := range []int{12, 6, 3, 1} {
-			teams = append(teams, team{contender: contender{clustered(shards), bucket}, routing: r})
+	// A default cluster, with a majority on disk, beside Redis with replicas that it does not wait for.
+	besideRedis := func(ours, theirs call, connections int, r routing) []team {
+		return []team{
+			{contender: contender{clustered(), ours}, connections: connections, routing: r},
+			{contender: contender{replicatedRedis, theirs}, connections: connections},
+		}
+	}
+	byGroups := func(r routing) (teams []team) {
+		for _, groups := range []int{12, 6, 3, 1} {
+			teams = append(teams, team{contender: contender{grouped(groups), bucket}, routing: r})
 		}
 		return teams
 	}
 	hop := func(c call, connections int) []team {
-		direct := team{contender: contender{clustered(1), c}, connections: connections}
+		direct := team{contender: contender{clustered(), c}, connections: connections}
 		forwarded := direct
 		forwarded.routing = toFollower
 		return []team{forwarded, direct}
 	}
-	return []clusterCase{
+	keys := o.ClusterKeys
+	cases := []clusterCase{
+		{"cluster/default/50-clients", 1, keys, besideRedis(bucket, increx, connections, toLeader), 0.7},
+		{"cluster/default/500-clients", 1, keys, besideRedis(bucket, increx, 500, toLeader), 1.1},
+		{"cluster/default/follower", 1, keys, besideRedis(bucket, increx, 500, toFollower), 0.85},
+		{"cluster/default/pipeline-64", 64, keys, besideRedis(bucket, increx, connections, toLeader), 2},
+		{"cluster/default/lua", 1, keys, besideRedis(luaBucket, luaBucket, 500, toLeader), 1.3},
 		{"cluster/majority/unpipelined", 1, keys, majority, 2},
 		{"cluster/majority/pipeline-64", 64, keys, majority, 4},
 		{"cluster/ack-leader/unpipelined", 1, keys, ackLeader, 1.3},
 		{"cluster/ack-leader/pipeline-64", 64, keys, ackLeader, 4},
 		{"cluster/denials/unpipelined", 1, 1, denials, 0.7},
 		{"cluster/denials/pipeline-64", 64, 1, denials, 0.7},
-		{"cluster/shards/unpipelined", 1, keys, byShards(toLeader), 0},
-		{"cluster/shards/pipeline-64", 64, keys, byShards(toLeader), 0},
-		{"cluster/forwarded/unpipelined", 1, keys, byShards(toAnyNode), 0},
-		{"cluster/forwarded/pipeline-64", 64, keys, byShards(toAnyNode), 0},
+		{"cluster/groups/unpipelined", 1, keys, byGroups(toLeader), 0},
+		{"cluster/groups/pipeline-64", 64, keys, byGroups(toLeader), 0},
+		{"cluster/forwarded/unpipelined", 1, keys, byGroups(toAnyNode), 0},
+		{"cluster/forwarded/pipeline-64", 64, keys, byGroups(toAnyNode), 0},
 		{"cluster/hop/8-byte-keys", 64, keys, hop(bucket.withKey(load.Number), connections), 0},
 		{"cluster/hop/500-byte-keys", 64, keys, hop(bucket.withKey(longKey), connections), 0},
 		{"cluster/hop/1-connection", 1, keys, hop(bucket, 1), 0},
 		{"cluster/hop/4-connections", 1, keys, hop(bucket, 4), 0},
 		{"cluster/hop/5000-connections", 1, keys, hop(bucket, 5000), 0},
 	}
+	if o.Earlier != "" {
+		const clients = 48
+		cases = append(cases, clusterCase{"cluster/earlier/6-groups", 1, keys, []team{
+			{contender: contender{grouped(6), bucket}, connections: clients}, {contender: contender{earlierCluster, bucket}, connections: clients},
+		}, 2})
+	}
+	return cases
 }
 
 // measureCluster runs one team at a time, since even an idle cluster's
@@ -103,7 +123,7 @@ func (l *lab) withTeam(ctx context.Context, name string, t team, keys int, use f
 	return nil
 }
 
-// A faultCase watches a cluster that is under full load.
+// A faultCase watches a cluster for something other than its rate.
 type faultCase struct {
 	name    string
 	team    team
@@ -116,11 +136,38 @@ type finding struct {
 }
 
 func faultCases() []faultCase {
-	withShards := func(shards int) team { return team{contender: contender{clustered(shards), bucket}} }
+	byDefault := team{contender: contender{clustered(), bucket}}
 	return []faultCase{
-		{"cluster/failover", withShards(1), (*lab).measureFailover},
-		{"cluster/elections", withShards(6), (*lab).countElections},
+		{"cluster/failover", byDefault, (*lab).measureFailover},
+		{"cluster/elections", byDefault, (*lab).countElections},
+		{"cluster/idle", byDefault, (*lab).measureIdle},
 	}
+}
+
+// measureIdle watches a cluster that has keys, none of which is due to expire.
+func (l *lab) measureIdle(ctx context.Context, r rig, _ team) (finding, error) {
+	const settling, watched, mostShare = 5 * time.Second, 10 * time.Second, 0.02
+	sleep(ctx, settling)
+	cpu, written := make([]time.Duration, teamSize), 0
+	for _, sign := range []int{-1, 1} {
+		for i, node := range r.nodes() {
+			spent, cpuErr := node.CPUTime()
+			bytes, diskErr := node.WrittenBytes()
+			if err := errors.Join(cpuErr, diskErr); err != nil {
+				return finding{}, err
+			}
+			cpu[i], written = cpu[i]+time.Duration(sign)*spent, written+sign*bytes
+		}
+		if sign < 0 {
+			sleep(ctx, watched)
+		}
+	}
+	share := slices.Max(cpu).Seconds() / watched.Seconds()
+	return finding{
+		fmt.Sprintf("the busiest node takes %.1f%% of a core and the calmest %.1f%%; all write %d bytes in %s",
+			100*share, 100*slices.Min(cpu).Seconds()/watched.Seconds(), written, watched),
+		"under 2% and no writes", share < mostShare && written == 0,
+	}, context.Cause(ctx)
 }
 
 func (l *lab) measureFault(ctx context.Context, c faultCase) (found finding, err error) {
@@ -222,13 +269,13 @@ func (l *lab) countElections(ctx context.Context, r rig, t team) (finding, error
 	}, errors.Join(err, context.Cause(ctx))
 }
 
-// terms adds up the shards' terms, each of which an election raises.
+// terms adds up the groups' terms, each of which an election raises.
 func (r rig) terms(ctx context.Context) (sum uint64, err error) {
-	if err := await(ctx, "all shards have their leaders", r.settled); err != nil {
+	if err := await(ctx, "all groups have their leaders", r.settled); err != nil {
 		return 0, err
 	}
 	topology, err := r.topology()
-	for _, shard := range topology.Shards {
+	for _, shard := range topology.Groups() {
 		sum += shard.Term
 	}
 	return sum, err

@@ -52,15 +52,18 @@
 // Three processes and the load share the two cores, and ratios compare decisions
 // a second. The teams of a case run one after the other, because an idle cluster
 // is not quite idle. CPU time is that of all three processes. Calls go to their
-// shard's leader, as a cluster client sends them, except in the forwarded cases,
+// group's leader, as a cluster client sends them, except in the forwarded cases,
 // where each node gets a third of the connections and all of the keys.
+//
+//	go run ./bench --only cluster/default --cluster-keys 100000
+//	go run ./bench --only cluster/earlier --earlier ./sluice-of-format-1
 //
 // With WAITAOF, Redis gets one more connection, which uses WAIT and so keeps the
 // replicas reporting. Without it the load stalls for up to a second at a time.
 //
 // A failover round kills the leader while the load goes through the other nodes,
 // and times the next acknowledged write. Elections are counted by how far the
-// shards' terms rise, so one that fails and a handover back count too.
+// groups' terms rise, so one that fails and a handover back count too.
 //
 //	go run ./bench --only cluster/elections --election-time 10m
 //

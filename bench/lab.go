@@ -54,7 +54,10 @@ func (l *lab) locate(ctx context.Context, p program) (string, error) {
 		return os.Executable()
 	}
 	name, flag := l.Redis, "--redis"
-	if p == sluiceProgram {
+	switch p {
+	case earlierSluice:
+		name, flag = l.Earlier, "--earlier"
+	case sluiceProgram:
 		if err := l.buildSluice(ctx); err != nil {
 			return "", err
 		}

@@ -23,8 +23,9 @@ type options struct {
 	Only *regexp.Regexp `help:"Run only the cases whose names match." placeholder:"REGEXP"`
 	List bool           `help:"List the cases instead of running them."`
 
-	Sluice string `help:"The sluice program. Without this flag it is built from source." placeholder:"BINARY"`
-	Redis  string `help:"The Redis server, 8.8 or later, as a path or a name on PATH." default:"redis-server"`
+	Sluice  string `help:"The sluice program. Without this flag it is built from source." placeholder:"BINARY"`
+	Earlier string `help:"A sluice program in which each shard was a Raft group, to run cluster/earlier beside." placeholder:"BINARY"`
+	Redis   string `help:"The Redis server, 8.8 or later, as a path or a name on PATH." default:"redis-server"`
 
 	Rounds   int           `help:"Runs of each contender in a speed, storage or cluster case." default:"5"`
 	Duration time.Duration `help:"Length of one run." default:"1.5s"`
@@ -103,7 +104,7 @@ func (o options) jobs() (jobs []job) {
 		measure := func(l *lab, ctx context.Context, c storageCase) (comparison, error) { return c.measure(l, ctx) }
 		jobs = append(jobs, newJob(c.name, c, measure, func(r *report, c storageCase, f comparison) { r.addStorage(c, o.StorageKeys, f) }))
 	}
-	for _, c := range clusterCases(o.ClusterKeys) {
+	for _, c := range clusterCases(o) {
 		jobs = append(jobs, newJob(c.name, c, (*lab).measureCluster, (*report).addCluster))
 	}
 	for _, c := range faultCases() {

@@ -15,6 +15,8 @@ const (
 	redisProgram
 	// floorProgram is this one: see serveRESP.
 	floorProgram
+	// earlierSluice is the release that --earlier names.
+	earlierSluice
 )
 
 // A server is a way to start one of the programs.
@@ -31,14 +33,16 @@ var (
 	redis         = server{"Redis", redisProgram, []string{"--save", "", "--appendonly", "no"}}
 	floorServer   = server{"The floor", floorProgram, nil}
 
+	earlierCluster  = server{"The earlier Sluice, 3 nodes, its 6 groups", earlierSluice, nil}
 	replicatedRedis = server{"Redis, 2 replicas", redisProgram, redis.flags}
 	syncedRedis     = server{"Redis, 2 replicas, appendfsync always", redisProgram, []string{"--save", "", "--appendonly", "yes", "--appendfsync", "always"}}
 )
 
-func clustered(shards int, flags ...string) server {
-	flags = append([]string{fmt.Sprintf("--shards=%d", shards)}, flags...)
-	return server{"Sluice, 3 nodes, " + strings.Join(flags, " "), sluiceProgram, flags}
+func clustered(flags ...string) server {
+	return server{strings.Join(append([]string{"Sluice, 3 nodes"}, flags...), " "), sluiceProgram, flags}
 }
+
+func grouped(groups int) server { return clustered(fmt.Sprintf("--groups=%d", groups)) }
 
 func sharded(shards int) server {
 	flag := fmt.Sprintf("--shards=%d", shards)

@@ -34,7 +34,7 @@ const (
 	toLeader routing = iota
 	// toAnyNode is a plain client's, behind a load balancer. Two calls in three are forwarded.
 	toAnyNode
-	// toFollower has all calls to a cluster of one shard forwarded.
+	// toFollower has all calls to a cluster of one group forwarded.
 	toFollower
 )
 
@@ -52,7 +52,7 @@ func (t team) String() string {
 	return t.contender.String() + [...]string{toAnyNode: ", to any node", toFollower: ", to a follower"}[t.routing]
 }
 
-func (t team) isCluster() bool { return t.server.program == sluiceProgram && !t.alone }
+func (t team) isCluster() bool { return t.server.program != redisProgram && !t.alone }
 
 // startTeam returns once the team is ready for load. The caller stops the rig.
 func (l *lab) startTeam(ctx context.Context, t team) (rig, error) {
@@ -86,6 +86,9 @@ func (l *lab) startTeam(ctx context.Context, t team) (rig, error) {
 		err = await(ctx, "the leaders are spread", r.settled)
 	} else if err == nil {
 		err = await(ctx, "the replicas are in sync", r.replicated)
+	}
+	if err == nil && t.call.script != "" {
+		_, err = r.Do("SCRIPT", "LOAD", t.call.script)
 	}
 	if err != nil {
 		return rig{}, errors.Join(err, r.Stop())

@@ -18,7 +18,7 @@ type transferCase struct {
 }
 
 func transferJobs() (jobs []job) {
-	lone, cluster := team{contender: contender{durableSluice, bucket}, alone: true}, team{contender: contender{clustered(6), bucket}}
+	lone, cluster := team{contender: contender{durableSluice, bucket}, alone: true}, team{contender: contender{clustered(), bucket}}
 	wide := team{contender: contender{durableSluice, bucket.withKey(longKey)}, alone: true}
 	for _, c := range []transferCase{
 		{"transfer/lone", lone, increx},

@@ -152,3 +152,14 @@ func (s *Server) ResidentBytes() (int, error) {
 	_, err = fmt.Sscan(string(statm), &mappedPages, &residentPages)
 	return residentPages * os.Getpagesize(), err
 }
+
+// WrittenBytes returns how much the server has sent to the disk.
+func (s *Server) WrittenBytes() (written int, err error) {
+	counts, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", s.command.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	_, after, _ := bytes.Cut(counts, []byte("\nwrite_bytes:"))
+	_, err = fmt.Sscan(string(after), &written)
+	return written, err
+}
