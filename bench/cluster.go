@@ -138,7 +138,8 @@ type finding struct {
 func faultCases() []faultCase {
 	byDefault := team{contender: contender{clustered(), bucket}}
 	return []faultCase{
-		{"cluster/failover", byDefault, (*lab).measureFailover},
+		{"cluster/failover/killed", byDefault, failover{(*process.Server).Kill, 150 * time.Millisecond}.measure},
+		{"cluster/failover/silent", byDefault, failover{(*process.Server).Freeze, 500 * time.Millisecond}.measure},
 		{"cluster/elections", byDefault, (*lab).countElections},
 		{"cluster/idle", byDefault, (*lab).measureIdle},
 	}
@@ -204,15 +205,20 @@ func (r rig) keepLoaded(ctx context.Context, traffic []load.Traffic) (stop func(
 	}
 }
 
-func (l *lab) measureFailover(ctx context.Context, r rig, t team) (finding, error) {
-	const goal = time.Second
+// A failover is a way to lose the leader, and the time in which writes should resume at the median.
+type failover struct {
+	strike func(*process.Server)
+	goal   time.Duration
+}
+
+func (f failover) measure(l *lab, ctx context.Context, r rig, t team) (finding, error) { //nolint:revive // faultCase.measure has this order
 	var gaps []time.Duration
 	for range l.Rounds {
 		leaders, err := r.leaders()
 		if err != nil {
 			return finding{}, err
 		}
-		gap, err := l.killUnderLoad(ctx, r, t, leaders[0])
+		gap, err := l.strikeUnderLoad(ctx, r, t, leaders[0], f.strike)
 		if err == nil {
 			_, err = leaders[0].Restart(ctx)
 		}
@@ -225,25 +231,25 @@ func (l *lab) measureFailover(ctx context.Context, r rig, t team) (finding, erro
 		gaps = append(gaps, gap)
 	}
 	slices.Sort(gaps)
-	longest := gaps[len(gaps)-1]
+	median, longest := gaps[len(gaps)/2], gaps[len(gaps)-1]
 	return finding{
-		fmt.Sprintf("writes resume after %s ms at the median, and %s ms at most, in %d kills", milliseconds(gaps[len(gaps)/2]), milliseconds(longest), len(gaps)),
-		fmt.Sprint("within ", goal), longest <= goal,
+		fmt.Sprintf("writes resume after %s ms at the median, and %s ms at most, in %d failovers", milliseconds(median), milliseconds(longest), len(gaps)),
+		fmt.Sprint("within ", f.goal), median <= f.goal,
 	}, nil
 }
 
-// killUnderLoad returns the time from the kill to the next acknowledged write.
+// strikeUnderLoad returns the time from the strike to the next acknowledged write.
 // The load goes through the other nodes, so that it outlasts the leader.
-func (l *lab) killUnderLoad(ctx context.Context, r rig, t team, leader *process.Server) (time.Duration, error) {
+func (l *lab) strikeUnderLoad(ctx context.Context, r rig, t team, leader *process.Server, strike func(*process.Server)) (time.Duration, error) {
 	others := slices.DeleteFunc(r.nodes(), func(node *process.Server) bool { return node == leader })
 	stop := r.keepLoaded(ctx, t.spreadOver(others, l.ClusterKeys, fullLoadPipeline))
 	defer stop()
 	sleep(ctx, l.Duration)
-	killed := time.Now()
-	leader.Kill()
+	struck := time.Now()
+	strike(leader)
 	for {
 		_, err := others[0].Do("INCR", "probe")
-		if gap := time.Since(killed); err == nil || gap > settleLimit || ctx.Err() != nil {
+		if gap := time.Since(struck); err == nil || gap > settleLimit || ctx.Err() != nil {
 			return gap, err
 		}
 	}

@@ -101,8 +101,8 @@ func tellAll[Request any](ctx context.Context, n *Node, method string, request R
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	for id, seen := range n.peers.view() {
-		if c := n.peers.contact(id); seen.up && c != nil {
-			calls.Go(func() { _, _ = peer.Call[bool](ctx, c.control, controlService+"."+method, request) })
+		if r := n.peers.routeTo(id); seen.up && r != nil {
+			calls.Go(func() { _, _ = peer.Call[bool](ctx, r.control, controlService+"."+method, request) })
 		}
 	}
 }
@@ -111,8 +111,8 @@ func tellAll[Request any](ctx context.Context, n *Node, method string, request R
 func (n *Node) changeRoster(ctx context.Context, change Change) error {
 	ctx, cancel := context.WithTimeout(ctx, changeTime)
 	defer cancel()
-	for ticker := time.NewTicker(pollInterval / 4); ctx.Err() == nil; wait(ctx, ticker.C) {
-		leader := n.peers.contact(n.Leader(rosterNumber))
+	for ticker := time.NewTicker(leastPollGap); ctx.Err() == nil; wait(ctx, ticker.C) {
+		leader := n.peers.routeTo(n.Leader(rosterNumber))
 		if leader == nil {
 			continue
 		}
@@ -128,6 +128,9 @@ func (n *Node) changeRoster(ctx context.Context, change Change) error {
 		}
 		tellAll(ctx, n, "AwaitRoster", verdict.Index)
 		return nil
+	}
+	if !n.HasMajority() {
+		return fmt.Errorf("%w: %w", ErrNoQuorum, ErrNoMajority)
 	}
 	return ErrNoQuorum
 }

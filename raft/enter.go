@@ -36,7 +36,7 @@ type Introduction struct {
 
 func (g greeter) Introduce(caller string, reply *Introduction) error {
 	n, self := g.node, g.node.identity.get()
-	*reply = Introduction{self.Member, n.config.plan(), self.charter, n.ready.Load() && n.plan(nil).isSoundWithout(caller)}
+	*reply = Introduction{self.Member, n.config.plan(), self.charter, n.ready.Load() && n.situation().isSoundWithout(caller)}
 	return nil
 }
 
@@ -49,7 +49,7 @@ func (g greeter) Join(joiner Member, reply *Introduction) error {
 	defer cancel()
 	for _, member := range n.roster.Load().Members {
 		if member.ID != joiner.ID && member.Name == joiner.Name {
-			if running, _ := n.peers.answers(ctx, member); running {
+			if running, _ := n.peers.answers(ctx, member.ID); running {
 				return fmt.Errorf("a running member is already named %q", joiner.Name)
 			}
 		}

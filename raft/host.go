@@ -1,14 +1,15 @@
 package raft
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -42,7 +43,7 @@ func (n *Node) openHost(end int64) (_ *host, err error) {
 		return nil, &store.DamageError{Path: store.HeadPath(n.config.Dir), Err: errors.New("it is missing, so the node has lost its log")}
 	}
 	h := &host{node: n, replicas: make([]atomic.Pointer[replica.Replica], self.Shards)}
-	if h.store, err = store.Open(store.Options{Dir: n.config.Dir, End: end}); err != nil {
+	if h.store, err = store.Open(store.Options{Dir: n.config.Dir, End: end, Disk: n.config.Disk}); err != nil {
 		return nil, err
 	}
 	if !self.Founded {
@@ -62,40 +63,53 @@ func (n *Node) openHost(end int64) (_ *host, err error) {
 // found gives the first groups their first members, and a lone node's state if the folder has one.
 func (h *host) found() error {
 	n, self := h.node, h.node.identity.get()
-	if err := h.store.Log(rosterNumber).Update(func(s *store.State) { s.Hosted = true }); err != nil {
-		return err
-	}
-	if slices.Contains(self.Founders, self.Member) {
-		if err := group.Found(h.store.Log(rosterNumber), peersOf(self.Founders)); err != nil {
+	if !slices.Contains(self.Founders, self.Member) {
+		if err := foundRoster(h.store, nil); err != nil {
 			return err
 		}
-		n.hasRoster.Store(true)
-		placement := place(self.Groups, self.Founders, self.Replicas)
-		for _, extent := range command.NewLayout(self.Shards, self.firstShards()).Groups {
-			if voters := placement[extent.Group]; slices.Contains(voters, self.Member) {
-				if err := h.foundGroup(extent, peersOf(voters)); err != nil {
-					return err
-				}
+		return n.identity.update(func(i *identity) { i.Founded = true })
+	}
+	if err := foundRoster(h.store, peersOf(self.Founders)); err != nil {
+		return err
+	}
+	n.hasRoster.Store(true)
+	var scan func(frame.Sink) error
+	if journal.Exists(n.config.Dir) {
+		// A lone node's snapshot and journal, one after the other, are records that give its state.
+		scan = func(sink frame.Sink) error { return journal.Read(n.config.Dir, sink) }
+	}
+	placement := place(self.Groups, self.Founders, self.Replicas)
+	for _, extent := range command.NewLayout(self.Shards, self.firstShards()).Groups {
+		if voters := placement[extent.Group]; slices.Contains(voters, self.Member) {
+			if err := foundGroup(h.store.Log(extent.Group), extent, peersOf(voters), scan); err != nil {
+				return err
 			}
 		}
 	}
 	return n.identity.update(func(i *identity) { i.Founded = true })
 }
 
-func (h *host) foundGroup(extent command.Extent, voters []group.Peer) error {
-	log, dir := h.store.Log(extent.Group), h.node.config.Dir
+// foundRoster is given no founders on a node that joins.
+func foundRoster(target *store.Store, founders []group.Peer) error {
+	log := target.Log(rosterNumber)
+	if err := log.Update(func(s *store.State) { s.Hosted = true }); err != nil || len(founders) == 0 {
+		return err
+	}
+	return group.Found(log, founders)
+}
+
+// foundGroup starts a group with the records that scan gives, or empty if that is nil.
+func foundGroup(log *store.Log, extent command.Extent, voters []group.Peer, scan func(frame.Sink) error) error {
 	err := log.Update(func(s *store.State) {
 		s.Hosted, s.First, s.End, s.Term = true, extent.First, extent.End, store.FirstEntry.Term
 	})
 	switch {
 	case err != nil:
 		return err
-	case !journal.Exists(dir):
+	case scan == nil:
 		return group.Found(log, voters)
 	}
-	// A lone node's snapshot and journal, one after the other, are records that give its state.
-	source := replica.NewFirstSource(extent.End, func(sink frame.Sink) error { return journal.Read(dir, sink) })
-	return log.Seed(store.FirstEntry, group.Configuration(voters), store.FirstEntry.Index, source)
+	return log.Seed(store.FirstEntry, group.Configuration(voters), store.FirstEntry.Index, replica.NewFirstSource(extent.End, scan))
 }
 
 // start loads all replicas before any takes part, so that damage is found before the node has voted.
@@ -145,12 +159,17 @@ func (h *host) replicaConfig() replica.Config {
 
 func (h *host) memberConfig(log *store.Log) group.Config {
 	n, number := h.node, log.Group()
+	timeout := n.config.ElectionTimeout
+	if number == rosterNumber {
+		// No call waits for the roster, so it spares an idle node most of its heartbeats.
+		timeout = max(timeout, time.Second)
+	}
 	return group.Config{
-		Log: log, Self: n.identity.get().peer(), Logger: n.log.With("group", groupName(number)), Timeout: n.config.ElectionTimeout,
-		Dial: func(ctx context.Context, to group.Peer) (net.Conn, error) {
+		Log: log, Self: n.identity.get().peer(), Logger: n.log.With("group", groupName(number)), Timeout: timeout,
+		Dial: func(ctx context.Context, to group.Peer) (group.Conn, error) {
 			hello, state := n.hello(peer.Raft, to.ID), log.State()
 			hello.Group, hello.First, hello.End = number, state.First, state.End
-			return n.network.Dial(ctx, to.Address, hello)
+			return n.dial(ctx, to.Address, hello)
 		},
 	}
 }
@@ -170,6 +189,17 @@ func (h *host) replica(number int) *replica.Replica {
 	return h.replicas[number].Load()
 }
 
+// group returns the node's member of a group, which may be the roster's, or nil. So does a nil host.
+func (h *host) group(number int) *group.Group {
+	if hosted := h.replica(number); hosted != nil {
+		return hosted.Group
+	}
+	if h != nil && number == rosterNumber {
+		return h.roster.Group
+	}
+	return nil
+}
+
 // hosted returns the node's replicas, in the order of their groups.
 func (h *host) hosted() (replicas []*replica.Replica) {
 	for number := 0; h != nil && number < len(h.replicas); number++ {
@@ -183,11 +213,8 @@ func (h *host) hosted() (replicas []*replica.Replica) {
 // member returns the node's member of the group that a peer calls for. A leader
 // that calls has made this node a member, so it makes an empty replica if need be.
 func (h *host) member(hello peer.Hello) (*group.Group, error) {
-	if hello.Group == rosterNumber {
-		return h.roster.Group, nil
-	}
-	if hosted := h.replica(hello.Group); hosted != nil {
-		return hosted.Group, nil
+	if hosted := h.group(hello.Group); hosted != nil {
+		return hosted, nil
 	}
 	if shards := len(h.replicas); hello.Group < 0 || hello.Group >= shards || hello.First < 0 || hello.First >= hello.End || hello.End > shards {
 		return nil, errors.New("no such group")
@@ -220,12 +247,17 @@ func (h *host) add(extent command.Extent) error {
 	return nil
 }
 
+// isAbandoned reports whether a replica has heard from no leader for so long that it is not needed as a voter.
+func isAbandoned(hosted *replica.Replica) bool { return hosted.SilentFor() > 3*time.Second }
+
+var errStillNeeded = errors.New("a group still relies on the replica")
+
 // drop deletes a replica that its group has left behind.
-func (h *host) drop(hosted *replica.Replica, abandoned func(*replica.Replica) bool) error {
+func (h *host) drop(hosted *replica.Replica) error {
 	h.changing.Lock()
 	defer h.changing.Unlock()
 	if h.closed || hosted.Log().Pinned() {
-		return nil
+		return errStillNeeded
 	}
 	h.replicas[hosted.Extent().Group].Store(nil)
 	if err := hosted.Close(); err != nil {
@@ -233,21 +265,10 @@ func (h *host) drop(hosted *replica.Replica, abandoned func(*replica.Replica) bo
 	}
 	// Only now can no leader's message come any more. If one just did, the group
 	// counts on what this replica has acknowledged.
-	if !abandoned(hosted) || hosted.Log().Pinned() {
-		return h.add(hosted.Extent())
+	if !isAbandoned(hosted) || hosted.Log().Pinned() {
+		return cmp.Or(h.add(hosted.Extent()), errStillNeeded)
 	}
-	if err := hosted.Log().Drop(); err != nil {
-		return err
-	}
-	h.node.log.Info("dropped a replica that has moved", "group", hosted.Extent().Group)
-	return nil
-}
-
-func (h *host) dropConnections() {
-	h.roster.DropConnections()
-	for _, hosted := range h.hosted() {
-		hosted.DropConnections()
-	}
+	return hosted.Log().Drop()
 }
 
 // close returns what store.Store.Close does.

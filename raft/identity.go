@@ -34,6 +34,8 @@ type identity struct {
 	// Contacts are the peer addresses of the other members, through which the node
 	// can come back if it loses its log.
 	Contacts []string `json:",omitempty"`
+	// Removed is set once the node has learnt that it is no longer a member.
+	Removed bool `json:",omitempty"`
 }
 
 // A charter is what never changes about a cluster.
@@ -45,6 +47,8 @@ type charter struct {
 	Shards, Groups, Replicas int
 	// FromFormat1 is set if the cluster was founded in that format.
 	FromFormat1 bool `json:",omitempty"`
+	// FormerClusters are those that this one was recovered from. Their members count as removed.
+	FormerClusters []string `json:",omitempty"`
 }
 
 // firstShards returns where each of the first groups begins.
@@ -128,11 +132,12 @@ func (i *identity) check(config Config) error {
 
 // renew makes the node one that no cluster knows. With contacts, it joins theirs and never founds one.
 func (f *identityFile) renew(config Config, contacts []string) error {
-	id := config.Name + "-" + strings.ToLower(rand.Text()[:10])
 	return f.update(func(i *identity) {
-		*i = identity{Member: Member{ID: id, Name: config.Name, Address: config.Address}, Contacts: contacts}
+		*i = identity{Member: Member{ID: newID(config.Name), Name: config.Name, Address: config.Address}, Contacts: contacts}
 	})
 }
+
+func newID(name string) string { return name + "-" + strings.ToLower(rand.Text()[:10]) }
 
 func (f *identityFile) get() *identity { return f.current.Load() }
 

@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/rpc"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,7 @@ import (
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/raft/peer"
 	"github.com/sluicedb/sluice/raft/replica"
+	"github.com/sluicedb/sluice/raft/store"
 	"github.com/sluicedb/sluice/shard"
 	"github.com/sluicedb/sluice/shard/journal"
 )
@@ -56,8 +58,11 @@ type Config struct {
 	ServeBroker func(net.Conn)
 	Memory      *memory.Budget
 	Log         *slog.Logger
-	// Wall is the machine's wall clock. If it is nil, time.Now is.
-	Wall shard.WallClock
+
+	// The rest is for simulations. Left out, they are the machine's own.
+	Sockets peer.Sockets
+	Disk    store.Disk
+	Wall    shard.WallClock
 }
 
 // A Node is this process's part in a cluster.
@@ -81,6 +86,7 @@ type Node struct {
 	roster    atomic.Pointer[roster]
 	hasRoster atomic.Bool
 	peers     peers
+	readiness atomic.Pointer[readiness]
 
 	// firstShards has where each group begins that the node has heard of, and layout follows from it.
 	layoutMutex sync.Mutex
@@ -117,6 +123,9 @@ func Start(ctx context.Context, config Config, serveForwarding func(net.Conn)) (
 	damage := n.loadIdentity()
 	if damage != nil && !isDamage(damage) {
 		return nil, damage
+	}
+	if n.identity.get().Removed {
+		return nil, ErrRemoved
 	}
 	if err := n.listen(); err != nil {
 		return nil, err
@@ -158,7 +167,7 @@ func (n *Node) loadIdentity() error {
 		err = n.upgrade()
 	}
 	if err == nil && isFounded() {
-		err = n.removeFormerFiles()
+		err = cmp.Or(n.adoptStaged(), n.removeFormerFiles())
 	}
 	return err
 }
@@ -176,7 +185,7 @@ func (n *Node) removeFormerFiles() (err error) {
 
 func (n *Node) listen() (err error) {
 	listen := cmp.Or(n.config.Listen, n.config.Address)
-	if n.network, err = peer.Listen(listen, n.config.Secrets, n.log); err != nil {
+	if n.network, err = peer.Listen(n.config.Sockets, listen, n.config.Secrets, n.log); err != nil {
 		return fmt.Errorf("listen for peers on %s: %w", listen, err)
 	}
 	n.log.Info("listening for peers", "address", n.network.Address())
@@ -213,25 +222,14 @@ func (n *Node) enterAndOpen(ctx context.Context) (*host, error) {
 	return h, nil
 }
 
-// startSteering has the node watch its peers and move its groups, until the result is called.
-func (n *Node) startSteering(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() { n.peers.watch(ctx) })
-	running.Go(func() { n.steer(ctx) })
-	return func() {
-		cancel()
-		running.Wait()
-	}
-}
-
 // awaitRoster gives a node a moment to get the roster, so that the first thing it
 // tells clients is not a cluster without it.
 func (n *Node) awaitRoster() {
 	// A node that restarts may be the first to, while one that joins has just been answered.
 	const restarting, joining = 500 * time.Millisecond, 3 * time.Second
-	for began := time.Now(); time.Since(began) < joining; time.Sleep(pollInterval / 20) {
-		if n.peers.contact(n.ID()) != nil && (n.knowsRoster() || time.Since(began) > restarting) {
+	for began := time.Now(); time.Since(began) < joining; time.Sleep(leastPollGap / 2) {
+		n.Refresh()
+		if n.peers.routeTo(n.ID()) != nil && (n.knowsRoster() || time.Since(began) > restarting) {
 			return
 		}
 	}
@@ -239,10 +237,7 @@ func (n *Node) awaitRoster() {
 
 // knowsRoster reports whether the node has caught up with the roster since it started.
 func (n *Node) knowsRoster() bool {
-	if !n.hasRoster.Load() && n.plan(nil).rosterIsCurrent() {
-		n.hasRoster.Store(true)
-	}
-	return n.hasRoster.Load()
+	return n.hasRoster.Load() || n.freshSituation().rosterIsCurrent()
 }
 
 func (n *Node) admit(hello peer.Hello) (serve func(net.Conn), refusal error) {
@@ -251,12 +246,16 @@ func (n *Node) admit(hello peer.Hello) (serve func(net.Conn), refusal error) {
 	case hello.Purpose == peer.Greeting:
 	case !n.ready.Load():
 		return nil, errors.New("the node is starting")
+	case slices.Contains(self.FormerClusters, hello.Cluster):
+		return nil, errCallerRemoved
 	case hello.Cluster != self.Cluster:
 		return nil, errors.New("the node belongs to another cluster")
-	case hello.To != self.ID:
-		return nil, fmt.Errorf("the node there is %s, not %s", self.ID, hello.To)
-	case n.roster.Load().wasRemoved(hello.From):
+	case hello.Callee() != self.ID:
+		return nil, fmt.Errorf("the node there is %s, not %s", self.ID, hello.Callee())
+	case n.roster.Load().wasRemoved(cmp.Or(hello.Origin, hello.From)):
 		return nil, errCallerRemoved
+	case len(hello.Via) > 0:
+		return n.relay(hello)
 	case hello.Purpose == peer.Forwarding:
 		return n.serveForwarding, nil
 	case hello.Purpose == peer.Broker:
@@ -281,11 +280,6 @@ func (n *Node) admit(hello peer.Hello) (serve func(net.Conn), refusal error) {
 
 const errCallerRemoved = peer.RefusalError("the caller has been removed from the cluster")
 
-func (n *Node) hello(purpose peer.Purpose, to string) peer.Hello {
-	self := n.identity.get()
-	return peer.Hello{Purpose: purpose, Cluster: self.Cluster, From: self.ID, To: to}
-}
-
 // Peers returns the IDs of the other members.
 func (n *Node) Peers() (ids []string) {
 	for _, member := range n.roster.Load().Members {
@@ -296,13 +290,13 @@ func (n *Node) Peers() (ids []string) {
 	return ids
 }
 
-// Dial opens a connection to another member.
-func (n *Node) Dial(ctx context.Context, purpose peer.Purpose, id string) (net.Conn, error) {
-	member, known := n.roster.Load().member(id)
-	if !known {
-		return nil, errors.New("no such member")
+// noteRemoval ends a node that has learnt that it is no longer a member. It will not start
+// again either, or it might one day make a majority with others that were removed.
+func (n *Node) noteRemoval() {
+	if !n.identity.get().Removed {
+		_ = n.identity.update(func(i *identity) { i.Removed = true }) // if this fails, the node learns it anew
 	}
-	return n.network.Dial(ctx, member.Address, n.hello(purpose, id))
+	n.end(ErrRemoved)
 }
 
 // learnGroup notes that a group exists. Groups only ever split, so what nodes have heard adds up.

@@ -3,6 +3,7 @@ package raft
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,90 +11,89 @@ import (
 )
 
 const (
-	pollInterval = 100 * time.Millisecond
-	// A node that has not answered for this long counts as down.
+	pollInterval = 200 * time.Millisecond
+	// A direct link that has been silent for this long is passed by, if another member can relay.
+	lateness = pollInterval + 250*time.Millisecond
+	// A node that has not answered on any route for this long counts as down.
 	silence = time.Second
+	// A hurried poll still waits this long after the last.
+	leastPollGap = 20 * time.Millisecond
 )
 
-// peers keeps the links to the other members, and their latest reports.
+// peers polls the other members, and keeps their latest reports and the routes to them.
 type peers struct {
 	node  *Node
 	mutex sync.RWMutex
 	byID  map[string]*contact
 }
 
+// A contact is what the node knows of one member. The node has one for itself too.
 type contact struct {
-	control *peer.Link
-	stop    context.CancelFunc
-	// due receives a value when it is time to ask for a report.
-	due chan time.Time
+	member Member
+	// open is done once the member has left, or the node has stopped.
+	open context.Context
+	stop context.CancelFunc
+	// These receive a value when it is time to ask for a report, directly or through relays.
+	directDue, relayedDue chan time.Time
 
-	// The peers' mutex guards these.
+	// The peers' mutex guards the rest.
+	route  *route
 	report Report
-	heard  time.Time
-	// upSince is when the present run of answers began.
-	upSince time.Time
+	// heard is when the member last answered, and upSince when that run of answers began.
+	heard, upSince time.Time
+	// The same for the direct link alone. A failure clears heardDirectly.
+	heardDirectly, directSince time.Time
+	// loggedUp is whether the log last said that the member is up.
+	loggedUp bool
 }
 
 func (c *contact) up() bool { return time.Since(c.heard) < silence }
 
-// watch polls the members, whoever they are at the time, until ctx is done. All
-// the node's frequent chores go by its one ticker, so that an idle node seldom wakes.
-func (p *peers) watch(ctx context.Context) {
-	var polls sync.WaitGroup
-	defer polls.Wait()
-	defer p.replace(nil)
-	n := p.node
-	var known *roster
-	for ticker := time.NewTicker(pollInterval); ctx.Err() == nil; wait(ctx, ticker.C) {
-		if roster := n.roster.Load(); roster != known {
-			known = roster
-			p.follow(ctx, roster, &polls)
-		}
-		for _, hosted := range n.host.Load().hosted() {
-			hosted.Upkeep()
-		}
-		// Only this goroutine replaces the map.
-		for _, c := range p.byID {
-			select {
-			case c.due <- time.Now():
-			default:
-			}
-		}
-	}
-}
+func (c *contact) answersDirectly() bool { return time.Since(c.heardDirectly) < lateness }
 
-// follow starts to poll the roster's new members, and stops for those that have gone.
-func (p *peers) follow(ctx context.Context, roster *roster, polls *sync.WaitGroup) {
-	n := p.node
-	if roster.wasRemoved(n.ID()) {
-		n.end(ErrRemoved)
-	}
-	members := make(map[string]*contact)
-	for _, member := range roster.Members {
-		if members[member.ID] = p.byID[member.ID]; members[member.ID] == nil {
-			polling, stop := context.WithCancel(ctx)
-			added := &contact{control: n.network.Link(member.Address, n.hello(peer.Control, member.ID)), stop: stop, due: make(chan time.Time)}
-			members[member.ID] = added
-			polls.Go(func() { p.poll(polling, member, added) })
-		}
-	}
-	p.replace(members)
-}
-
-func (p *peers) replace(members map[string]*contact) {
+// follow starts to poll the roster's new members, and stops for those that have
+// gone. Only one goroutine may call it.
+func (p *peers) follow(ctx context.Context, members []Member, polls *sync.WaitGroup) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	for id, old := range p.byID {
-		if members[id] != nil {
-			continue
+	former := p.byID
+	p.byID = make(map[string]*contact)
+	for _, member := range members {
+		c := former[member.ID]
+		if delete(former, member.ID); c == nil {
+			c = &contact{member: member, directDue: make(chan time.Time, 1), relayedDue: make(chan time.Time, 1)}
+			c.open, c.stop = context.WithCancel(ctx)
+			if c.route = p.newRoute(c, nil); member.ID != p.node.ID() {
+				polls.Go(func() { p.pollDirectly(c) })
+				polls.Go(func() { p.pollThroughRelays(c) })
+			}
 		}
-		old.stop()
-		if h := p.node.host.Load(); h != nil {
-			h.dropConnections()
+		p.byID[member.ID] = c
+	}
+	for _, gone := range former {
+		gone.stop()
+	}
+}
+
+// poll has all other members asked for their reports. It does not wait for them.
+func (p *peers) poll() {
+	p.mutex.RLock()
+	defer p.mutex.RUnlock()
+	for _, c := range p.byID {
+		if notify(c.directDue); len(c.route.via) > 0 || !c.answersDirectly() {
+			notify(c.relayedDue)
 		}
 	}
-	p.byID = members
+}
+
+// Refresh has the node ask its peers for their reports at once, as when a call has found no leader.
+func (n *Node) Refresh() { n.peers.poll() }
+
+func notify(due chan<- time.Time) {
+	select {
+	case due <- time.Now():
+	default:
+	}
 }
 
 func wait(ctx context.Context, tick <-chan time.Time) {
@@ -103,58 +103,162 @@ func wait(ctx context.Context, tick <-chan time.Time) {
 	}
 }
 
-func (p *peers) poll(ctx context.Context, member Member, c *contact) {
-	defer c.control.Close()
-	n := p.node
-	for wasUp := false; ctx.Err() == nil; wait(ctx, c.due) {
-		report, err := p.ask(ctx, member, c)
-		if errors.Is(err, errCallerRemoved) || err == nil && report.CallerRemoved {
-			n.end(ErrRemoved)
+// every calls do now, and then whenever it is due, until ctx is done.
+func every(ctx context.Context, due <-chan time.Time, do func()) {
+	for ctx.Err() == nil {
+		began := time.Now()
+		do()
+		if wait(ctx, due); time.Since(began) < leastPollGap {
+			wait(ctx, time.After(leastPollGap))
 		}
-		if err == nil {
-			n.learnFrom(report)
-		}
+	}
+}
+
+// pollDirectly goes on while the member is reached through relays, to learn when that can end.
+func (p *peers) pollDirectly(c *contact) {
+	link := p.node.controlLink(c.member, nil)
+	defer link.Close()
+	every(c.open, c.directDue, func() {
+		report, err := p.ask(c.open, link)
 		p.mutex.Lock()
-		if err == nil {
-			if !c.up() || c.report.Stopping || c.report.DiskFailure != "" {
-				c.upSince = time.Now()
-			}
-			c.report, c.heard = *report, time.Now()
+		defer p.mutex.Unlock()
+		if err != nil {
+			c.heardDirectly = time.Time{}
+			p.noteFailure(c, err)
+			return
 		}
-		up := c.up()
-		p.mutex.Unlock()
-		if up && !wasUp && member.ID != n.ID() {
-			n.log.Info("a peer is up", "peer", member.Name)
-		} else if !up && wasUp && ctx.Err() == nil {
-			n.log.Warn("a peer is down", "peer", member.Name, "cause", err)
+		if !c.answersDirectly() {
+			c.directSince = time.Now()
 		}
-		wasUp = up
-	}
+		c.heardDirectly = time.Now()
+		// A link that comes and goes is no better than a relay that works.
+		if len(c.route.via) > 0 && (!c.up() || time.Since(c.directSince) > silence) {
+			p.node.log.Info("a peer is reached directly again", "peer", c.member.Name)
+			p.reroute(c, nil)
+		}
+		p.noteReport(c, *report)
+	})
 }
 
-func (p *peers) ask(ctx context.Context, member Member, c *contact) (*Report, error) {
-	if member.ID == p.node.ID() {
-		return new(p.node.report()), nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, silence)
-	defer cancel()
-	return peer.Call[Report](ctx, c.control, controlService+".Report", p.node.ID())
+func (p *peers) pollThroughRelays(c *contact) {
+	var via []Member
+	link := p.node.controlLink(c.member, via)
+	defer func() { link.Close() }()
+	every(c.open, c.relayedDue, func() {
+		found := p.chooseRelays(c)
+		if len(found) == 0 {
+			return
+		}
+		if !slices.Equal(found, via) {
+			link.Close()
+			via, link = found, p.node.controlLink(c.member, found)
+		}
+		report, err := p.ask(c.open, link)
+		p.mutex.Lock()
+		defer p.mutex.Unlock()
+		if err != nil {
+			return
+		}
+		// The member answers here but not on the present route, so the fault is in that route.
+		if old := c.route; !c.answersDirectly() && !slices.Equal(old.via, via) {
+			p.node.log.Warn("a peer cannot be reached directly, so other nodes relay to it", "peer", c.member.Name, "through", namesOf(via))
+			p.reroute(c, via)
+			old.cut()
+		}
+		p.noteReport(c, *report)
+	})
 }
 
-func (p *peers) contact(id string) *contact {
+// chooseRelays returns none if the member needs none, or if no member can help.
+func (p *peers) chooseRelays(c *contact) (via []Member) {
+	seen := p.view()
 	p.mutex.RLock()
 	defer p.mutex.RUnlock()
-	return p.byID[id]
+	if len(c.route.via) == 0 && c.answersDirectly() {
+		return nil
+	}
+	for _, id := range seen.relays(p.node.ID(), c.member.ID) {
+		if p.byID[id] == nil {
+			return nil
+		}
+		via = append(via, p.byID[id].member)
+	}
+	return via
+}
+
+func namesOf(members []Member) (names []string) {
+	for _, member := range members {
+		names = append(names, member.Name)
+	}
+	return names
+}
+
+// noteReport and noteFailure need the mutex.
+func (p *peers) noteReport(c *contact, report Report) {
+	if !c.up() || c.report.Stopping || c.report.DiskFailure != "" {
+		c.upSince = time.Now()
+	}
+	c.report, c.heard = report, time.Now()
+	if !c.loggedUp && c.member.ID != p.node.ID() {
+		c.loggedUp = true
+		p.node.log.Info("a peer is up", "peer", c.member.Name)
+	}
+}
+
+func (p *peers) noteFailure(c *contact, err error) {
+	if !c.loggedUp || c.up() || c.open.Err() != nil {
+		return
+	}
+	c.loggedUp = false
+	p.node.log.Warn("a peer is down", "peer", c.member.Name, "cause", err)
+	// A connection from before the outage may be dead without knowing, and would stall the first calls after it.
+	p.reroute(c, nil)
+}
+
+func (p *peers) noteOwnReport(report Report) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if c := p.byID[p.node.ID()]; c != nil {
+		c.heardDirectly = time.Now()
+		p.noteReport(c, report)
+	}
+}
+
+func (p *peers) ask(ctx context.Context, link *peer.Link) (*Report, error) {
+	n := p.node
+	ctx, cancel := context.WithTimeout(ctx, silence)
+	defer cancel()
+	report, err := peer.Call[Report](ctx, link, controlService+".Report", n.ID())
+	if errors.Is(err, errCallerRemoved) || err == nil && report.CallerRemoved {
+		n.noteRemoval()
+	}
+	if err == nil {
+		n.learnFrom(report)
+	}
+	return report, err
 }
 
 // answers asks a member at once whether it is running, and whether it is about to stop.
-func (p *peers) answers(ctx context.Context, member Member) (running, stopping bool) {
-	c := p.contact(member.ID)
-	if c == nil {
+func (p *peers) answers(ctx context.Context, id string) (running, stopping bool) {
+	r := p.routeTo(id)
+	if r == nil {
 		return false, false
 	}
-	report, err := p.ask(ctx, member, c)
+	report, err := p.ask(ctx, r.control)
 	return err == nil, err == nil && report.Stopping
+}
+
+// reaches returns the members that answer this node directly, in order.
+func (p *peers) reaches() (ids []string) {
+	p.mutex.RLock()
+	defer p.mutex.RUnlock()
+	for id, c := range p.byID {
+		if c.answersDirectly() {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 func (p *peers) view() view {

@@ -73,7 +73,7 @@ func (n *Node) heal(ctx context.Context, failure error, end int64) (h *host, err
 	}
 	n.log.Error("the disk has failed; this node's replicas take no part until it recovers", "error", failure)
 	for wait(ctx, time.After(healInterval)); ctx.Err() == nil; wait(ctx, time.After(healInterval)) {
-		if store.Probe(n.config.Dir) != nil {
+		if n.config.Disk.Probe(n.config.Dir) != nil {
 			continue
 		}
 		if h, err = n.openHost(end); err == nil {
@@ -130,23 +130,6 @@ func (n *Node) awaitSoundCluster(ctx context.Context, contacts []string) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// isSoundWithout reports whether every group has a leader, and a majority that is not of this name.
-func (p plan) isSoundWithout(name string) bool {
-	for number := rosterNumber; number < len(p.placement); number++ {
-		leader, about := p.view.leader(number)
-		others := 0
-		for _, id := range about.Voters {
-			if member, _ := p.roster.member(id); member.Name != name && p.view[id].isSound() {
-				others++
-			}
-		}
-		if leader == "" || 2*others <= len(about.Voters) {
-			return false
-		}
-	}
-	return true
 }
 
 // setAside moves away the data of the member that this node was before a refill.

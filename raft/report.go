@@ -19,7 +19,7 @@ type Report struct {
 	// Groups has the roster too.
 	Groups      map[int]GroupReport
 	RosterIndex uint64
-	// Reaches lists the members that answer this one, in order.
+	// Reaches lists the members that answer this one directly, in order.
 	Reaches []string
 }
 
@@ -32,7 +32,13 @@ type GroupReport struct {
 	Voters, Learners []string
 	// Reshaping is set until the latest change of members is committed.
 	Reshaping bool
-	First     int
+	// The rest is not about the roster. Serving is set while a leader lets calls run.
+	Serving bool
+	// LacksSnapshot is set from a split until the new group's first snapshot.
+	LacksSnapshot bool
+	// Abandoned is set if the replica has heard from no leader for long.
+	Abandoned  bool
+	First, End int
 	// Keys has the count of each of the group's shards.
 	Keys              []int
 	Time, ClockOffset time.Duration
@@ -52,24 +58,20 @@ func reportOn(g *group.Group) GroupReport {
 func (n *Node) report() Report {
 	report := Report{
 		Advertise: n.config.Advertise, Stopping: n.stopping.Load(), RosterIndex: n.roster.Load().Index,
-		Policies: n.config.PolicyDigest(), Groups: make(map[int]GroupReport),
+		Policies: n.config.PolicyDigest(), Groups: make(map[int]GroupReport), Reaches: n.peers.reaches(),
 	}
 	if err := n.DiskErr(); err != nil {
 		report.DiskFailure = err.Error()
 	}
-	for id, seen := range n.peers.view() {
-		if seen.up {
-			report.Reaches = append(report.Reaches, id)
-		}
-	}
-	slices.Sort(report.Reaches)
 	h := n.host.Load()
 	if h != nil {
 		report.Groups[rosterNumber] = reportOn(h.roster.Group)
 	}
 	for _, hosted := range h.hosted() {
 		about, extent := reportOn(hosted.Group), hosted.Extent()
-		about.First, about.Time, about.ClockOffset = extent.First, hosted.Time(), hosted.ClockOffset()
+		about.Serving, about.LacksSnapshot, about.Abandoned = hosted.Leads(), lacksSnapshot(hosted), isAbandoned(hosted)
+		about.First, about.End = extent.First, extent.End
+		about.Time, about.ClockOffset = hosted.Time(), hosted.ClockOffset()
 		for number := extent.First; number < extent.End && about.Leading; number++ {
 			about.Keys = append(about.Keys, n.shards.KeysIn(number))
 		}
@@ -91,37 +93,9 @@ func (n *Node) learnFrom(report *Report) {
 	}
 }
 
-// A view is what a node has heard from the members, by their IDs.
-type view map[string]sighting
-
-type sighting struct {
-	Report
-	up bool
-	// upFor is how long the member has been answering without a break.
-	upFor time.Duration
-}
-
-// isSound reports whether the member can take part in groups.
-func (s sighting) isSound() bool { return s.up && s.DiskFailure == "" }
-
-// leader returns who leads a group in the latest term that anyone reports.
-func (v view) leader(number int) (id string, report GroupReport) {
-	for candidate, seen := range v {
-		if about := seen.Groups[number]; seen.up && about.Leading && about.Term > report.Term {
-			id, report = candidate, about
-		}
-	}
-	return id, report
-}
-
 // Leader returns the node that probably leads a group, or "".
 func (n *Node) Leader(number int) string {
-	var member *group.Group
-	if h := n.host.Load(); h != nil && number == rosterNumber {
-		member = h.roster.Group
-	} else if hosted := h.replica(number); hosted != nil {
-		member = hosted.Group
-	}
+	member := n.host.Load().group(number)
 	// A replica that its group has left behind hears nothing more.
 	if member != nil && member.LeaderID() != "" {
 		return member.LeaderID()

@@ -65,6 +65,17 @@ func (g *rosterGroup) Restore() (err error) {
 	return err
 }
 
+// salvage loads the snapshot and the whole log, whether or not that is committed.
+func (g *rosterGroup) salvage() error {
+	if err := g.Restore(); err != nil {
+		return err
+	}
+	return g.log.Commands(g.applied, g.log.LastEntry().Index, func(index, term uint64, command []byte) error {
+		_ = g.Apply(index, term, command) // a change that is refused changes nothing
+		return nil
+	})
+}
+
 func (g *rosterGroup) snapshot() error {
 	committed := g.AppliedIndex()
 	g.mutex.Lock()

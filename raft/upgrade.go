@@ -79,10 +79,7 @@ func (n *Node) copyFormat1(old format1Identity) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() {
-		_, closeErr := target.Close()
-		err = errors.Join(err, closeErr)
-	}()
+	defer func() { err = errors.Join(err, closeStore(target)) }()
 	for number, promise := range old.Promises {
 		// The node may have voted in that term, so it counts as having voted for no candidate there is.
 		err = errors.Join(err, target.Log(number).Update(func(s *store.State) {
@@ -140,9 +137,12 @@ func (n *Node) formerScripts() (records []byte, known bool) {
 	if !n.ready.Load() || !n.knowsRoster() {
 		return nil, false
 	}
-	scripts := n.roster.Load().Scripts
-	for _, name := range slices.Sorted(maps.Keys(scripts)) {
-		records = (&record.Record{Op: record.Script, Value: scripts[name]}).AppendTo(records)
+	return n.roster.Load().formerScripts.records(), true
+}
+
+func (s formerScripts) records() (records []byte) {
+	for _, name := range slices.Sorted(maps.Keys(s.Scripts)) {
+		records = (&record.Record{Op: record.Script, Value: s.Scripts[name]}).AppendTo(records)
 	}
-	return records, true
+	return records
 }

@@ -390,7 +390,8 @@ func TestHTTPInAClusterAndThroughItsOutage(t *testing.T) {
 	c := steadyCluster(t, httpFlags(t, "--shards=1")...)
 	survivor, leader := c.Follower(0), c.Leader(0)
 	s := siteOf(t, survivor.Process)
-	s.converse(httpDecisions + "\n/readyz -> 200")
+	s.converse(httpDecisions)
+	harness.Eventually(t, "the node is ready", func() bool { return s.ask("/readyz", "").status == http.StatusOK })
 	s.expectMetrics(`raft_has_leader{shard="0"} 1` + "\n" + `raft_leading{shard="0"} 0`)
 	siteOf(t, leader.Process).expectMetrics(`
 		raft_leading{shard="0"} 1

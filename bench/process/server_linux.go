@@ -102,6 +102,9 @@ func (s *Server) Kill() {
 	<-s.exited
 }
 
+// Freeze makes the server go silent with its connections open, as a machine that loses power does.
+func (s *Server) Freeze() { _ = s.command.Process.Signal(syscall.SIGSTOP) }
+
 func (s *Server) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()

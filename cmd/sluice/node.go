@@ -26,6 +26,8 @@ const (
 	// A shard is never cut, so this bounds the groups. It shares out evenly among 2, 3, 4 or 6.
 	defaultClusterShards = 12
 	defaultReplicas      = 3
+
+	removalNotice = "this node has been removed from the cluster, and has stopped; to add it again, start it with an empty --dir"
 )
 
 // nodeFlags make the process a node of a cluster.
@@ -39,7 +41,7 @@ type nodeFlags struct {
 	Groups            int           `placeholder:"N" help:"Raft groups that a new cluster starts with (default: 1, or one for each founder if there are more founders than replicas)."`
 	Replicas          int           `default:"${replicas}" placeholder:"N" help:"Copies of each group, fixed when the cluster is made (default: ${default})."`
 	Ack               string        `default:"majority" enum:"majority,leader" placeholder:"majority|leader" help:"Reply once a majority has a change on disk, or at once, at the risk of losing the last 100 ms (default: ${default})."`
-	ElectionTimeout   time.Duration `default:"200ms" placeholder:"TIME" help:"How long a leader may be silent before another is elected, up to 2s. Raise it for distant nodes or slow disks (default: ${default})."`
+	ElectionTimeout   time.Duration `default:"300ms" placeholder:"TIME" help:"How long a leader may be silent before another is elected, from 200ms to 2s. Raise it for distant nodes or slow disks (default: ${default})."`
 	ClusterSecretFile string        `placeholder:"FILE" help:"File with the secret that peers authenticate and encrypt with, or two lines during a rotation. Needed beyond loopback."`
 }
 
@@ -50,7 +52,7 @@ func (f *nodeFlags) inCluster() bool { return f.Node != "" }
 func (f *nodeFlags) check(storage storageFlags) error {
 	const mostReplicas = 7
 	switch {
-	case !f.inCluster() && *f != nodeFlags{Replicas: defaultReplicas, Ack: "majority", ElectionTimeout: group.LeastTimeout}:
+	case !f.inCluster() && *f != nodeFlags{Replicas: defaultReplicas, Ack: "majority", ElectionTimeout: group.DefaultTimeout}:
 		return errors.New("a node of a cluster needs --node NAME")
 	case !f.inCluster():
 	case !nodeName.MatchString(f.Node):
@@ -168,6 +170,9 @@ func (c *serveCommand) serveInCluster(ctx context.Context, listener net.Listener
 	switch {
 	case errors.Is(err, peer.ErrNeedsSecret):
 		return fmt.Errorf("%w: give all nodes the same one, in $%s or --cluster-secret-file", err, secretVariable)
+	case errors.Is(err, raft.ErrRemoved):
+		config.Log.Warn(removalNotice)
+		return nil
 	case errors.Is(err, context.Canceled):
 		return nil
 	case err != nil:
@@ -193,7 +198,7 @@ func (c *serveCommand) serveInCluster(ctx context.Context, listener net.Listener
 	if cause := context.Cause(node.Ended()); !errors.Is(cause, raft.ErrRemoved) {
 		return errors.Join(err, cause)
 	}
-	config.Log.Warn("this node has been removed from the cluster, and has stopped; to add it again, start it with an empty --dir")
+	config.Log.Warn(removalNotice)
 	return err
 }
 

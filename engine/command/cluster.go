@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/sluicedb/sluice/protocol"
@@ -112,7 +113,7 @@ func clusterSlots(c *Context, t Topology) {
 			ownerOf[group.Group] = owner.ClusterNode
 		}
 	}
-	groups := t.Groups()
+	groups := slices.DeleteFunc(t.Groups(), func(g ClusterShard) bool { return ownerOf[g.Group].ID == "" })
 	c.Reply.Array(len(groups))
 	for _, shard := range groups {
 		nodes := append([]ClusterNode{ownerOf[shard.Group]}, t.standbys(shard)...)

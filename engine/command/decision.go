@@ -94,7 +94,7 @@ func ErrorIn(reply []byte) error {
 		return nil
 	}
 	text := string(reply[1 : len(reply)-len("\r\n")])
-	for _, known := range [...]error{ErrNotRun, ErrUnknown} {
+	for _, known := range [...]error{ErrNotRun, ErrNoMajority, ErrUnknown} {
 		if text == known.Error() {
 			return known
 		}

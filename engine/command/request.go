@@ -12,6 +12,8 @@ import (
 var (
 	ErrNotRun  = errors.New("TRYAGAIN not executed: the shard has no leader within reach")
 	ErrUnknown = errors.New("UNKNOWN the command may or may not have been executed: the shard's leader lost its majority or did not answer")
+	// ErrNoMajority is ErrNotRun on a node that hears from too few of the others.
+	ErrNoMajority = fmt.Errorf("%w, and this node reaches no majority; if the other nodes are lost for good, see sluice cluster recover", ErrNotRun)
 )
 
 // A Request is a call with all that it needs of its session. So it can run on

@@ -99,13 +99,27 @@ type slotOwner struct {
 	shards []ClusterShard
 }
 
-// owners gives a shard that has no leader to this node, which will forward its
-// calls once it has one. Clients give up on a map with holes.
+// standIn returns the node that is named for groups that have no leader, since
+// clients give up on a map with holes. That is this node, which will forward their
+// calls after the election, unless it has no majority. Then it is one of the nodes
+// that this one cannot reach, for those may well be serving.
+func (t Topology) standIn() ClusterNode {
+	down := slices.DeleteFunc(slices.Clone(t.Nodes), func(n ClusterNode) bool { return n.Up })
+	if 2*len(down) < len(t.Nodes) {
+		return t.self()
+	}
+	if i := slices.IndexFunc(down, func(n ClusterNode) bool { return n.Address != "" }); i >= 0 {
+		return down[i]
+	}
+	return ClusterNode{}
+}
+
 func (t Topology) owners() (owners []slotOwner) {
+	standIn := t.standIn()
 	for _, node := range t.Nodes {
 		owner := slotOwner{ClusterNode: node}
 		for _, shard := range t.Groups() {
-			if shard.Leader == node.ID || shard.Leader == "" && node.Self {
+			if shard.Leader == node.ID || shard.Leader == "" && node.ID == standIn.ID {
 				owner.shards = append(owner.shards, shard)
 			}
 		}

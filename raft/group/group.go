@@ -11,6 +11,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,11 +20,15 @@ import (
 	"github.com/sluicedb/sluice/raft/store"
 )
 
-// The bounds of Config.Timeout. The least is the default.
+// The bounds and the default of Config.Timeout.
 const (
-	LeastTimeout = 200 * time.Millisecond
-	MostTimeout  = 2 * time.Second
+	LeastTimeout   = 200 * time.Millisecond
+	DefaultTimeout = 300 * time.Millisecond
+	MostTimeout    = 2 * time.Second
 )
+
+// An idle leader tells its followers of the last commit within one to two of these.
+const commitNotice = 200 * time.Millisecond
 
 // QueueTime is how long a request may wait for the library's main loop.
 const QueueTime = 200 * time.Millisecond
@@ -57,10 +62,9 @@ func Configuration(voters []Peer) (configuration raft.Configuration) {
 type Config struct {
 	Log  *store.Log
 	Self Peer
-	// Timeout is how long a leader may be silent before an election. A failover
-	// takes one to three times as long.
+	// Timeout is how long a leader may be silent before an election.
 	Timeout time.Duration
-	Dial    func(ctx context.Context, to Peer) (net.Conn, error)
+	Dial    func(ctx context.Context, to Peer) (Conn, error)
 	Logger  *slog.Logger
 	// Clock may be nil.
 	Clock Clock
@@ -90,6 +94,7 @@ type Group struct {
 	transport *transport
 	opened    time.Time
 	changes   atomic.Int32
+	watching  sync.WaitGroup
 }
 
 // Found gives an empty log the first members of its group.
@@ -109,9 +114,11 @@ func Start(config Config, machine Machine) (*Group, error) {
 	g := &Group{config: config, opened: time.Now(), transport: newTransport(config)}
 	settings := raft.DefaultConfig()
 	settings.LocalID, settings.Logger = raft.ServerID(config.Self.ID), newLogger(config.Logger)
-	settings.HeartbeatTimeout, settings.ElectionTimeout, settings.LeaderLeaseTimeout = config.Timeout, config.Timeout, config.Timeout
-	// An idle leader tells its followers of the last commit this soon.
-	settings.CommitTimeout, settings.MaxAppendEntries = config.Timeout, entriesPerMessage
+	// The library's own elections are only the fallback for those of election.go.
+	// It sends a heartbeat every tenth to fifth of this time.
+	fallback := config.Timeout * 3 / 2
+	settings.HeartbeatTimeout, settings.ElectionTimeout, settings.LeaderLeaseTimeout = fallback, fallback, config.Timeout
+	settings.CommitTimeout, settings.MaxAppendEntries = commitNotice, entriesPerMessage
 	settings.ShutdownOnRemove, settings.NoLegacyTelemetry = false, true
 	// The groups share a log, so their node takes the snapshots, and not the library.
 	settings.NoSnapshotRestoreOnStart, settings.SnapshotThreshold, settings.SnapshotInterval = true, math.MaxUint64, time.Hour
@@ -122,20 +129,19 @@ func Start(config Config, machine Machine) (*Group, error) {
 		return nil, errors.Join(fmt.Errorf("start group %d: %w", config.Log.Group(), err), g.transport.Close())
 	}
 	g.transport.raft.Store(g.raft)
+	g.watching.Go(g.watchLeader)
 	return g, nil
 }
 
 // Close stops the member.
 func (g *Group) Close() error {
+	defer g.watching.Wait()
 	// The library waits for the messages that are under way before it closes its transport.
 	return errors.Join(g.transport.Close(), g.raft.Shutdown().Error())
 }
 
 // Accept serves a connection that a peer opened for this group, and then closes it.
 func (g *Group) Accept(conn net.Conn) { g.transport.serve(conn) }
-
-// DropConnections closes those that are idle, which would otherwise be kept for a node that has left.
-func (g *Group) DropConnections() { g.transport.pool.closeIdle() }
 
 // A Proposal is a command on its way into the log.
 type Proposal struct {
@@ -232,14 +238,14 @@ func (g *Group) Add(peer Peer, voter bool) error {
 	if voter {
 		add = g.raft.AddVoter
 	}
-	return add(peer.server().ID, peer.server().Address, 0, QueueTime).Error()
+	return g.await(add(peer.server().ID, peer.server().Address, 0, QueueTime))
 }
 
 // Remove takes a member out.
 func (g *Group) Remove(id string) error {
 	g.changes.Add(1)
 	defer g.changes.Add(-1)
-	return g.raft.RemoveServer(raft.ServerID(id), 0, QueueTime).Error()
+	return g.await(g.raft.RemoveServer(raft.ServerID(id), 0, QueueTime))
 }
 
 // Reshaping reports whether a leader's Members may not be committed yet.
@@ -261,7 +267,7 @@ func (g *Group) HandOver(to Peer) error {
 			return errors.New("the node does not have the whole log")
 		}
 	}
-	return g.raft.LeadershipTransferToServer(to.server().ID, to.server().Address).Error()
+	return g.await(g.raft.LeadershipTransferToServer(to.server().ID, to.server().Address))
 }
 
 // Campaign starts an election at once, without waiting for a leader to fall silent.

@@ -31,15 +31,19 @@ type testNet struct {
 	running sync.Map
 }
 
-func (n *testNet) dial(_ context.Context, to Peer) (net.Conn, error) {
+func (n *testNet) dial(_ context.Context, to Peer) (Conn, error) {
 	g, up := n.running.Load(to.ID)
 	if !up {
 		return nil, errors.New("the peer is down")
 	}
 	near, far := net.Pipe()
 	go g.(*Group).Accept(far)
-	return near, nil
+	return pipe{near}, nil
 }
+
+type pipe struct{ net.Conn }
+
+func (pipe) Retired() bool { return false }
 
 // A member is a Group on a disk whose syncs the test can hold up.
 type member struct {
@@ -62,14 +66,14 @@ func (m *member) holdDisk() *heldSync {
 
 func (n *testNet) plan(id string, founders ...string) *member {
 	m := new(member)
-	opened, err := store.Open(store.Options{Dir: n.t.TempDir(), SyncData: func(*os.File) error {
+	opened, err := store.Open(store.Options{Dir: n.t.TempDir(), Disk: store.Disk{SyncData: func(*os.File) error {
 		held := m.held.Swap(nil)
 		if held == nil {
 			return nil
 		}
 		close(held.reached)
 		return <-held.release
-	}})
+	}}})
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _, _ = opened.Close() })
 	m.config = Config{Log: opened.Log(0), Self: Peer{ID: id}, Timeout: LeastTimeout, Dial: n.dial, Logger: slog.New(slog.DiscardHandler)}

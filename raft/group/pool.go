@@ -3,7 +3,9 @@ package group
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,9 +15,16 @@ import (
 // idlePerPeer is enough for entries, heartbeats and a confirmation at once.
 const idlePerPeer = 3
 
+// A Conn is a connection to another member.
+type Conn interface {
+	net.Conn
+	// Retired reports whether further messages should take a new connection.
+	Retired() bool
+}
+
 // A pool has a member's connections.
 type pool struct {
-	dial func(ctx context.Context, to Peer) (net.Conn, error)
+	dial func(ctx context.Context, to Peer) (Conn, error)
 	// open is done once the member has been closed.
 	open  context.Context
 	close context.CancelFunc
@@ -24,7 +33,7 @@ type pool struct {
 	idle  map[raft.ServerAddress][]*wire
 }
 
-func newPool(dial func(context.Context, Peer) (net.Conn, error)) *pool {
+func newPool(dial func(context.Context, Peer) (Conn, error)) *pool {
 	p := &pool{dial: dial, idle: make(map[raft.ServerAddress][]*wire)}
 	p.open, p.close = context.WithCancel(context.Background())
 	return p
@@ -48,7 +57,9 @@ func (c pooledConn) Close() error {
 // exchange lends talk a connection. One that has been idle may be from before the
 // peer's restart, and its failure could cost an election, so then a new one is tried.
 func (p *pool) exchange(to raft.ServerAddress, talk func(*wire) error) error {
-	if w := p.takeIdle(to); w != nil {
+	if w := p.takeIdle(to); w != nil && w.retired() {
+		_ = w.conn.Close()
+	} else if w != nil {
 		if err := p.use(to, w, talk); err == nil || isTimeout(err) {
 			return err
 		}
@@ -58,11 +69,14 @@ func (p *pool) exchange(to raft.ServerAddress, talk func(*wire) error) error {
 
 // exchangeOnce is exchange for a message that cannot be sent twice.
 func (p *pool) exchangeOnce(to raft.ServerAddress, talk func(*wire) error) error {
+	p.closeRetired()
 	conn, err := p.dial(p.open, peerAt(to))
 	if err != nil {
 		return err
 	}
-	return p.use(to, p.adopt(conn), talk)
+	w := p.adopt(conn)
+	w.retired = conn.Retired
+	return p.use(to, w, talk)
 }
 
 func isTimeout(err error) bool {
@@ -79,6 +93,22 @@ func (p *pool) takeIdle(to raft.ServerAddress) (w *wire) {
 	return w
 }
 
+// closeRetired also forgets the peers that have left, whose connections are all retired.
+func (p *pool) closeRetired() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for to, idle := range p.idle {
+		p.idle[to] = slices.DeleteFunc(idle, func(w *wire) bool {
+			if w.retired() {
+				_ = w.conn.Close()
+				return true
+			}
+			return false
+		})
+	}
+	maps.DeleteFunc(p.idle, func(_ raft.ServerAddress, idle []*wire) bool { return len(idle) == 0 })
+}
+
 func (p *pool) use(to raft.ServerAddress, w *wire, talk func(*wire) error) error {
 	_ = w.conn.SetDeadline(time.Now().Add(messageTime))
 	err := talk(w)
@@ -90,15 +120,4 @@ func (p *pool) use(to raft.ServerAddress, w *wire, talk func(*wire) error) error
 		_ = w.conn.Close()
 	}
 	return err
-}
-
-func (p *pool) closeIdle() {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	for _, idle := range p.idle {
-		for _, w := range idle {
-			_ = w.conn.Close()
-		}
-	}
-	clear(p.idle)
 }

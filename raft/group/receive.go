@@ -23,11 +23,15 @@ func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {}
 func (t *transport) serve(conn net.Conn) {
 	w := t.pool.adopt(conn)
 	defer func() { _ = w.conn.Close() }()
-	for {
+	for fromLeader := false; ; {
 		k, body, err := w.receive()
 		if err != nil {
+			if fromLeader {
+				t.leader.noteHangUp()
+			}
 			return
 		}
+		fromLeader = fromLeader || k == appendKind
 		if err = cmp.Or(t.answer(w, k, body), t.diskErr()); err != nil {
 			w.start(refusalKind)
 			w.output = append(w.output, err.Error()...)
@@ -51,6 +55,9 @@ func (t *transport) answer(w *wire, k kind, body []byte) error {
 		return answerJSON[raft.TimeoutNowRequest](t, w, body)
 	case snapshotKind:
 		return t.answerSnapshot(w, body)
+	case statusKind:
+		putJSON(w, answerKind, t.status())
+		return nil
 	}
 	return errMalformed
 }
@@ -86,9 +93,12 @@ func (t *transport) answerAppend(w *wire, body []byte) error {
 		return err
 	}
 	r := t.raft.Load()
-	// The time comes first, since it grows old while the entries are handled.
-	if r != nil && request.Term >= r.CurrentTerm() && groupTime != 0 && t.config.Clock != nil {
-		t.config.Clock.FollowTime(request.Term, groupTime)
+	if r != nil && request.Term >= r.CurrentTerm() {
+		// The time comes first, since it grows old while the entries are handled.
+		if groupTime != 0 && t.config.Clock != nil {
+			t.config.Clock.FollowTime(request.Term, groupTime)
+		}
+		t.leader.noteMessage()
 	}
 	if isHeartbeat(request) && r != nil && r.State() == raft.Follower && r.CurrentTerm() == request.Term {
 		t.hearHeartbeat(r, request)

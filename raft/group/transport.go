@@ -31,6 +31,9 @@ type transport struct {
 	// raft is nil until the library has started.
 	raft      atomic.Pointer[raft.Raft]
 	followers followers
+	leader    leaderContact
+	// preVote is the request of the library's latest round of pre-votes.
+	preVote atomic.Pointer[raft.RequestPreVoteRequest]
 }
 
 func newTransport(config Config) *transport {
@@ -38,6 +41,8 @@ func newTransport(config Config) *transport {
 	return &transport{
 		config: config, store: config.Log.Store(), pool: newPool(config.Dial), inbox: make(chan raft.RPC, 1),
 		header: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(self.ID), Addr: []byte(self.Address)},
+		// A member that has just started gives a leader a moment to find it.
+		leader: leaderContact{heard: time.Now().Add(LeastTimeout/3 - config.Timeout), hungUp: make(chan struct{}, 1)},
 	}
 }
 
@@ -91,8 +96,15 @@ func receiveJSON[Answer any](w *wire, answer *Answer) error {
 	return json.Unmarshal(body, answer)
 }
 
+// RequestPreVote keeps trying a voter that cannot be reached, for as long as the round
+// lasts. A group then has a leader as soon as its majority is back, and not a round later.
 func (t *transport) RequestPreVote(_ raft.ServerID, to raft.ServerAddress, request *raft.RequestPreVoteRequest, answer *raft.RequestPreVoteResponse) error {
-	return call(t, to, preVoteKind, request, answer)
+	for t.preVote.Store(request); ; time.Sleep(2 * retryInterval) {
+		err, r := call(t, to, preVoteKind, request, answer), t.raft.Load()
+		if err == nil || r == nil || r.State() != raft.Candidate || t.preVote.Load() != request || t.pool.open.Err() != nil {
+			return err
+		}
+	}
 }
 
 // RequestVote tries for a moment if the election was not forced by a silence.
@@ -144,8 +156,8 @@ func isHeartbeat(request *raft.AppendEntriesRequest) bool {
 // to commit, and a rolling restart would stall.
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, answer *raft.AppendEntriesResponse) error {
 	if isHeartbeat(request) {
-		// The library sends up to ten in each timeout, however lately the follower has answered.
-		if t.diskErr() == nil && t.followers.answeredWithin(id, request.Term, t.config.Timeout/5) {
+		// The library sends them however lately the follower has answered.
+		if t.diskErr() == nil && t.followers.answeredWithin(id, request.Term, t.config.Timeout/10) {
 			*answer = raft.AppendEntriesResponse{Term: request.Term, Success: true}
 			return nil
 		}

@@ -27,6 +27,7 @@ const (
 	preVoteKind
 	snapshotKind
 	timeoutNowKind
+	statusKind
 	// These are the kinds of answers. A refusal's body is its reason.
 	answerKind
 	refusalKind
@@ -55,6 +56,8 @@ type wire struct {
 	conn   net.Conn
 	input  *bufio.Reader
 	output []byte
+	// retired is Conn.Retired. It is nil if the peer opened the connection.
+	retired func() bool
 }
 
 func newWire(conn net.Conn) *wire { return &wire{conn: conn, input: bufio.NewReaderSize(conn, 16<<10)} }

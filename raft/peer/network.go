@@ -45,6 +45,18 @@ type Hello struct {
 	From, To string
 	// A connection for Raft names its group, and the shards that the caller's replica has.
 	Group, First, End int
+	// Via lists the members that have yet to relay the connection, and Origin is the
+	// one that opened it. From is always the node at the other end of this hop.
+	Via    []string `json:",omitempty"`
+	Origin string   `json:",omitempty"`
+}
+
+// Callee returns the member that this hop of the connection is meant to reach.
+func (h Hello) Callee() string {
+	if len(h.Via) > 0 {
+		return h.Via[0]
+	}
+	return h.To
 }
 
 // A welcome answers a Hello. Nodes of version 1 send and expect only a refusal, as a bare string.
@@ -71,8 +83,24 @@ const (
 	maxOpening = 256
 )
 
+// Sockets are what a Network runs on. A nil value stands for TCP, and simulations bring their own.
+type Sockets interface {
+	Listen(address *net.TCPAddr) (net.Listener, error)
+	// Dial returns a connection whose RemoteAddr is a *net.TCPAddr.
+	Dial(ctx context.Context, address string) (net.Conn, error)
+}
+
+type tcp struct{}
+
+func (tcp) Listen(address *net.TCPAddr) (net.Listener, error) { return net.ListenTCP("tcp", address) }
+
+func (tcp) Dial(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
 // A Network is a node's end of its cluster's connections.
 type Network struct {
+	sockets  Sockets
 	listener net.Listener
 	gate     gate
 	log      *slog.Logger
@@ -85,8 +113,11 @@ type Network struct {
 }
 
 // Listen opens the peer port. secrets returns those in use at the time. If it is nil, the port must be on loopback.
-func Listen(address string, secrets func() *Secrets, log *slog.Logger) (*Network, error) {
-	n := &Network{gate: gate{secrets: secrets, log: log}, log: log, conns: make(map[net.Conn]struct{})}
+func Listen(sockets Sockets, address string, secrets func() *Secrets, log *slog.Logger) (*Network, error) {
+	if sockets == nil {
+		sockets = tcp{}
+	}
+	n := &Network{sockets: sockets, gate: gate{secrets: secrets, log: log}, log: log, conns: make(map[net.Conn]struct{})}
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err == nil && secrets == nil && !resolved.IP.IsLoopback() {
 		err = ErrNeedsSecret
@@ -94,7 +125,7 @@ func Listen(address string, secrets func() *Secrets, log *slog.Logger) (*Network
 	if err != nil {
 		return nil, err
 	}
-	n.listener, err = net.ListenTCP("tcp", resolved)
+	n.listener, err = sockets.Listen(resolved)
 	return n, err
 }
 
@@ -170,7 +201,7 @@ func (n *Network) otherVersion(peer string, version int) error {
 func (n *Network) Dial(ctx context.Context, address string, hello Hello) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, openingTime)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err := n.sockets.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func networkWith(t *testing.T, letters string) (*Network, *harness.Log) {
 		secrets = func() *Secrets { return held }
 	}
 	log := new(harness.Log)
-	n, err := Listen("127.0.0.1:0", secrets, slog.New(slog.NewTextHandler(log, nil)))
+	n, err := Listen(nil, "127.0.0.1:0", secrets, slog.New(slog.NewTextHandler(log, nil)))
 	require.NoError(t, err)
 	t.Cleanup(n.Close)
 	go n.Serve(func(Hello) (func(net.Conn), error) { return func(conn net.Conn) { _ = conn.Close() }, nil })

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/sluicedb/sluice/raft/store"
 	"github.com/sluicedb/sluice/shard/frame"
 )
@@ -86,26 +84,26 @@ func (m *machine) reload(index uint64) (err error) {
 // load replays a group's snapshot, and its log up to an index. That may be the
 // group that this one was split off, of whose records only its own shards' count.
 func (m *machine) load(log *store.Log, index uint64) (c cursor, err error) {
-	var next uint64
+	var loaded uint64
 	if origin := log.State().Origin; origin != nil {
 		_, err = m.load(log.Store().Log(origin.Parent), origin.Index)
-		c.Position, next = firstPosition(m.replica.Extent().End), store.FirstEntry.Index
+		c.Position, loaded = firstPosition(m.replica.Extent().End), store.FirstEntry.Index
 	} else {
-		next, err = log.ReadSnapshot(m.snapshotSink(&c.Position))
+		loaded, err = log.ReadSnapshot(m.snapshotSink(&c.Position))
 	}
-	for next++; err == nil && next <= index; next++ {
-		var logged raft.Log
-		if err = log.Read(next, &logged); err != nil || logged.Type != raft.LogCommand {
-			continue
-		}
+	if err != nil {
+		return c, err
+	}
+	err = log.Commands(loaded, index, func(index, term uint64, command []byte) error {
 		// The replica's shards already reflect every split up to here.
-		e, complete, refusal := c.advance(next, logged.Term, logged.Data)
-		if complete && e.kind != splitEntry {
-			err = m.replay(e.records, e.time)
-		} else if !errors.Is(refusal, errRejected) {
-			err = refusal
+		switch e, complete, refusal := c.advance(index, term, command); {
+		case complete && e.kind != splitEntry:
+			return m.replay(e.records, e.time)
+		case !errors.Is(refusal, errRejected):
+			return refusal
 		}
-	}
+		return nil
+	})
 	return c, err
 }
 

@@ -47,6 +47,9 @@ func (s *Store) measure() (journalBytes, snapshotBytes, entries int64) {
 func (s *Store) CheckpointDue() bool {
 	journalBytes, snapshotBytes, entries := s.measure()
 	half := (journalBytes + entries*entryCost) / 2
+	if s.disk.CheckpointSize != 0 {
+		return half >= s.disk.CheckpointSize
+	}
 	return frame.SnapshotDue(half, snapshotBytes)
 }
 

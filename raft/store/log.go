@@ -23,10 +23,13 @@ const (
 // An EntryID names an entry of a group's log.
 type EntryID struct{ Term, Index uint64 }
 
-// Before is the order in which elections rank logs, by their last entries.
-func (e EntryID) Before(other EntryID) bool {
-	return cmp.Or(cmp.Compare(e.Term, other.Term), cmp.Compare(e.Index, other.Index)) < 0
+// Compare is the order in which elections rank logs, by their last entries.
+func (e EntryID) Compare(other EntryID) int {
+	return cmp.Or(cmp.Compare(e.Term, other.Term), cmp.Compare(e.Index, other.Index))
 }
+
+// Before reports whether a log that ends with e ranks below one that ends with other.
+func (e EntryID) Before(other EntryID) bool { return e.Compare(other) < 0 }
 
 // A Log is one group's view of the store. It is that group's raft.LogStore,
 // raft.StableStore and raft.SnapshotStore.
@@ -104,7 +107,13 @@ func (l *Log) LastIndex() (uint64, error) {
 	return l.last(), nil
 }
 
-// lastEntry returns the newest entry, be it in the log or in the snapshot.
+// LastEntry returns the newest entry, be it in the log or in the snapshot.
+func (l *Log) LastEntry() EntryID {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.lastEntry()
+}
+
 func (l *Log) lastEntry() EntryID {
 	if len(l.slots) == 0 {
 		return l.snapshot.EntryID
@@ -188,6 +197,21 @@ func (l *Log) Read(index uint64, entry *raft.Log) error {
 			return l.store.Fail(err)
 		}
 	}
+}
+
+// Commands gives apply the state machine's commands among the entries after one index, up to another.
+func (l *Log) Commands(after, upTo uint64, apply func(index, term uint64, command []byte) error) error {
+	for index := after + 1; index <= upTo; index++ {
+		var entry raft.Log
+		err := l.Read(index, &entry)
+		if err == nil && entry.Type == raft.LogCommand {
+			err = apply(index, entry.Term, entry.Data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *Log) find(index uint64, entry *raft.Log) (found slot, cached bool, err error) {

@@ -55,6 +55,7 @@ func (e *DamageError) Unwrap() error { return e.Err }
 // A Store is safe for concurrent use. Its lock is taken before any Log's.
 type Store struct {
 	dir     string
+	disk    Disk
 	journal *journal.Journal
 
 	failure atomic.Pointer[error]
@@ -78,14 +79,22 @@ type Options struct {
 	Dir string
 	// End is what Close returned, or 0.
 	End int64
-	// SyncData is as in journal.Options.
-	SyncData func(*os.File) error
+	Disk
+}
+
+// A Disk lets tests stand in for the real one, which is the zero value.
+type Disk struct {
+	// SyncData and SegmentSize are as in journal.Options.
+	SyncData    func(*os.File) error
+	SegmentSize int64
+	// CheckpointSize, unless it is 0, is how much the journal grows between checkpoints.
+	CheckpointSize int64
 }
 
 // Open opens the store in a node's folder, or makes one.
 func Open(options Options) (*Store, error) {
 	dir := options.Dir
-	s := &Store{dir: dir, failed: make(chan struct{}), logs: make(map[int]*Log)}
+	s := &Store{dir: dir, disk: options.Disk, failed: make(chan struct{}), logs: make(map[int]*Log)}
 	if err := os.MkdirAll(filepath.Join(dir, snapshotFolder), 0o700); err != nil {
 		return nil, err
 	}
@@ -93,7 +102,8 @@ func Open(options Options) (*Store, error) {
 	rec := recovery{s, make(map[*Log]map[uint64]slot)}
 	var err error
 	s.journal, err = journal.OpenWithPositions(journal.Options{
-		Dir: filepath.Join(dir, logFolder), SyncAlways: true, End: options.End, SyncData: options.SyncData, Log: slog.New(slog.DiscardHandler),
+		Dir: filepath.Join(dir, logFolder), SyncAlways: true, End: options.End, Log: slog.New(slog.DiscardHandler),
+		SyncData: options.SyncData, SegmentSize: options.SegmentSize,
 	}, rec.take)
 	if err != nil {
 		if unreadable, ok := errors.AsType[*journal.UnreadableError](err); ok {
@@ -182,8 +192,11 @@ func (s *Store) Close() (end int64, err error) {
 }
 
 // Probe returns an error unless the disk under a node's folder takes a segment's worth of writes.
-func Probe(dir string) error {
-	const size = 16 << 20
+func (d Disk) Probe(dir string) error {
+	size, sync := cmp.Or(d.SegmentSize, journal.DefaultSegmentSize), d.SyncData
+	if sync == nil {
+		sync = (*os.File).Sync
+	}
 	path := filepath.Join(dir, "probe"+frame.PartSuffix)
 	defer func() { _ = os.Remove(path) }()
 	file, err := os.Create(path)
@@ -191,5 +204,5 @@ func Probe(dir string) error {
 		return err
 	}
 	_, err = file.Write(make([]byte, size))
-	return errors.Join(cmp.Or(err, file.Sync()), file.Close())
+	return errors.Join(cmp.Or(err, sync(file)), file.Close())
 }

@@ -138,6 +138,7 @@ func (r *Router) settle(requests []command.Request, room int, session *command.S
 			waits = r.keepsWaiting(m, giveUp) || waits
 		}
 		if waits {
+			r.node.Refresh()
 			time.Sleep(pause)
 			pause = min(2*pause, longestPause)
 		}
@@ -188,9 +189,13 @@ func (r *Router) keepsWaiting(m *message, giveUp time.Time) bool {
 		return true
 	}
 	gaveUp.Store(&now)
+	cause := command.ErrNotRun
+	if !r.node.HasMajority() {
+		cause = command.ErrNoMajority
+	}
 	for _, request := range m.requests {
 		if !request.Answered() {
-			request.Err = command.ErrNotRun
+			request.Err = cause
 		}
 	}
 	return false

@@ -7,18 +7,21 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicedb/sluice/raft/group"
 	"github.com/sluicedb/sluice/raft/peer"
 )
 
 const (
 	// answerWait is a little longer than a leader waits for its majority.
 	answerWait = 2500 * time.Millisecond
-	// The wait for an answer ends sooner if two looks in a row find another leader.
-	lookInterval = 100 * time.Millisecond
+	// The wait ends sooner once another node has been the leader for doubtTime, in
+	// which the answers of a leader that has handed over arrive.
+	doubtTime    = 100 * time.Millisecond
+	lookInterval = 25 * time.Millisecond
 )
 
 // A link is one connection on which this node sends another its messages. Once it
-// has failed, a new one takes its place.
+// has failed, or its route is retired, a new one takes its place.
 type link struct {
 	router *Router
 	to     string
@@ -34,6 +37,8 @@ type link struct {
 	looking      bool
 	// heard is when the last answer came. A leader that is working through slow scripts is not silent.
 	heard time.Time
+	// conn is nil until the connection is open.
+	conn group.Conn
 }
 
 func (r *Router) linkTo(id string) *link {
@@ -48,14 +53,20 @@ func (r *Router) linkTo(id string) *link {
 	return r.links[id]
 }
 
-// enqueue reports false if the link has failed.
+// enqueue reports false if the link has been replaced.
 func (l *link) enqueue(m *message) bool {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.pending == nil {
 		return false
 	}
-	m.queued, l.pending[l.next] = time.Now(), m
+	if l.conn != nil && l.conn.Retired() {
+		// The messages under way still get their answers, until the route closes the connection.
+		l.withdraw()
+		return false
+	}
+	m.queued = time.Now()
+	m.trusted, l.pending[l.next] = m.queued, m
 	l.next++
 	if signal(l.wake); !l.looking {
 		l.looking = true
@@ -70,6 +81,9 @@ func (l *link) run() {
 	if err != nil {
 		return
 	}
+	l.mutex.Lock()
+	l.conn = conn
+	l.mutex.Unlock()
 	context.AfterFunc(l.open, func() { _ = conn.Close() })
 	go l.read(conn)
 	for output := []byte(nil); err == nil; output, err = flush(conn, l.appendUnsent(output)) {
@@ -115,16 +129,19 @@ func (l *link) read(conn net.Conn) {
 // that is frozen or cut off never answers. It drops a link that is silent for too long.
 func (l *link) look() {
 	var abandoned []*message
-	isSilent := false
+	now, isLate, isSilent := time.Now(), false, false
 	l.mutex.Lock()
 	for id, m := range l.pending {
 		leader := l.router.node.Leader(m.group.Group)
 		isReplaced := leader != l.to && leader != ""
-		if isReplaced && (m.doubted || !m.sent) {
+		if !isReplaced {
+			m.trusted = now
+		} else if !m.sent || now.Sub(m.trusted) >= doubtTime {
 			abandoned = append(abandoned, m)
 			delete(l.pending, id)
 		}
-		m.doubted, isSilent = isReplaced, isSilent || min(time.Since(m.queued), time.Since(l.heard)) > answerWait
+		waited := min(now.Sub(m.queued), now.Sub(l.heard))
+		isSilent, isLate = isSilent || waited > answerWait, isLate || waited > doubtTime
 	}
 	if l.looking = len(l.pending) > 0; l.looking {
 		time.AfterFunc(lookInterval, l.look)
@@ -135,16 +152,23 @@ func (l *link) look() {
 	}
 	if isSilent {
 		l.fail()
+	} else if isLate {
+		l.router.node.Refresh()
+	}
+}
+
+// withdraw has further messages take a new link.
+func (l *link) withdraw() {
+	r := l.router
+	r.linksMutex.Lock()
+	defer r.linksMutex.Unlock()
+	if r.links[l.to] == l {
+		delete(r.links, l.to)
 	}
 }
 
 func (l *link) fail() {
-	r := l.router
-	r.linksMutex.Lock()
-	if r.links[l.to] == l {
-		delete(r.links, l.to)
-	}
-	r.linksMutex.Unlock()
+	l.withdraw()
 	l.mutex.Lock()
 	abandoned := l.pending
 	l.pending = nil

@@ -31,9 +31,9 @@ type message struct {
 	callers []*shard.RemoteCalls
 	done    func()
 
-	// These belong to the link that it is on.
-	queued        time.Time
-	sent, doubted bool
+	// These belong to the link that it is on. trusted is when that last led to the group's leader.
+	queued, trusted time.Time
+	sent            bool
 }
 
 // The openings of requests.

@@ -35,9 +35,8 @@ type Options struct {
 	End int64
 	// SyncData, if set, stands in for the disk in tests.
 	SyncData func(*os.File) error
-
-	// Tests set this, to reach rotations soon.
-	segmentSize int64
+	// SegmentSize is DefaultSegmentSize, unless a test sets it to reach rotations soon.
+	SegmentSize int64
 }
 
 // A Journal is an open data folder. Its locks are taken in the order of its fields.
@@ -227,7 +226,7 @@ func (j *Journal) writeLocked() (count int64, err error) {
 	j.writeWatch.start()
 	defer j.writeWatch.stop()
 	position := j.written.Load()
-	if position-j.current().start >= j.options.segmentSize && w.next != nil {
+	if position-j.current().start >= j.options.SegmentSize && w.next != nil {
 		if err := j.rotate(); err != nil {
 			return 0, err
 		}
@@ -237,7 +236,7 @@ func (j *Journal) writeLocked() (count int64, err error) {
 		return 0, err
 	}
 	if j.written.Add(int64(len(w.frame))); j.options.SyncAlways {
-		j.current().pad(position, len(w.frame), j.options.segmentSize)
+		j.current().pad(position, len(w.frame), j.options.SegmentSize)
 	}
 	if cap(w.frame) > maxKept {
 		w.frame = nil

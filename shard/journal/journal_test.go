@@ -44,7 +44,7 @@ func (f files) write(t *testing.T) (dir string) {
 
 // openText opens a journal whose records are text, with two frames to a segment.
 func openText(dir string, syncData func(*os.File) error) (j *Journal, text string, err error) {
-	options := Options{Dir: dir, Log: slog.New(slog.DiscardHandler), segmentSize: 2 * frame.Overhead, SyncData: syncData}
+	options := Options{Dir: dir, Log: slog.New(slog.DiscardHandler), SegmentSize: 2 * frame.Overhead, SyncData: syncData}
 	j, err = Open(options, func(records []byte, _ int64) error {
 		text += string(records)
 		return nil

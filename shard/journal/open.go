@@ -25,7 +25,7 @@ type Sink func(records []byte, time, position int64) error
 
 // OpenWithPositions is Open for a caller that reads records again later.
 func OpenWithPositions(options Options, sink Sink) (_ *Journal, err error) {
-	if options.segmentSize = cmp.Or(options.segmentSize, defaultSegmentSize); options.SyncData == nil {
+	if options.SegmentSize = cmp.Or(options.SegmentSize, DefaultSegmentSize); options.SyncData == nil {
 		options.SyncData = syncData
 	}
 	j := &Journal{options: options, queue: commit.NewQueue(), closing: make(chan struct{})}

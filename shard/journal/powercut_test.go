@@ -139,7 +139,7 @@ type simulation struct {
 
 func (s *simulation) open() {
 	var state cells
-	options := Options{Dir: s.dir, SyncAlways: s.syncAlways, Log: slog.New(slog.DiscardHandler), segmentSize: 300}
+	options := Options{Dir: s.dir, SyncAlways: s.syncAlways, Log: slog.New(slog.DiscardHandler), SegmentSize: 300}
 	options.SyncData = func(file *os.File) error {
 		s.mayCut()
 		return s.sync(file)

@@ -10,8 +10,8 @@ import (
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
-// defaultSegmentSize is about how much is written to a segment before the next begins.
-const defaultSegmentSize = 16 << 20
+// DefaultSegmentSize is about how much is written to a segment before the next begins.
+const DefaultSegmentSize = 16 << 20
 
 const (
 	segmentPrefix = "journal."

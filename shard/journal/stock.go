@@ -8,7 +8,7 @@ import (
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
-const maxSpares = frame.MostSlack / defaultSegmentSize
+const maxSpares = frame.MostSlack / DefaultSegmentSize
 
 // The stock supplies the files of segments. It keeps those that a snapshot has
 // made needless, since writing over a file costs the system much less than

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -26,7 +25,7 @@ type cluster struct {
 func newCluster(t *testing.T, settings ...string) cluster {
 	c := planCluster(t, settings...)
 	for _, n := range c.Nodes {
-		n.Options.Dir = quickFolder(t)
+		n.Options.Dir = harness.QuickFolder(t)
 	}
 	c.Start()
 	return c
@@ -52,20 +51,6 @@ func planCluster(t *testing.T, settings ...string) cluster {
 		n.Options.Args = append(n.Options.Args, "--peer-listen", n.PeerAddress)
 	}
 	return c
-}
-
-// quickFolder is in memory if there is room. A killed process loses the same
-// there, and a busy machine's slow syncs do not hold up every election.
-func quickFolder(t *testing.T) string {
-	const memory, room = "/dev/shm", 4 << 30
-	var space syscall.Statfs_t
-	if syscall.Statfs(memory, &space) != nil || space.Bavail*uint64(space.Bsize) < room {
-		return t.TempDir()
-	}
-	folder, err := os.MkdirTemp(memory, "sluice-test-") //nolint:usetesting // t.TempDir cannot choose the place
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(folder) })
-	return folder
 }
 
 func (c cluster) join() *harness.Node {
@@ -95,6 +80,17 @@ func (c cluster) awaitWhole() {
 		})
 	})
 	c.AwaitSettled()
+}
+
+// awaitService waits until each of these nodes can write to every shard.
+func (c cluster) awaitService(nodes ...*harness.Node) {
+	c.t.Helper()
+	for _, n := range nodes {
+		shards := len(c.Status(n).Shards)
+		for shard := range shards {
+			c.insist(n, "SET", harness.KeyOn(shard, shards, "probe"), "1")
+		}
+	}
 }
 
 // insist repeats a command, which must bear that, until its outcome is known.

@@ -44,9 +44,11 @@ func TestFoldersOfEveryFormatOpen(t *testing.T) {
 			return client.Do("DBSIZE").Kind != harness.Error && client.Do("SCRIPT", "EXISTS", fmt.Sprintf("%x", sha1.Sum([]byte(keptScript)))).Items[0].Int == 1
 		})
 		assert.Equal(t, `["in the snapshot" "in the log"]`, client.Do("MGET", "early", "late").String())
-		assert.Equal(t, outcome{value: 7}, outcomeOf(client.Do(call{"RL.PEEK", "limiter", 0}.args()...)))
+		assert.EqualValues(t, 13, client.Do("RL.PEEK", "limiter", keptRule, "COST", "0").Items[2].Int)
 	}
 }
+
+const keptRule = "0/s,burst=20"
 
 func keepFolder(t *testing.T, path string) {
 	c := harness.PlanCluster(t, 1, harness.Options{Args: []string{"--shards=1"}, Env: []string{oftenSnapshots}})
@@ -54,7 +56,7 @@ func keepFolder(t *testing.T, path string) {
 	n := c.Nodes[0]
 	client := n.Dial(t)
 	client.Do("SET", "early", "in the snapshot")
-	client.Do("RL.TAKE", "limiter", rule, "COST", "7")
+	client.Do("RL.TAKE", "limiter", keptRule, "COST", "7")
 	client.Do("SCRIPT", "LOAD", keptScript)
 	client.Do("SET", "filler", strings.Repeat("f", 128<<10))
 	harness.Eventually(t, "there is a snapshot", func() bool { return folderSize(dataOf(n), "snapshots") > 128<<10 })

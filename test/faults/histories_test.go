@@ -88,6 +88,17 @@ var processFaults = []fault{
 var networkFaults = []fault{
 	partition("isolate", isolate), partition("deafen", deafen), partition("silence", silence), partition("firewall", firewall),
 	{"separate from one", func(n nemesis, victim *harness.Node) { n.hold(separate(victim.Name, n.anyOf(n.others(victim)).Name)) }},
+	{"separate from one until calls are relayed", func(n nemesis, victim *harness.Node) {
+		other := n.anyOf(n.others(victim))
+		n.cut(separate(victim.Name, other.Name))
+		defer n.heal()
+		n.awaitService(victim, other)
+	}},
+	{"close the peer port until the leaders have moved", func(n nemesis, victim *harness.Node) {
+		n.cut(firewall(victim.Name))
+		defer n.heal()
+		n.awaitService(n.Running()...)
+	}},
 	{"isolate one and then another", func(n nemesis, victim *harness.Node) {
 		n.cut(isolate(victim.Name))
 		n.linger()

@@ -11,11 +11,9 @@
 package faults
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -33,15 +31,21 @@ const (
 )
 
 // rigging is laid over the sources for the build, so none of it is in Sluice itself.
-var rigging = []struct{ file, old, new, addition string }{
-	{"shard/clock.go", "time.Duration(w().UnixNano())", "time.Duration(w().UnixNano())+skew()", `
+var rigging = []harness.Edit{
+	{File: "shard/clock.go", Old: "time.Duration(w().UnixNano())", New: "time.Duration(w().UnixNano())+skew()", Addition: `
 		func skew() time.Duration {
 			text, _ := os.ReadFile("` + skewFile + `")
 			skew, _ := time.ParseDuration(string(text))
 			return skew
 		}`},
-	{"raft/store/checkpoint.go", "frame.SnapshotDue(", "oftenSnapshots && half > 32<<10 || frame.SnapshotDue(", switchOn("oftenSnapshots", oftenSnapshots)},
-	{"raft/replica/leadership.go", "l.replica.config.AckLeader", "(l.replica.config.AckLeader || earlyReplies)", switchOn("earlyReplies", earlyReplies)},
+	{
+		File: "raft/store/checkpoint.go", Old: "frame.SnapshotDue(", New: "oftenSnapshots && half > 32<<10 || frame.SnapshotDue(",
+		Addition: switchOn("oftenSnapshots", oftenSnapshots),
+	},
+	{
+		File: "raft/replica/leadership.go", Old: "l.replica.config.AckLeader", New: "(l.replica.config.AckLeader || earlyReplies)",
+		Addition: switchOn("earlyReplies", earlyReplies),
+	},
 }
 
 func switchOn(variable, setting string) string {
@@ -55,7 +59,11 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
-	if err := rigBuilds(folder); err != nil {
+	overlay, err := harness.Overlay(folder, rigging...)
+	if err == nil {
+		err = os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" "+overlay)
+	}
+	if err != nil {
 		panic(err)
 	}
 	// The tests mostly wait, so more can run at once than there are cores.
@@ -63,35 +71,4 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	harness.Main(m)
-}
-
-func rigBuilds(folder string) error {
-	replaced := make(map[string]string)
-	for i, rig := range rigging {
-		path, err := filepath.Abs(filepath.Join("..", "..", rig.file))
-		if err != nil {
-			return err
-		}
-		source, err := os.ReadFile(path)
-		if err != nil {
-			return err
-		}
-		if !strings.Contains(string(source), rig.old) {
-			return fmt.Errorf("%s no longer has %q; mend the rigging", rig.file, rig.old)
-		}
-		rigged := strings.NewReplacer(rig.old, rig.new, "import (", `import ("os";`).Replace(string(source)) + rig.addition
-		replaced[path] = filepath.Join(folder, fmt.Sprint(i, ".go"))
-		if err := os.WriteFile(replaced[path], []byte(rigged), 0o600); err != nil {
-			return err
-		}
-	}
-	overlay, err := json.Marshal(struct{ Replace map[string]string }{replaced})
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(folder, "overlay.json")
-	if err := os.WriteFile(path, overlay, 0o600); err != nil {
-		return err
-	}
-	return os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -overlay="+path)
 }

@@ -75,7 +75,7 @@ func TestADroppedReplicaCannotElectAStaleOne(t *testing.T) {
 	c.insist(stale, "SET", key, "old")
 	stale.Kill()
 	c.join()
-	require.NotNil(t, dropper.AwaitLog(`msg="dropped a replica that has moved" group=1`))
+	require.NotNil(t, dropper.AwaitLog(`msg="dropping a replica that has moved" group=1`))
 	require.Equal(t, "OK", c.insist(dropper, "SET", key, "new").Text)
 
 	for _, n := range c.others(dropper) {

@@ -45,7 +45,7 @@ func planSampleCluster(t *testing.T) cluster {
 	defer func() { _ = archive.Close() }()
 	c := cluster{harness.PlanCluster(t, len(samplePeers), harness.Options{}), newNetwork(t)}
 	for i, n := range c.Nodes {
-		n.Options.Dir, n.PeerAddress = quickFolder(t), samplePeers[i]
+		n.Options.Dir, n.PeerAddress = harness.QuickFolder(t), samplePeers[i]
 		n.Options.Args[slices.Index(n.Options.Args, "--peers")+1] = "a=" + samplePeers[0] + ",b=" + samplePeers[1] + ",c=" + samplePeers[2]
 		folder, err := fs.Sub(archive, n.Name)
 		require.NoError(t, errors.Join(err, os.CopyFS(dataOf(n), folder)))

@@ -16,11 +16,11 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/sluicedb/sluice/test/harness"
+	"github.com/sluicedb/sluice/test/history"
 )
 
 const (
 	clientsPerNode = 3
-	// Keys change this often, since a check takes time exponential in a key's unknown outcomes.
 	callsPerKeySet = 150
 	clientPause    = 4 * time.Millisecond
 )
@@ -70,9 +70,9 @@ func (w *workload) use(conn net.Conn, random *rand.Rand) {
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(w.cluster.t.Context(), func() { _ = conn.Close() })()
 	for input := bufio.NewReader(conn); w.ctx.Err() == nil; time.Sleep(clientPause) {
-		c, began := w.next(random), w.now()
+		c, began := history.Choose(w.calls.Add(1), callsPerKeySet, random), w.now()
 		_ = conn.SetDeadline(time.Now().Add(harness.Patience))
-		_, _ = io.WriteString(conn, harness.Encode(c.args()...))
+		_, _ = io.WriteString(conn, harness.Encode(c.Args()...))
 		reply, err := harness.ReadReply(input)
 		if w.note(c, began, reply, err); err != nil {
 			return
@@ -82,29 +82,18 @@ func (w *workload) use(conn net.Conn, random *rand.Rand) {
 
 func (w *workload) now() int64 { return time.Since(w.began).Microseconds() }
 
-func (w *workload) next(random *rand.Rand) call {
-	serial := w.calls.Add(1)
-	set := serial / callsPerKeySet
-	register, counter, limiter := fmt.Sprint("register:", set), fmt.Sprint("counter:", set), fmt.Sprint("limiter:", set)
-	choices := []call{
-		{"SET", register, serial}, {"GET", register, 0}, {"INCR", counter, 0}, {"GET", counter, 0},
-		{"RL.TAKE", limiter, 0}, {"RL.TAKE", limiter, 1 + random.Int64N(8)}, {"RL.PEEK", limiter, 0},
-	}
-	return choices[random.IntN(len(choices))]
-}
-
-func (w *workload) note(c call, began int64, reply harness.Reply, err error) {
-	ended, seen := w.now(), outcomeOf(reply)
+func (w *workload) note(c history.Call, began int64, reply harness.Reply, err error) {
+	ended, seen := w.now(), history.OutcomeOf(reply)
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if err != nil || reply.Kind == harness.Error {
-		w.failures = append(w.failures, fmt.Sprint(c.args(), " ", reply, " ", err))
-		assert.True(w.cluster.t, err != nil || isError(reply, "TRYAGAIN") || isError(reply, "UNKNOWN"), "%v gave %v", c.args(), reply)
-		if seen.unknown = true; c.reads() || isError(reply, "TRYAGAIN") {
+		w.failures = append(w.failures, fmt.Sprint(c.Args(), " ", reply, " ", err))
+		assert.True(w.cluster.t, err != nil || isError(reply, "TRYAGAIN") || isError(reply, "UNKNOWN"), "%v gave %v", c.Args(), reply)
+		if seen.Unknown = true; c.Reads() || isError(reply, "TRYAGAIN") {
 			return
 		}
 	}
-	w.history = append(w.history, operation(c, seen, began, ended))
+	w.history = append(w.history, history.Operation(c, seen, began, ended))
 }
 
 func (w *workload) soFar() []porcupine.Operation {
@@ -124,23 +113,20 @@ func (w *workload) awaitProgress(calls int) {
 func (w *workload) finish() (violation string) {
 	w.stop()
 	w.clients.Wait()
-	var reads []call
-	for set := range w.calls.Load()/callsPerKeySet + 1 {
-		reads = append(reads, call{"GET", fmt.Sprint("register:", set), 0}, call{"GET", fmt.Sprint("counter:", set), 0}, call{"RL.PEEK", fmt.Sprint("limiter:", set), 0})
-	}
+	reads := history.LastReads(w.calls.Load(), callsPerKeySet)
 	for some := range slices.Chunk(reads, len(reads)/16+1) {
 		w.readAll(some)
 	}
 	w.cluster.t.Logf("%d calls in the history; %d got an error or lost their connection", len(w.history), len(w.failures))
-	return check(w.history)
+	return history.Check(w.history)
 }
 
-func (w *workload) readAll(reads []call) {
+func (w *workload) readAll(reads []history.Call) {
 	client := w.cluster.Running()[0].Dial(w.cluster.t)
 	defer client.Close()
 	commands := make([][]string, len(reads))
 	for i, read := range reads {
-		commands[i] = read.args()
+		commands[i] = read.Args()
 	}
 	began := w.now()
 	var replies []harness.Reply

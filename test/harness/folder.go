@@ -1,0 +1,23 @@
+package harness
+
+import (
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// QuickFolder is in memory if there is room. A killed process loses the same
+// there, and a busy machine's slow syncs do not hold up every election.
+func QuickFolder(t testing.TB) string {
+	const memory, room = "/dev/shm", 4 << 30
+	var space syscall.Statfs_t
+	if syscall.Statfs(memory, &space) != nil || space.Bavail*uint64(space.Bsize) < room {
+		return t.TempDir()
+	}
+	folder, err := os.MkdirTemp(memory, "sluice-test-") //nolint:usetesting // t.TempDir cannot choose the place
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(folder) })
+	return folder
+}

@@ -1,0 +1,36 @@
+//go:build long
+
+package simulation
+
+import (
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluicedb/sluice/test/harness"
+)
+
+const (
+	wrongHistory = "the history is not linearizable"
+	noService    = "in vain until"
+)
+
+func TestPlantedFaultsAreCaught(t *testing.T) {
+	for name, planted := range map[string]struct{ file, old, new, symptom string }{
+		"a reply before the commit":    {"raft/replica/leadership.go", "l.replica.config.AckLeader && !resolved", "!resolved", wrongHistory},
+		"an acknowledgement unsynced":  {"raft/group/receive.go", "	return t.store.Sync()\n", "	return nil\n", wrongHistory},
+		"a deposed leader's leftovers": {"raft/replica/leadership.go", "return l.sending || len(l.records) > 0", "return false", wrongHistory},
+		"a call that is sent twice":    {"server/cluster/link.go", "	if m.sent {\n		m.fail()", "	if false {\n		m.fail()", wrongHistory},
+		"no relay around a cut link":   {"raft/peers.go", "if len(found) == 0 {", "if len(found) >= 0 {", noService},
+	} {
+		t.Run(name, func(t *testing.T) {
+			overlay, err := harness.Overlay(t.TempDir(), harness.Edit{File: planted.file, Old: planted.old, New: planted.new})
+			require.NoError(t, err)
+			// Each is caught in a few seeds. The rest make sure that chance never lets one through.
+			output, _ := exec.CommandContext(t.Context(), "go", "test", overlay, "-vet=off", "-failfast", "-run=TestSchedules", ".", "-seeds=1-400").CombinedOutput()
+			assert.Contains(t, string(output), planted.symptom)
+		})
+	}
+}
