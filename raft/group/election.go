@@ -40,6 +40,15 @@ func (c *leaderContact) noteMessage() {
 	c.heard, c.gone = time.Now(), false
 }
 
+// noteElection gives an election that has begun a moment to end, before the member takes part in another.
+func (c *leaderContact) noteElection(timeout time.Duration) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.gone || time.Since(c.heard) > timeout/2 {
+		c.heard, c.gone = time.Now().Add(-timeout/2), false
+	}
+}
+
 func (c *leaderContact) noteHangUp() {
 	select {
 	case c.hungUp <- struct{}{}:
@@ -170,7 +179,8 @@ func (t *transport) askStatus(servers []raft.Server) <-chan *status {
 func (g *Group) standIfChosen() {
 	t := g.transport
 	voters, _ := g.Members()
-	if !slices.Contains(voters, g.config.Self.ID) || !t.status().CanStand {
+	own := t.status()
+	if !slices.Contains(voters, own.ID) || !own.CanStand {
 		return
 	}
 	// Voters that go by different answers could both stand, so each waits a moment
@@ -191,7 +201,8 @@ func (g *Group) standIfChosen() {
 			pending = 0
 		}
 	}
-	if chooseCandidate(append(statuses, t.status()), len(voters), g.config.Log.Group()) == g.config.Self.ID {
+	// The others may have chosen by the status as it was.
+	if t.status() == own && chooseCandidate(append(statuses, own), len(voters), g.config.Log.Group()) == own.ID {
 		g.Campaign()
 	}
 }

@@ -272,6 +272,7 @@ func (g *Group) HandOver(to Peer) error {
 
 // Campaign starts an election at once, without waiting for a leader to fall silent.
 func (g *Group) Campaign() {
+	g.transport.leader.noteElection(g.config.Timeout)
 	_, _ = g.transport.deliver(&raft.TimeoutNowRequest{RPCHeader: g.transport.header}, nil) // at worst the timeout starts one
 }
 

@@ -48,10 +48,12 @@ func (t *transport) answer(w *wire, k kind, body []byte) error {
 	case appendKind:
 		return t.answerAppend(w, body)
 	case voteKind:
+		t.leader.noteElection(t.config.Timeout)
 		return answerJSON[raft.RequestVoteRequest](t, w, body)
 	case preVoteKind:
 		return answerJSON[raft.RequestPreVoteRequest](t, w, body)
 	case timeoutNowKind:
+		t.leader.noteElection(t.config.Timeout)
 		return answerJSON[raft.TimeoutNowRequest](t, w, body)
 	case snapshotKind:
 		return t.answerSnapshot(w, body)

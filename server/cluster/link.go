@@ -15,7 +15,8 @@ const (
 	// answerWait is a little longer than a leader waits for its majority.
 	answerWait = 2500 * time.Millisecond
 	// The wait ends sooner once another node has been the leader for doubtTime, in
-	// which the answers of a leader that has handed over arrive.
+	// which the answers of a leader that has handed over arrive. It ends at once if
+	// the old leader has been silent for as long as it takes to be replaced.
 	doubtTime    = 100 * time.Millisecond
 	lookInterval = 25 * time.Millisecond
 )
@@ -134,13 +135,13 @@ func (l *link) look() {
 	for id, m := range l.pending {
 		leader := l.router.node.Leader(m.group.Group)
 		isReplaced := leader != l.to && leader != ""
+		waited := min(now.Sub(m.queued), now.Sub(l.heard))
 		if !isReplaced {
 			m.trusted = now
-		} else if !m.sent || now.Sub(m.trusted) >= doubtTime {
+		} else if !m.sent || now.Sub(m.trusted) >= doubtTime || waited >= group.LeastTimeout {
 			abandoned = append(abandoned, m)
 			delete(l.pending, id)
 		}
-		waited := min(now.Sub(m.queued), now.Sub(l.heard))
 		isSilent, isLate = isSilent || waited > answerWait, isLate || waited > doubtTime
 	}
 	if l.looking = len(l.pending) > 0; l.looking {
