@@ -129,7 +129,8 @@ func (b *Batch) Execute() {
 	}
 	// A pipeline mostly repeats one command. A call in a lane leaves its session as
 	// it is, so those that resemble it need not be admitted again. If its key comes
-	// first, it has no subcommand in which they could differ.
+	// first, it has no subcommand in which they could differ. A restricted user's
+	// calls are each admitted, since that depends on their keys.
 	var model *call
 	unrun := len(b.requests) + b.heldCalls
 	for i := b.ran; i < len(b.calls); i++ {
@@ -147,7 +148,7 @@ func (b *Batch) Execute() {
 			b.refuse(call, err)
 		} else if key, only := call.spec.OnlyKey(call.args); !only {
 			b.runAlone(i)
-		} else if b.enqueue(i, key); call.spec.Keys.First == 1 {
+		} else if b.enqueue(i, key); call.spec.Keys.First == 1 && !call.caller.IsRestricted() {
 			model = call
 		}
 	}

@@ -83,7 +83,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 
 func TestTheDashboardAndTheAlertsWorkOnARealPrometheus(t *testing.T) {
 	harness.Program(t, "prometheus")
-	users := fileWith(t, "users:\n  default: {role: admin, password: s3cr3t}\n  prometheus: {role: app, password: s3cr3t}")
+	users := fileWith(t, "users:\n  default: {role: admin, password: s3cr3t}\n  prometheus: {role: monitor, password: s3cr3t}")
 	envoyFolder := filepath.Dir(fileWith(t, "domain: edge\ndescriptors: []\n"))
 	c := harness.PlanCluster(t, 3, harness.Options{Args: httpFlags(t, "--shards=2", "--grpc=127.0.0.1:0", "--envoy-config", envoyFolder, "--users-file", users)})
 	c.Login = []string{"AUTH", secret}

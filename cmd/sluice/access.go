@@ -14,7 +14,7 @@ const passwordVariable = "SLUICE_PASSWORD"
 
 type accessFlags struct {
 	PasswordFile         string `placeholder:"FILE" help:"File with the password of the default user, who is an admin."`
-	UsersFile            string `placeholder:"FILE" help:"YAML file of named users, each an admin or an app."`
+	UsersFile            string `placeholder:"FILE" help:"YAML file of named users, each with a role and perhaps its own keys and policies."`
 	AllowUnauthenticated bool   `help:"Listen beyond loopback with no password. Anyone who can connect can then reset any limit."`
 	TLSCert              string `and:"tls" placeholder:"FILE" help:"PEM certificate chain. With it, clients must use TLS."`
 	TLSKey               string `and:"tls" placeholder:"FILE" help:"PEM private key of the certificate."`
@@ -32,7 +32,7 @@ func (f *accessFlags) loadUsers(read fileReader) (*access.Users, error) {
 		return nil, err
 	}
 	if len(passwords) > 0 {
-		users.Add(access.User{Name: access.DefaultUser, Admin: true}, passwords...)
+		users.Add(access.User{Name: access.DefaultUser, Role: access.Admin}, passwords...)
 	}
 	if f.UsersFile != "" {
 		content, err := read(f.UsersFile)

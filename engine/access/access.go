@@ -15,9 +15,20 @@ const MaxPasswordSize = 1024
 // A User is someone who has been let in.
 type User struct {
 	Name string
-	// Admin allows what can harm other users: flushing, closing their
-	// connections, and changing the node.
-	Admin bool
+	Role Role
+	// Scope is nil if the user may use all keys and policies.
+	Scope *Scope
+}
+
+// IsRestricted reports whether the user is less than an app that has all keys and policies.
+func (u *User) IsRestricted() bool { return u.Role > Admin || u.Scope != nil }
+
+// As returns the user with another role, and the same name and scope.
+func (u *User) As(role Role) *User {
+	if u.Role == role {
+		return u
+	}
+	return &User{u.Name, role, u.Scope}
 }
 
 // Users are a node's accounts. With none, everyone is the default user and an
@@ -33,7 +44,7 @@ type login struct {
 	name, password [sha256.Size]byte
 }
 
-var anyone = &User{Name: DefaultUser, Admin: true}
+var anyone = &User{Name: DefaultUser, Role: Admin}
 
 // Add makes an account that any of the passwords opens. It reports false if the name is taken.
 func (u *Users) Add(user User, passwords ...string) bool {

@@ -18,7 +18,7 @@ func logIn(users *Users, name, password string) *User {
 
 func TestWithNoAccountsAnyoneIsTheDefaultAdmin(t *testing.T) {
 	var users Users
-	assert.Equal(t, &User{DefaultUser, true}, users.Guest())
+	assert.Equal(t, &User{Name: DefaultUser, Role: Admin}, users.Guest())
 	assert.Equal(t, users.Guest(), logIn(&users, DefaultUser, "anything"))
 	assert.Nil(t, logIn(&users, "other", ""))
 }
@@ -27,8 +27,8 @@ func TestAPasswordOpensOnlyItsOwnAccount(t *testing.T) {
 	var users Users
 	require.NoError(t, users.AddFile([]byte("users:\n  ops: {role: admin, password: one}\n  web: {role: app, password: two}"), getenv))
 	assert.Nil(t, users.Guest())
-	assert.Equal(t, &User{"ops", true}, logIn(&users, "ops", "one"))
-	assert.Equal(t, &User{"web", false}, logIn(&users, "web", "two"))
+	assert.Equal(t, &User{Name: "ops", Role: Admin}, logIn(&users, "ops", "one"))
+	assert.Equal(t, &User{Name: "web", Role: App}, logIn(&users, "web", "two"))
 	for _, wrong := range [][2]string{{"ops", "two"}, {"ops", ""}, {"ops", "on"}, {"OPS", "one"}, {DefaultUser, "one"}, {DefaultUser, ""}} {
 		assert.Nil(t, logIn(&users, wrong[0], wrong[1]), wrong)
 	}
@@ -73,7 +73,7 @@ func TestAPasswordIsWhatItsWriterMeant(t *testing.T) {
 func TestAUserMayTakeFieldsFromAnother(t *testing.T) {
 	var users Users
 	require.NoError(t, users.AddFile([]byte("users:\n  a: &a {role: app, password: one}\n  b: {<<: *a, password: two}\n---\n"), getenv))
-	assert.Equal(t, &User{"b", false}, logIn(&users, "b", "two"))
+	assert.Equal(t, &User{Name: "b", Role: App}, logIn(&users, "b", "two"))
 	assert.Nil(t, logIn(&users, "b", "one"))
 }
 
@@ -86,39 +86,51 @@ func TestAFaultyFileGetsACauseAndIsNotQuoted(t *testing.T) {
 		"SECRET":              "line 1: expected users",
 		"users: [SECRET]":     "line 1: expected a name",
 		"users:\n  a: SECRET": "line 2: expected role, password",
-		"users:\n  a: {role: SECRET, password: x}":                   "line 2: the role must be",
-		"users:\n  a: {password: SECRET}":                            "role is missing",
-		"users:\n  a: {role: app, SECRET}":                           "unknown or repeated field",
-		"users:\n  SECRET!: {role: app, password: x}":                "a user's name",
-		"users:\n  a: {role: app}":                                   "password is missing",
-		"users:\n  a: {role: app, passwords: []}":                    "a list of one or two",
-		"users:\n  a: {role: app, passwords: [a, b, SECRET]}":        "a list of one or two",
-		"users:\n  a:\n    role: app\n    passwords: SECRET, SECRET": "line 4: passwords is a list",
-		"users:\n  a: {role: app, passwords: [SECRET, '']}":          "a password has 1 to",
-		entry + "x\n    passwords: [SECRET]":                         "not both",
-		entry:                                                        "line 4: a password has 1 to",
-		entry + "null":                                               "line 4: a password has 1 to",
-		entry + "#SECRET":                                            "line 4: a password has 1 to",
-		entry + strings.Repeat("SECRET", 200):                        "line 4: a password has 1 to",
-		entry + "${UNSET}":                                           "line 4: the password's environment variable UNSET is not set",
-		entry + "x${SECRET}":                                         "variable that is not set",
-		entry + "$SECRET":                                            "variable that is not set",
-		entry + "${UNSET:-SECRET}":                                   "placeholder",
-		entry + "$(SECRET)":                                          "placeholder",
-		entry + `"{{ .SECRET }}"`:                                    "placeholder",
-		entry + "<your SECRET>":                                      "placeholder",
-		entry + "“SECRET”":                                           "line 4: curly quotes",
-		entry + "|\n      SECRET\n      SECRET":                      "one line",
-		entry + "x\n   SECRET: x":                                    "line 5: not valid YAML",
-		entry + "*SECRET":                                            "not valid YAML",
-		entry + "@SECRET":                                            "not valid YAML",
-		entry + "&SECRET x":                                          "in quotes",
-		entry + "!SECRET x":                                          "in quotes",
-		entry + "[SECRET]":                                           "in quotes",
-		entry + "x\n    password: SECRET":                            "line 5: unknown or repeated field",
-		entry + "x\n  a: {role: app, password: y}":                   "line 5: this user is defined twice",
-		entry + "x\n---\n" + entry + "SECRET":                        "second YAML document",
-		crowd:                                                        "at most 1000 users",
+		"users:\n  a: {role: SECRET, password: x}":                           "line 2: the role must be",
+		"users:\n  a: {password: SECRET}":                                    "role is missing",
+		"users:\n  a: {role: app, SECRET}":                                   "unknown or repeated field",
+		"users:\n  SECRET!: {role: app, password: x}":                        "a user's name",
+		"users:\n  a: {role: app}":                                           "password is missing",
+		"users:\n  a: {role: app, passwords: []}":                            "a list of one or two",
+		"users:\n  a: {role: app, passwords: [a, b, SECRET]}":                "a list of one or two",
+		"users:\n  a:\n    role: app\n    passwords: SECRET, SECRET":         "line 4: passwords is a list",
+		"users:\n  a: {role: app, passwords: [SECRET, '']}":                  "a password has 1 to",
+		entry + "x\n    passwords: [SECRET]":                                 "not both",
+		entry + "x\n    keys:":                                               "line 5: keys is a list",
+		entry + "x\n    keys:\n      - SECRET:":                              "line 6: keys is a list",
+		entry + "x\n    keys: [\"\"]":                                        "keys is a list",
+		entry + "x\n    keys: SECRET:*, b:*":                                 "as a list",
+		entry + "x\n    keys: [~SECRET:*]":                                   "without the ~",
+		entry + "x\n    keys: [\"^SECRET:.*\"]":                              "no regular expression",
+		entry + "x\n    keys: [\"${SECRET}:*\"]":                             "placeholder",
+		entry + "x\n    keys: [\"SECRET:* \"]":                               "no spaces around it",
+		entry + "x\n    keys: [\"SECRET\u200b:*\"]":                          "no invisible characters",
+		entry + "x\n    keys: [" + strings.Repeat("a,", maxPatterns+1) + "]": "at most 256 patterns",
+		entry + "x\n    policies: SECRET,b":                                  "one policy's name",
+		entry + "x\n    key: SECRET":                                         "line 5: unknown or repeated field",
+		entry:                                                                "line 4: a password has 1 to",
+		entry + "null":                                                       "line 4: a password has 1 to",
+		entry + "#SECRET":                                                    "line 4: a password has 1 to",
+		entry + strings.Repeat("SECRET", 200):                                "line 4: a password has 1 to",
+		entry + "${UNSET}":                                                   "line 4: the password's environment variable UNSET is not set",
+		entry + "x${SECRET}":                                                 "variable that is not set",
+		entry + "$SECRET":                                                    "variable that is not set",
+		entry + "${UNSET:-SECRET}":                                           "placeholder",
+		entry + "$(SECRET)":                                                  "placeholder",
+		entry + `"{{ .SECRET }}"`:                                            "placeholder",
+		entry + "<your SECRET>":                                              "placeholder",
+		entry + "“SECRET”":                                                   "line 4: curly quotes",
+		entry + "|\n      SECRET\n      SECRET":                              "one line",
+		entry + "x\n   SECRET: x":                                            "line 5: not valid YAML",
+		entry + "*SECRET":                                                    "not valid YAML",
+		entry + "@SECRET":                                                    "not valid YAML",
+		entry + "&SECRET x":                                                  "in quotes",
+		entry + "!SECRET x":                                                  "in quotes",
+		entry + "[SECRET]":                                                   "in quotes",
+		entry + "x\n    password: SECRET":                                    "line 5: unknown or repeated field",
+		entry + "x\n  a: {role: app, password: y}":                           "line 5: this user is defined twice",
+		entry + "x\n---\n" + entry + "SECRET":                                "second YAML document",
+		crowd:                                                                "at most 1000 users",
 	} {
 		err := new(Users).AddFile([]byte(content), getenv)
 		require.ErrorContains(t, err, cause, "%.80q", content)

@@ -66,7 +66,7 @@ func (u *Users) addFile(content []byte, getenv func(string) string) error {
 }
 
 func (u *Users) addEntry(name, entry *yaml.Node, getenv func(string) string) error {
-	values, err := fields(entry, "role", "password", "passwords")
+	values, err := fields(entry, "role", "password", "passwords", "keys", "policies")
 	switch {
 	case err != nil:
 		return err
@@ -75,15 +75,19 @@ func (u *Users) addEntry(name, entry *yaml.Node, getenv func(string) string) err
 	case values["role"] == nil:
 		return yamlfile.Errorf(entry, "the field role is missing")
 	}
-	role := strings.ToLower(strings.TrimSpace(values["role"].Value))
-	if role != "admin" && role != "app" {
-		return yamlfile.Errorf(values["role"], "the role must be admin or app")
+	role, known := rolesByName[strings.ToLower(strings.TrimSpace(values["role"].Value))]
+	if !known {
+		return yamlfile.Errorf(values["role"], "the role must be admin, app, decide or monitor")
 	}
 	passwords, err := readPasswords(entry, values["password"], values["passwords"], getenv)
 	if err != nil {
 		return err
 	}
-	if !u.Add(User{name.Value, role == "admin"}, passwords...) {
+	scope, err := readScope(values["keys"], values["policies"])
+	if err != nil {
+		return err
+	}
+	if !u.Add(User{name.Value, role, scope}, passwords...) {
 		return yamlfile.Errorf(name, "this user is defined twice")
 	}
 	return nil

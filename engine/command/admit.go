@@ -8,10 +8,7 @@ import (
 	"github.com/sluicedb/sluice/protocol"
 )
 
-var (
-	errNoAuth       = errors.New("NOAUTH Authentication required.")
-	errNotInScripts = errors.New("ERR This Redis command is not allowed from script")
-)
+var errNotInScripts = errors.New("ERR This Redis command is not allowed from script")
 
 // Admit returns the command that the session's call should run, which inside
 // MULTI is one that queues it.
@@ -20,8 +17,8 @@ func (c *Context) Admit(session *Session, args [][]byte) (*Spec, error) {
 	if err == nil {
 		spec.NameSubjects(args)
 	}
-	if err == nil && (session.User == nil || spec.Flags&Admin != 0) {
-		err = session.permit(spec)
+	if err == nil && session.needsPermit(spec) {
+		err = session.permit(spec, args)
 	}
 	if err == nil && (session.Subscribed || spec.Channels.First != 0) {
 		err = session.checkPubSub(spec, args)
@@ -37,16 +34,6 @@ func (c *Context) Admit(session *Session, args [][]byte) (*Spec, error) {
 		return spec, err
 	}
 	return session.admitInTransaction(spec, args, err)
-}
-
-func (s *Session) permit(spec *Spec) error {
-	switch {
-	case s.User == nil && spec.Flags&BeforeAuth == 0:
-		return errNoAuth
-	case spec.Flags&Admin != 0 && !s.User.Admin:
-		return fmt.Errorf("NOPERM User %s has no permissions to run the '%s' command", s.User.Name, spec.Name)
-	}
-	return nil
 }
 
 // runNested runs a script's call, and returns its typed reply, which is valid
@@ -86,10 +73,10 @@ func (c *Context) admitAndRunNested(args [][]byte, readOnly bool) error {
 	case readOnly && spec.MayWrite():
 		return errors.New("ERR Write commands are not allowed from read-only scripts.")
 	}
-	if err := c.Session.permit(spec); err != nil {
+	spec.NameSubjects(args)
+	if err := c.Session.permit(spec, args); err != nil {
 		return err
 	}
-	spec.NameSubjects(args)
 	if err := spec.checkChannels(args); err != nil {
 		return err
 	}

@@ -10,17 +10,17 @@ import (
 
 var clientCommands = []*Spec{{
 	Name: "client", Arity: -2, Summary: "Names, lists and closes connections.", subcommands: []*Spec{
-		{Name: "client|id", Arity: 2, Flags: NoScript, run: clientID, Summary: "Returns the connection's number."},
-		{Name: "client|getname", Arity: 2, Flags: NoScript, run: clientGetName, Summary: "Returns the connection's name."},
-		{Name: "client|setname", Syntax: "name", Arity: 3, Flags: NoScript | changesProfile, run: clientSetName, Summary: "Names the connection."},
-		{Name: "client|setinfo", Syntax: "LIB-NAME name|LIB-VER version", Arity: 4, Flags: NoScript | changesProfile, run: clientSetInfo, Summary: "Names the client's library."},
-		{Name: "client|info", Arity: 2, Flags: NoScript | onThisNode, run: clientInfo, Summary: "Describes the connection."},
-		{Name: "client|list", Syntax: "[TYPE type|ID id...]", Arity: -2, Flags: NoScript | onThisNode, run: clientList, Summary: "Describes all connections."},
+		{Name: "client|id", Arity: 2, Flags: NoScript, openTo: anyone, run: clientID, Summary: "Returns the connection's number."},
+		{Name: "client|getname", Arity: 2, Flags: NoScript, openTo: anyone, run: clientGetName, Summary: "Returns the connection's name."},
+		{Name: "client|setname", Syntax: "name", Arity: 3, Flags: NoScript | changesProfile, openTo: anyone, run: clientSetName, Summary: "Names the connection."},
+		{Name: "client|setinfo", Syntax: "LIB-NAME name|LIB-VER version", Arity: 4, Flags: NoScript | changesProfile, openTo: anyone, run: clientSetInfo, Summary: "Names the client's library."},
+		{Name: "client|info", Arity: 2, Flags: NoScript | onThisNode, openTo: anyone, run: clientInfo, Summary: "Describes the connection."},
+		{Name: "client|list", Syntax: "[TYPE type|ID id...]", Arity: -2, Flags: NoScript | onThisNode, openTo: monitors | tenants, run: clientList, Summary: "Describes all connections."},
 		{Name: "client|kill", Syntax: "[ID id] [ADDR address] [USER name] [TYPE type] [SKIPME yes-or-no]", Arity: -3, Flags: NoScript | Admin | onThisNode, run: clientKill, Summary: "Closes connections."},
-		{Name: "client|tracking", Syntax: "(ON OPTIN)|OFF", Arity: -3, Flags: NoScript, run: clientTracking, Summary: "Accepts the one tracking mode that caches nothing by default."},
-		{Name: "client|caching", Syntax: "YES|NO", Arity: 3, Flags: NoScript, run: clientCaching, Summary: "Refuses client-side caching."},
-		{Name: "client|no-evict", Syntax: "ON|OFF", Arity: 3, Flags: NoScript, run: acceptSwitch, Summary: "Has no effect."},
-		{Name: "client|no-touch", Syntax: "ON|OFF", Arity: 3, Flags: NoScript, run: acceptSwitch, Summary: "Has no effect, as keys are never evicted."},
+		{Name: "client|tracking", Syntax: "(ON OPTIN)|OFF", Arity: -3, Flags: NoScript, openTo: anyone, run: clientTracking, Summary: "Accepts the one tracking mode that caches nothing by default."},
+		{Name: "client|caching", Syntax: "YES|NO", Arity: 3, Flags: NoScript, openTo: anyone, run: clientCaching, Summary: "Refuses client-side caching."},
+		{Name: "client|no-evict", Syntax: "ON|OFF", Arity: 3, Flags: NoScript, openTo: anyone, run: acceptSwitch, Summary: "Has no effect."},
+		{Name: "client|no-touch", Syntax: "ON|OFF", Arity: 3, Flags: NoScript, openTo: anyone, run: acceptSwitch, Summary: "Has no effect, as keys are never evicted."},
 	},
 }}
 
@@ -140,10 +140,11 @@ func checkClientType(name []byte) error {
 	return nil
 }
 
+// replyClients shows a user with a scope only its own connections.
 func (c *Context) replyClients(wanted func(Client) bool) {
 	var text strings.Builder
 	for _, client := range c.Host.Clients() {
-		if wanted(client) {
+		if wanted(client) && (c.scope() == nil || client.userName() == c.Session.User.Name) {
 			fmt.Fprintf(&text, "id=%d addr=%s name=%s age=%d flags=%s db=%d user=%s resp=%d lib-name=%s lib-ver=%s\n",
 				client.ID, client.Address, client.Name, int64(client.Age.Seconds()), client.flags(), client.DB, client.userName(),
 				client.protocolVersion(), client.Library, client.LibraryVersion)

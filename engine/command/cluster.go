@@ -39,21 +39,21 @@ func Mode(cluster Cluster) string {
 
 var clusterCommands = []*Spec{
 	{Name: "cluster", Arity: -2, Summary: "Describes and changes the cluster.", subcommands: []*Spec{
-		{Name: "cluster|info", Arity: 2, run: withTopology(clusterInfo), Summary: "Returns the cluster's state."},
-		{Name: "cluster|slots", Arity: 2, run: withTopology(clusterSlots), Summary: "Returns the leader of each run of slots."},
-		{Name: "cluster|shards", Arity: 2, run: withTopology(clusterShards), Summary: "Returns the slots of each leader."},
-		{Name: "cluster|nodes", Arity: 2, run: withTopology(clusterNodes), Summary: "Returns a line for each node."},
-		{Name: "cluster|myid", Arity: 2, run: withTopology(clusterMyID), Summary: "Returns this node's ID."},
-		{Name: "cluster|keyslot", Syntax: "key", Arity: 3, run: clusterKeySlot, Summary: "Returns a key's slot."},
-		{Name: "cluster|status", Arity: 2, run: withTopology(clusterStatus), Summary: "Returns nodes, shards, leaders and lag, as JSON."},
+		{Name: "cluster|info", Arity: 2, openTo: anyone, run: withTopology(clusterInfo), Summary: "Returns the cluster's state."},
+		{Name: "cluster|slots", Arity: 2, openTo: anyone, run: withTopology(clusterSlots), Summary: "Returns the leader of each run of slots."},
+		{Name: "cluster|shards", Arity: 2, openTo: anyone, run: withTopology(clusterShards), Summary: "Returns the slots of each leader."},
+		{Name: "cluster|nodes", Arity: 2, openTo: anyone, run: withTopology(clusterNodes), Summary: "Returns a line for each node."},
+		{Name: "cluster|myid", Arity: 2, openTo: anyone, run: withTopology(clusterMyID), Summary: "Returns this node's ID."},
+		{Name: "cluster|keyslot", Syntax: "key", Arity: 3, openTo: anyone, run: clusterKeySlot, Summary: "Returns a key's slot."},
+		{Name: "cluster|status", Arity: 2, openTo: anyone, run: withTopology(clusterStatus), Summary: "Returns nodes, shards, leaders and lag, as JSON."},
 		order("remove", "name", 3, removeNode, "Starts to move a node's replicas away, and then drops it."),
 		order("rebalance", "", 2, rebalance, "Spreads the leaders now."),
 		order("adoptclock", "", 2, adoptClock, "Moves groups' clocks forward to the wall clock."),
 		order("split", "group", 3, splitGroup, "Starts to make half of a group's shards a new group, and returns its number."),
 	}},
-	{Name: "readonly", Arity: 1, run: acceptInCluster, Summary: "Has no effect: all reads go to the leader."},
-	{Name: "readwrite", Arity: 1, run: acceptInCluster, Summary: "Has no effect."},
-	{Name: "wait", Syntax: "numreplicas timeout", Arity: 3, run: wait, Summary: "Returns how many other nodes are sure to have every acknowledged write."},
+	{Name: "readonly", Arity: 1, openTo: anyone, run: acceptInCluster, Summary: "Has no effect: all reads go to the leader."},
+	{Name: "readwrite", Arity: 1, openTo: anyone, run: acceptInCluster, Summary: "Has no effect."},
+	{Name: "wait", Syntax: "numreplicas timeout", Arity: 3, openTo: anyone, run: wait, Summary: "Returns how many other nodes are sure to have every acknowledged write."},
 }
 
 // Clients tell a lone node by these words.

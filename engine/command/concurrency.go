@@ -11,11 +11,11 @@ import (
 
 var concurrencyCommands = []*Spec{
 	{
-		Name: "rl.acquire", Syntax: "key max ttl_ms holder", Arity: 5, Keys: oneKey, Flags: Writes, run: acquire,
+		Name: "rl.acquire", Syntax: "key max ttl_ms holder", Arity: 5, Keys: oneKey, Flags: Writes, openTo: deciders, run: acquire,
 		Summary: "Takes or renews one of max slots for a time. Replies allowed, limit, remaining, wait_ms, reset_ms.",
 	},
 	{
-		Name: "rl.release", Syntax: "key holder", Arity: 3, Keys: oneKey, Flags: Writes, run: release,
+		Name: "rl.release", Syntax: "key holder", Arity: 3, Keys: oneKey, Flags: Writes, openTo: deciders, run: release,
 		Summary: "Frees a holder's slot. Replies 1 if it had one.",
 	},
 }

@@ -17,15 +17,15 @@ import (
 const RedisVersion = script.RedisVersion
 
 var connectionCommands = []*Spec{
-	{Name: "ping", Syntax: "[message]", Arity: -1, Flags: Local | whileSubscribed, run: ping, Summary: "Replies PONG, or the message."},
-	{Name: "echo", Syntax: "message", Arity: 2, Flags: Local, run: echo, Summary: "Replies the message."},
-	{Name: "time", Arity: 1, Flags: repeatable, run: tellTime, Summary: "Returns the limiters' clock, in Unix seconds and microseconds."},
+	{Name: "ping", Syntax: "[message]", Arity: -1, Flags: Local | whileSubscribed, openTo: anyone, run: ping, Summary: "Replies PONG, or the message."},
+	{Name: "echo", Syntax: "message", Arity: 2, Flags: Local, openTo: anyone, run: echo, Summary: "Replies the message."},
+	{Name: "time", Arity: 1, Flags: repeatable, openTo: anyone, run: tellTime, Summary: "Returns the limiters' clock, in Unix seconds and microseconds."},
 	{
 		Name: "hello", Syntax: "[protover [AUTH (username password)] [SETNAME clientname]]", Arity: -1, Flags: BeforeAuth | NoScript | changesProfile, run: hello,
 		Summary: "Chooses RESP2 or RESP3, and describes the server.",
 	},
 	{Name: "auth", Syntax: "[username] password", Arity: -2, Flags: BeforeAuth | NoScript | changesProfile, run: auth, Summary: "Authenticates the connection."},
-	{Name: "select", Syntax: "index", Arity: 2, Flags: changesProfile | repeatable, run: selectDB, Summary: "Chooses one of the databases 0 to 15."},
+	{Name: "select", Syntax: "index", Arity: 2, Flags: changesProfile | repeatable, openTo: anyone, run: selectDB, Summary: "Chooses one of the databases 0 to 15."},
 	{Name: "reset", Arity: 1, Flags: BeforeAuth | NoScript | immediate | whileSubscribed, run: reset, Summary: "Makes the connection as it was when new."},
 	{Name: "quit", Arity: -1, Flags: BeforeAuth | NoScript | immediate | whileSubscribed, run: quit, Summary: "Closes the connection."},
 }

@@ -1,11 +1,15 @@
 package command
 
-import "github.com/sluicedb/sluice/engine/keyspace"
+import (
+	"math"
+
+	"github.com/sluicedb/sluice/engine/keyspace"
+)
 
 const flushSyntax = "[ASYNC|SYNC]"
 
 var databaseCommands = []*Spec{
-	{Name: "dbsize", Arity: 1, Flags: Reads | Everywhere, run: dbSize, spread: onAllGroups(sum), Summary: "Counts the keys of the database."},
+	{Name: "dbsize", Arity: 1, Flags: Reads | Everywhere, openTo: monitors | tenants, run: dbSize, spread: onAllGroups(sum), Summary: "Counts the keys of the database."},
 	{Name: "flushdb", Syntax: flushSyntax, Arity: -1, Flags: Writes | Everywhere | Admin, run: flushDB, spread: onAllGroups(sameReply), Summary: "Deletes all keys of the database."},
 	{Name: "flushall", Syntax: flushSyntax, Arity: -1, Flags: Writes | Everywhere | Admin, run: flushAll, spread: onAllGroups(sameReply), Summary: "Deletes all keys of all databases."},
 }
@@ -23,6 +27,12 @@ func (c *Context) countKeys(number int) (keys, expiring int) {
 }
 
 func dbSize(c *Context) error {
+	if c.scope() != nil {
+		// No count is kept for each user, so this takes as long as KEYS.
+		own, _ := c.walk(scanCursor{}, math.MaxInt64, keyFilter{})
+		c.Reply.Int(int64(len(own)))
+		return nil
+	}
 	keys, _ := c.countKeys(c.Session.DB)
 	c.Reply.Int(int64(keys))
 	return nil

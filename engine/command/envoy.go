@@ -3,7 +3,7 @@ package command
 // envoyCommands do what the Envoy front end and its import need beyond the public commands.
 var envoyCommands = []*Spec{
 	{
-		Name: "sluice.trial", Syntax: "key rule [COST n] [ID id]", Arity: -3, Keys: oneKey, Flags: Writes, run: takeOnTrial,
+		Name: "sluice.trial", Syntax: "key rule [COST n] [ID id]", Arity: -3, Keys: oneKey, Flags: Writes, openTo: deciders, run: takeOnTrial,
 		Summary: "Is RL.TAKE for a limit that is not enforced, so that the metrics count no denial. Envoy's shadow_mode uses it.",
 	},
 	{

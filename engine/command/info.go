@@ -80,10 +80,10 @@ func (c *Context) asksForSection(title string) bool {
 	})
 }
 
-// replyInfo leaves out the keyspace if counts is nil.
+// replyInfo leaves out the keyspace if counts is nil, or if they would tell a user of others' keys.
 func (c *Context) replyInfo(counts *keyCounts) {
 	sections := c.Host.Info()
-	if counts != nil {
+	if counts != nil && c.scope() == nil {
 		keys := InfoSection{Title: keyspaceTitle}
 		for db, count := range counts {
 			if count.keys > 0 {

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"maps"
+
 	"github.com/tidwall/redcon"
 
 	"github.com/sluicedb/sluice/engine/keyspace"
@@ -10,7 +12,7 @@ import (
 
 var inspectCommands = []*Spec{
 	{
-		Name: "rl.top", Syntax: "[DENIED] [COUNT n]", Arity: -1, Flags: Reads | Everywhere, run: topKeys, spread: onAllGroups(mergeTop),
+		Name: "rl.top", Syntax: "[DENIED] [COUNT n]", Arity: -1, Flags: Reads | Everywhere, openTo: monitors | tenants, run: topKeys, spread: onAllGroups(mergeTop),
 		Summary: "Returns the busiest or most denied keys of the last minute, each with its approximate count.",
 	},
 	{
@@ -46,6 +48,7 @@ func topKeys(c *Context) error {
 	for _, shard := range c.Shards.Own() {
 		shard.Top(denied).AddTo(totals, c.Now)
 	}
+	maps.DeleteFunc(totals, func(key string, _ int64) bool { return !ownsKey(c.Session.User, []byte(key)) })
 	c.replyTop(totals, count)
 	return nil
 }

@@ -7,12 +7,12 @@ import (
 )
 
 var introspectionCommands = []*Spec{{
-	Name: "command", Arity: -1, run: commandInfo, Summary: "Describes all commands.", subcommands: []*Spec{
-		{Name: "command|count", Arity: 2, run: commandCount, Summary: "Counts the commands."},
-		{Name: "command|list", Arity: 2, run: commandList, Summary: "Returns the commands' names."},
-		{Name: "command|info", Syntax: "[command-name...]", Arity: -2, run: commandInfo, Summary: "Returns commands' arity, flags and key positions."},
-		{Name: "command|docs", Syntax: "[command-name...]", Arity: -2, run: commandDocs, Summary: "Returns commands' summaries and arguments."},
-		{Name: "command|getkeys", Syntax: "command [arg...]", Arity: -3, run: commandKeys, Summary: "Returns the keys of a call."},
+	Name: "command", Arity: -1, openTo: anyone, run: commandInfo, Summary: "Describes all commands.", subcommands: []*Spec{
+		{Name: "command|count", Arity: 2, openTo: anyone, run: commandCount, Summary: "Counts the commands."},
+		{Name: "command|list", Arity: 2, openTo: anyone, run: commandList, Summary: "Returns the commands' names."},
+		{Name: "command|info", Syntax: "[command-name...]", Arity: -2, openTo: anyone, run: commandInfo, Summary: "Returns commands' arity, flags and key positions."},
+		{Name: "command|docs", Syntax: "[command-name...]", Arity: -2, openTo: anyone, run: commandDocs, Summary: "Returns commands' summaries and arguments."},
+		{Name: "command|getkeys", Syntax: "command [arg...]", Arity: -3, openTo: anyone, run: commandKeys, Summary: "Returns the keys of a call."},
 	},
 }}
 

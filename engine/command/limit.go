@@ -9,27 +9,27 @@ import (
 
 var limitCommands = []*Spec{
 	{
-		Name: "rl.take", Syntax: "key rule [COST n] [ID id]", Arity: -3, Keys: oneKey, Flags: Writes, run: take,
+		Name: "rl.take", Syntax: "key rule [COST n] [ID id]", Arity: -3, Keys: oneKey, Flags: Writes, openTo: deciders, run: take,
 		Summary: "Takes tokens if the rule allows. Replies allowed, limit, remaining, wait_ms, reset_ms.",
 	},
 	{
-		Name: "rl.peek", Syntax: "key rule [COST n]", Arity: -3, Keys: oneKey, Flags: Reads, run: peek,
+		Name: "rl.peek", Syntax: "key rule [COST n]", Arity: -3, Keys: oneKey, Flags: Reads, openTo: deciders, run: peek,
 		Summary: "Shows what RL.TAKE would decide, and takes nothing.",
 	},
 	{
-		Name: "rl.takeall", Syntax: "(key rule cost)... [ID id]", Arity: -4, Keys: KeyRange{First: 1, Last: -3, Step: 3}, Flags: Writes, run: takeAll, spread: spreadTakeAll,
+		Name: "rl.takeall", Syntax: "(key rule cost)... [ID id]", Arity: -4, Keys: KeyRange{First: 1, Last: -3, Step: 3}, Flags: Writes, openTo: deciders, run: takeAll, spread: spreadTakeAll,
 		Summary: "Takes from all of several limits or from none. Replies allowed, wait_ms and each decision.",
 	},
 	{
-		Name: "rl.lease", Syntax: "key rule n [ID id] [FOR ms]", Arity: -4, Keys: oneKey, Flags: Writes, run: lease,
+		Name: "rl.lease", Syntax: "key rule n [ID id] [FOR ms]", Arity: -4, Keys: oneKey, Flags: Writes, openTo: deciders, run: lease,
 		Summary: "Takes as many tokens as are there, up to n. Replies granted, limit, remaining, wait_ms, reset_ms.",
 	},
 	{
-		Name: "rl.return", Syntax: "key rule id n", Arity: 5, Keys: oneKey, Flags: Writes, run: giveBack,
+		Name: "rl.return", Syntax: "key rule id n", Arity: 5, Keys: oneKey, Flags: Writes, openTo: deciders, run: giveBack,
 		Summary: "Gives back up to n of the tokens that the call with this ID took.",
 	},
 	{
-		Name: "rl.adjust", Syntax: "key rule delta [ID id]", Arity: -4, Keys: oneKey, Flags: Writes, run: adjust,
+		Name: "rl.adjust", Syntax: "key rule delta [ID id]", Arity: -4, Keys: oneKey, Flags: Writes, openTo: deciders, run: adjust,
 		Summary: "Charges or refunds a cost that is known only afterwards.",
 	},
 	{
@@ -75,6 +75,9 @@ func peek(c *Context) error {
 func adjust(c *Context) error {
 	claim, err := c.openAmountClaim("delta", -rule.MaxAmount, true)
 	if err != nil {
+		return err
+	}
+	if err := PermitAdjustment(c.Session.User, claim.cost); err != nil {
 		return err
 	}
 	if err := c.checkAdjustment(claim); err != nil {

@@ -21,20 +21,20 @@ const checkSyntax = "policy [COST n] [(UNIT unit amount)...] [ID id] [MAXWAIT ms
 
 var policyCommands = []*Spec{
 	{
-		Name: "rl.check", Syntax: "subject " + checkSyntax, Arity: -3, Keys: oneKey, Flags: Writes | OnSubject | namesSubjects, run: check,
+		Name: "rl.check", Syntax: "subject " + checkSyntax, Arity: -3, Keys: oneKey, Flags: Writes | OnSubject | namesSubjects, openTo: deciders, run: check,
 		Summary: "Takes from all limits of a policy or from none. Replies the decision of the limit that binds.",
 	},
 	{
-		Name: "rl.checksecret", Syntax: "secret " + checkSyntax, Arity: -3, Keys: oneKey, Flags: Writes | onDigest, run: checkSecret,
+		Name: "rl.checksecret", Syntax: "secret " + checkSyntax, Arity: -3, Keys: oneKey, Flags: Writes | onDigest, openTo: deciders, run: checkSecret,
 		Summary: "Is RL.CHECK for a subject such as an API key, of which only a digest is stored and shown.",
 	},
 	{Name: "rl.policy", Arity: -2, Summary: "Looks at a subject's state under a policy, or changes it.", subcommands: []*Spec{
 		{
-			Name: "rl.policy|peek", Syntax: "subject policy [COST n] [(UNIT unit amount)...] [EACH|DETAILS]", Arity: -4, Keys: subjectKey, Flags: readsSubject, run: peekPolicy,
+			Name: "rl.policy|peek", Syntax: "subject policy [COST n] [(UNIT unit amount)...] [EACH|DETAILS]", Arity: -4, Keys: subjectKey, Flags: readsSubject, openTo: deciders, run: peekPolicy,
 			Summary: "Shows what RL.CHECK would decide, and takes nothing.",
 		},
 		{
-			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name|UNIT unit]", Arity: -5, Keys: subjectKey, Flags: writesSubject, run: adjustPolicy,
+			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name|UNIT unit]", Arity: -5, Keys: subjectKey, Flags: writesSubject, openTo: deciders, run: adjustPolicy,
 			Summary: "Charges or refunds a subject's limits that count calls, or one limit, or those of one unit.",
 		},
 		{
@@ -46,7 +46,7 @@ var policyCommands = []*Spec{
 			Summary: "Forgets a subject's usage, blocks and open reservations, in this region only.",
 		},
 		{
-			Name: "rl.policy|usage", Syntax: "subject policy", Arity: 4, Keys: subjectKey, Flags: readsSubject, run: showUsage,
+			Name: "rl.policy|usage", Syntax: "subject policy", Arity: 4, Keys: subjectKey, Flags: readsSubject, openTo: deciders, run: showUsage,
 			Summary: "Returns a subject's plan and block, and what is used and left of each of its limits.",
 		},
 		{
@@ -54,19 +54,19 @@ var policyCommands = []*Spec{
 			Summary: "Replaces a subject's plan, own limits and start of the month, or with no option removes them. Replies its usage.",
 		},
 		{
-			Name: "rl.policy|assignments", Syntax: "policy cursor [COUNT n]", Arity: -4, Flags: Reads | Everywhere, run: listAssignments, shardOf: shardOfAssignments,
+			Name: "rl.policy|assignments", Syntax: "policy cursor [COUNT n]", Arity: -4, Flags: Reads | Everywhere, openTo: tenants, policyAt: 2, run: listAssignments, shardOf: shardOfAssignments,
 			Summary: "Returns some of a policy's assignments, and the cursor for the next ones.",
 		},
 		{
 			Name: "rl.policy|grant", Syntax: "subject policy name amount [ID id] [TTL ms]", Arity: -6, Keys: subjectKey, Flags: writesSubject, run: grant,
 			Summary: "Gives a subject credits, which are spent when the named limit is used up. Replies its usage.",
 		},
-		{Name: "rl.policy|list", Arity: 2, run: listPolicies, Summary: "Returns each policy's name and rules."},
+		{Name: "rl.policy|list", Arity: 2, openTo: anyone, run: listPolicies, Summary: "Returns each policy's name and rules."},
 		{
-			Name: "rl.policy|describe", Syntax: "policy [FROM n]", Arity: -3, run: describePolicy,
+			Name: "rl.policy|describe", Syntax: "policy [FROM n]", Arity: -3, openTo: anyone, policyAt: 2, run: describePolicy,
 			Summary: "Returns a policy's settings and limits, and up to 1,000 of its overrides.",
 		},
-		{Name: "rl.policy|digest", Arity: 2, run: digestPolicies, Summary: "Returns a text that changes when the policies do."},
+		{Name: "rl.policy|digest", Arity: 2, openTo: anyone, run: digestPolicies, Summary: "Returns a text that changes when the policies do."},
 	}},
 }
 
@@ -130,6 +130,9 @@ func peekPolicy(c *Context) error {
 
 func adjustPolicy(c *Context) error {
 	delta, err := parseBounded("delta", c.args[4], -rule.MaxAmount, rule.MaxAmount)
+	if err == nil {
+		err = PermitAdjustment(c.Session.User, delta)
+	}
 	if err != nil {
 		return err
 	}

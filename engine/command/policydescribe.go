@@ -1,8 +1,11 @@
 package command
 
 import (
+	"fmt"
 	"math"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/sluicedb/sluice/engine/policy"
 )
@@ -11,7 +14,7 @@ import (
 const overridesPerPage = 1000
 
 func listPolicies(c *Context) error {
-	policies := c.Host.Policies().All()
+	policies := c.scope().Policies(c.Host.Policies())
 	c.Reply.Map(len(policies))
 	for _, p := range policies {
 		c.Reply.String(p.Name)
@@ -27,6 +30,10 @@ func digestPolicies(c *Context) error {
 	var digest string
 	if set := c.Host.Policies(); set != nil {
 		digest = set.Digest
+	}
+	// A client reads the policies again when this changes, and its scope decides what it then gets.
+	if scope := c.scope(); scope != nil {
+		digest = fmt.Sprintf("%s-%x", digest, xxhash.Sum64String(scope.String()))
 	}
 	c.Reply.String(digest)
 	return nil
@@ -60,7 +67,8 @@ func describePolicy(c *Context) error {
 	c.Reply.String("units")
 	c.replyUnits(p.Limits)
 
-	page := p.Overrides[min(int(skipped), len(p.Overrides)):]
+	overrides := c.scope().Overrides(p)
+	page := overrides[min(int(skipped), len(overrides)):]
 	page = page[:min(len(page), overridesPerPage)]
 	c.Reply.String("overrides")
 	c.Reply.Array(len(page))

@@ -64,19 +64,19 @@ var pubSubCommands = []*Spec{{
 	Name: "psubscribe", Syntax: "pattern...", Arity: -2, Channels: allChannels, Flags: subscribing | ChannelPatterns, run: subscribe(true),
 	Summary: "Starts to receive the messages of all channels that match.",
 }, {
-	Name: "unsubscribe", Syntax: "[channel...]", Arity: -1, Flags: subscribing, run: unsubscribe(false),
+	Name: "unsubscribe", Syntax: "[channel...]", Arity: -1, Flags: subscribing, openTo: anyone, run: unsubscribe(false),
 	Summary: "Ends the subscriptions to these channels, or to all.",
 }, {
-	Name: "punsubscribe", Syntax: "[pattern...]", Arity: -1, Flags: subscribing, run: unsubscribe(true),
+	Name: "punsubscribe", Syntax: "[pattern...]", Arity: -1, Flags: subscribing, openTo: anyone, run: unsubscribe(true),
 	Summary: "Ends the subscriptions to these patterns, or to all.",
 }, {
 	Name: "pubsub", Arity: -2, Summary: "Describes the subscriptions.", subcommands: []*Spec{
-		{Name: "pubsub|channels", Syntax: "[pattern]", Arity: -2, Flags: NoScript, run: listChannels, Summary: "Returns the channels that have subscribers."},
+		{Name: "pubsub|channels", Syntax: "[pattern]", Arity: -2, Flags: NoScript, openTo: tenants, run: listChannels, Summary: "Returns the channels that have subscribers."},
 		{
 			Name: "pubsub|numsub", Syntax: "[channel...]", Arity: -2, Channels: KeyRange{First: 2, Last: -1, Step: 1}, run: countSubscribers,
 			Summary: "Counts the subscribers of each channel.",
 		},
-		{Name: "pubsub|numpat", Arity: 2, Flags: NoScript, run: countPatterns, Summary: "Counts the patterns that have subscribers."},
+		{Name: "pubsub|numpat", Arity: 2, Flags: NoScript, openTo: tenants, run: countPatterns, Summary: "Counts the patterns that have subscribers."},
 	},
 }}
 
@@ -157,7 +157,7 @@ func listChannels(c *Context) (err error) {
 		}
 	}
 	channels := slices.DeleteFunc(c.Host.Broker().Topics(), func(topic Topic) bool {
-		return topic.IsPattern || pattern != nil && !pattern.Match([]byte(topic.Name))
+		return topic.IsPattern || pattern != nil && !pattern.Match([]byte(topic.Name)) || !c.scope().HasKey([]byte(topic.Name))
 	})
 	c.Reply.Array(len(channels))
 	for _, channel := range channels {
@@ -176,7 +176,7 @@ func countSubscribers(c *Context) error {
 }
 
 func countPatterns(c *Context) error {
-	patterns := slices.DeleteFunc(c.Host.Broker().Topics(), func(topic Topic) bool { return !topic.IsPattern })
+	patterns := slices.DeleteFunc(c.Host.Broker().Topics(), func(topic Topic) bool { return !topic.IsPattern || !c.scope().HasKey([]byte(topic.Name)) })
 	c.Reply.Int(int64(len(patterns)))
 	return nil
 }

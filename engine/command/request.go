@@ -123,7 +123,7 @@ func (c *Context) AdoptProfile(r *Request) {
 }
 
 // clusterUser makes the calls that a client's own user may not, such as SLUICE.UNDO.
-var clusterUser = &access.User{Name: "cluster", Admin: true}
+var clusterUser = &access.User{Name: "cluster", Role: access.Admin}
 
 // newCall is for the calls that Sluice itself makes, which are known to exist.
 func newCall(name string, args ...[]byte) Call {

@@ -14,11 +14,11 @@ import (
 var reserveCommands = []*Spec{
 	{
 		Name: "rl.reserve", Syntax: "count (subject policy)... [(UNIT unit amount)...] [TTL ms] [ID id]", Arity: -4,
-		Keys: KeyRange{CountAt: 1, Step: 2}, Flags: Writes | namesSubjects, run: reserve, spread: spreadReserve,
+		Keys: KeyRange{CountAt: 1, Step: 2}, Flags: Writes | namesSubjects, openTo: deciders, run: reserve, spread: spreadReserve,
 		Summary: "Takes an estimate from all of several subjects or from none. Replies allowed, ticket, wait_ms and who denied.",
 	},
 	{
-		Name: "rl.settle", Syntax: "ticket [(UNIT unit amount)...]", Arity: -2, Flags: Writes | onTicket, run: settle, spread: spreadSettle,
+		Name: "rl.settle", Syntax: "ticket [(UNIT unit amount)...]", Arity: -2, Flags: Writes | onTicket, openTo: deciders, run: settle, spread: spreadSettle,
 		Summary: "Replaces a reservation's estimate by the actual cost, and frees its slots. Replies 1, or 0 if the ticket is not open.",
 	},
 	{

@@ -11,10 +11,10 @@ import (
 )
 
 var scanCommands = []*Spec{{
-	Name: "scan", Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Arity: -2, Flags: Reads | Everywhere, run: scan, shardOf: shardOfCursor,
+	Name: "scan", Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Arity: -2, Flags: Reads | Everywhere, openTo: tenants, run: scan, shardOf: shardOfCursor,
 	Summary: "Returns some keys, and the cursor for the next ones.",
 }, {
-	Name: "keys", Syntax: "pattern", Arity: 2, Flags: Reads | Everywhere, run: matchingKeys, spread: onAllGroups(joinArrays),
+	Name: "keys", Syntax: "pattern", Arity: 2, Flags: Reads | Everywhere, openTo: tenants, run: matchingKeys, spread: onAllGroups(joinArrays),
 	Summary: "Returns all keys that match. Every shard waits meanwhile.",
 }}
 
@@ -111,7 +111,7 @@ func matchingKeys(c *Context) error {
 	return nil
 }
 
-// walk looks at about count keys, one shard after the other.
+// walk looks at about count keys, one shard after the other. It returns only keys of the call's user.
 func (c *Context) walk(cursor scanCursor, count int64, filter keyFilter) (names [][]byte, next scanCursor) {
 	if cursor.process != thisProcess {
 		if cursor.within = 0; !c.Shards.BySlot {
@@ -124,7 +124,7 @@ func (c *Context) walk(cursor scanCursor, count int64, filter keyFilter) (names 
 	visit := func(name []byte, kind keyspace.Kind) {
 		count--
 		c.walked += keyWork + len(name)*passes
-		if filter.admits(name, kind) {
+		if filter.admits(name, kind) && ownsKey(c.Session.User, name) {
 			names = append(names, name)
 		}
 	}

@@ -48,10 +48,10 @@ var scriptCommands = []*Spec{{
 	run: evaluate(scriptBySHA, Reads), Summary: "Runs a cached Lua script that may not write.",
 }, {
 	Name: "script", Arity: -2, Flags: NoScript, Summary: "Manages the script cache.", subcommands: []*Spec{
-		{Name: "script|load", Syntax: "script", Arity: 3, Flags: Writes | scripting, run: loadScript, spread: onAllGroups(sameReply), Summary: "Caches a script, and returns its SHA-1."},
-		{Name: "script|exists", Syntax: "sha1 [sha1 ...]", Arity: -3, Flags: scripting, run: scriptsExist, spread: onAllGroups(existInAllGroups), Summary: "Tells which scripts are cached."},
+		{Name: "script|load", Syntax: "script", Arity: 3, Flags: Writes | scripting, openTo: tenants, run: loadScript, spread: onAllGroups(sameReply), Summary: "Caches a script, and returns its SHA-1."},
+		{Name: "script|exists", Syntax: "sha1 [sha1 ...]", Arity: -3, Flags: scripting, openTo: tenants, run: scriptsExist, spread: onAllGroups(existInAllGroups), Summary: "Tells which scripts are cached."},
 		{Name: "script|flush", Syntax: "[ASYNC|SYNC]", Arity: -2, Flags: Writes | Admin | scripting | alwaysSpread, run: flushScripts, spread: spreadFlushScripts, Summary: "Empties the script cache."},
-		{Name: "script|kill", Arity: 2, Flags: NoScript, run: killScript, Summary: "Finds nothing to kill: a budget stops long scripts."},
+		{Name: "script|kill", Arity: 2, Flags: NoScript, openTo: tenants, run: killScript, Summary: "Finds nothing to kill: a budget stops long scripts."},
 	},
 }}
 
@@ -199,7 +199,11 @@ func (h scriptHost) Call(args [][]byte, resp3, readOnly bool) (reply []byte, ste
 
 func (h scriptHost) Permits(args [][]byte) (permitted, known bool) {
 	spec, err := h.c.Lookup(args)
-	return err == nil && h.c.Session.permit(spec) == nil, err == nil
+	if err != nil {
+		return false, false
+	}
+	spec.NameSubjects(args)
+	return h.c.Session.permit(spec, args) == nil, true
 }
 
 // hiddenSteps prices the work that shows in neither a call nor its reply.

@@ -7,10 +7,10 @@ import (
 )
 
 var serverCommands = []*Spec{
-	{Name: "info", Syntax: "[section...]", Arity: -1, Flags: Everywhere | alwaysSpread, run: info, spread: spreadInfo, Summary: "Describes the server."},
+	{Name: "info", Syntax: "[section...]", Arity: -1, Flags: Everywhere | alwaysSpread, openTo: anyone, run: info, spread: spreadInfo, Summary: "Describes the server."},
 	{Name: "bgsave", Syntax: "[SCHEDULE]", Arity: -1, Flags: Admin | NoScript, run: bgSave, Summary: "Starts a snapshot, which shortens the journal and so the next start-up."},
 	{Name: "config", Arity: -2, Summary: "Shows the server's settings.", subcommands: []*Spec{
-		{Name: "config|get", Syntax: "pattern...", Arity: -3, run: configGet, Summary: "Returns the settings that match."},
+		{Name: "config|get", Syntax: "pattern...", Arity: -3, openTo: anyone, run: configGet, Summary: "Returns the settings that match."},
 	}},
 }
 

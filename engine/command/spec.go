@@ -26,6 +26,11 @@ type Spec struct {
 	Channels KeyRange
 	Flags    Flags
 
+	// openTo says which restricted users may run the command. See permit.go.
+	openTo audience
+	// policyAt is the argument that names a policy, for a command that has no subject.
+	policyAt int
+
 	run func(*Context) error
 	// In a cluster of several groups, a call goes to the group of its keys' one slot,
 	// unless one of these is set. spread runs it in parts, and shardOf says where it runs.

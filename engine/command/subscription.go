@@ -144,12 +144,13 @@ func (c *Context) confirm(action string, isPattern bool, name *string) {
 }
 
 // AppendMessages appends deliveries as the client should see them. It leaves out
-// those whose subscriptions have ended, which the client would take for replies.
+// those whose subscriptions have ended, which the client would take for replies,
+// and those of channels that its user may not hear.
 func (s *Session) AppendMessages(buffer []byte, deliveries []Delivery) []byte {
 	w := protocol.Writer{Buffer: buffer, RESP3: s.RESP3}
 	for _, delivery := range deliveries {
 		switch {
-		case !s.subscribesTo(delivery.Topic):
+		case !s.subscribesTo(delivery.Topic), !s.mayHear(delivery.Channel):
 			continue
 		case delivery.Topic.IsPattern:
 			w.Push(4)

@@ -8,7 +8,7 @@ import (
 )
 
 var throttleCommands = []*Spec{{
-	Name: "cl.throttle", Syntax: "key max_burst count seconds [quantity]", Arity: -5, Keys: oneKey, Flags: Writes, run: throttle,
+	Name: "cl.throttle", Syntax: "key max_burst count seconds [quantity]", Arity: -5, Keys: oneKey, Flags: Writes, openTo: deciders, run: throttle,
 	Summary: "The redis-cell command. Replies limited, limit, remaining, retry_after_s, reset_after_s.",
 }}
 

@@ -7,11 +7,11 @@ import (
 )
 
 var transactionCommands = []*Spec{
-	{Name: "multi", Arity: 1, Flags: NoScript | immediate, run: multi, Summary: "Starts to queue commands for EXEC."},
-	{Name: "exec", Arity: 1, Flags: NoScript | immediate | runsQueue, run: exec, Summary: "Runs the queued commands as one."},
-	{Name: "discard", Arity: 1, Flags: NoScript | immediate, run: discard, Summary: "Drops the queued commands."},
+	{Name: "multi", Arity: 1, Flags: NoScript | immediate, openTo: anyone, run: multi, Summary: "Starts to queue commands for EXEC."},
+	{Name: "exec", Arity: 1, Flags: NoScript | immediate | runsQueue, openTo: anyone, run: exec, Summary: "Runs the queued commands as one."},
+	{Name: "discard", Arity: 1, Flags: NoScript | immediate, openTo: anyone, run: discard, Summary: "Drops the queued commands."},
 	{Name: "watch", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: NoScript | immediate | addsWatches, run: watchKeys, Summary: "Makes EXEC fail if one of these keys changes first."},
-	{Name: "unwatch", Arity: 1, Flags: NoScript, run: unwatch, Summary: "Forgets the watched keys."},
+	{Name: "unwatch", Arity: 1, Flags: NoScript, openTo: anyone, run: unwatch, Summary: "Forgets the watched keys."},
 }
 
 // MaxSessionBytes bounds a connection's queued commands and watched keys.
@@ -107,8 +107,8 @@ func exec(c *Context) error {
 	}
 	c.Reply.Array(len(t.calls))
 	for _, call := range t.calls {
-		// An AUTH in the queue may have changed the user.
-		if err := c.Session.permit(call.Spec); err != nil {
+		// An AUTH in the queue, or a new users file, may have changed the user.
+		if err := c.Session.permit(call.Spec, call.Args); err != nil {
 			c.Reply.Error(err.Error())
 		} else {
 			c.Run(call.Spec, call.Args)

@@ -26,6 +26,7 @@ type arrival struct {
 	inUse   int
 	// profile is the last one that was read. The next is mostly the same.
 	profile *command.Profile
+	users   map[string]*access.User
 	// commands is used only to look them up.
 	commands command.Context
 }
@@ -115,12 +116,29 @@ func (a *arrival) newCaller(room int) *shard.Caller {
 
 // decodeProfile takes the user as given: the node that the client is connected to has checked who it is.
 func (a *arrival) decodeProfile(d *decoder) *command.Profile {
-	flags, db, user, name := d.number(), d.below(keyspace.Databases), d.bytes(), d.bytes()
-	resp3, typed, admin := flags&usesRESP3 != 0, flags&isTyped != 0, flags&isAdmin != 0
-	if p := a.profile; p == nil || p.DB != db || p.RESP3 != resp3 || p.Typed != typed || p.User.Admin != admin || p.User.Name != string(user) || p.Name != string(name) {
-		a.profile = &command.Profile{User: &access.User{Name: string(user), Admin: admin}, DB: db, RESP3: resp3, Typed: typed, Name: string(name)}
+	flags, db, user, name := d.number(), d.below(keyspace.Databases), a.decodeUser(d), d.bytes()
+	resp3, typed := flags&usesRESP3 != 0, flags&isTyped != 0
+	if p := a.profile; p == nil || p.DB != db || p.RESP3 != resp3 || p.Typed != typed || p.User != user || p.Name != string(name) {
+		a.profile = &command.Profile{User: user, DB: db, RESP3: resp3, Typed: typed, Name: string(name)}
 	}
 	return a.profile
+}
+
+// decodeUser remembers users by their encoding, so that a scope's patterns are not compiled for each call.
+func (a *arrival) decodeUser(d *decoder) *access.User {
+	const mostKept = 1024
+	encoded := d.rest
+	role, name, scope := d.below(access.Roles), d.bytes(), d.bytes()
+	encoded = encoded[:len(encoded)-len(d.rest)]
+	user := a.users[string(encoded)]
+	if user == nil {
+		if a.users == nil || len(a.users) == mostKept {
+			a.users = make(map[string]*access.User)
+		}
+		user = &access.User{Name: string(name), Role: access.Role(role), Scope: access.ParseScope(string(scope))}
+		a.users[string(encoded)] = user
+	}
+	return user
 }
 
 func (a *arrival) decodeState(d *decoder, r *command.Request, shards int) {

@@ -54,7 +54,6 @@ const (
 const (
 	usesRESP3 = 1 << iota
 	isTyped
-	isAdmin
 )
 
 func newMessage(group command.Extent) *message {
@@ -107,7 +106,7 @@ func (m *message) add(r *command.Request, room int, isNewCaller bool) {
 // putProfile leaves out the connection's name unless a transaction could ask for it.
 func (m *message) putProfile(p *command.Profile, withName bool) {
 	flags, name := 0, ""
-	for flag, set := range [...]bool{usesRESP3: p.RESP3, isTyped: p.Typed, isAdmin: p.User.Admin} {
+	for flag, set := range [...]bool{usesRESP3: p.RESP3, isTyped: p.Typed} {
 		if set {
 			flags |= flag
 		}
@@ -115,8 +114,9 @@ func (m *message) putProfile(p *command.Profile, withName bool) {
 	if withName {
 		name = p.Name
 	}
-	m.putNumbers(flags, p.DB)
+	m.putNumbers(flags, p.DB, int(p.User.Role))
 	m.putText(p.User.Name)
+	m.putText(p.User.Scope.String())
 	m.putText(name)
 }
 

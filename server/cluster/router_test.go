@@ -65,7 +65,7 @@ func leaderAndFollower(t *testing.T) (leader, follower *Router) {
 
 func newCaller(room int) *shard.Caller {
 	caller := &shard.Caller{Room: room}
-	caller.Start(&access.User{Name: "ops", Admin: true})
+	caller.Start(&access.User{Name: "ops", Role: access.Admin})
 	return caller
 }
 

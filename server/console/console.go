@@ -26,7 +26,6 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 // commands run as the user that userOf returns; nil refuses the request.
 func Handler(srv *server.Server, userOf func(*http.Request) *access.User) http.Handler {
 	assets, _ := fs.Sub(embedded, "assets") // the name is valid
-	sessionOf := func(r *http.Request) session { return session{srv, userOf(r)} }
 	simulating := make(turns, 1)
 
 	mux := http.NewServeMux()
@@ -49,11 +48,12 @@ func Handler(srv *server.Server, userOf func(*http.Request) *access.User) http.H
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("Referrer-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
-		if userOf(r) == nil {
+		user := userOf(r)
+		if user == nil {
 			writeError(w, statusError{http.StatusUnauthorized, "authentication is required"})
 			return
 		}
-		mux.ServeHTTP(w, r)
+		mux.ServeHTTP(w, withSession(r, srv, user))
 	})
 }
 

@@ -75,6 +75,8 @@ func writeError(w http.ResponseWriter, err error) {
 		status = refused.status
 	} else if _, is := errors.AsType[*gateway.ReplyError](err); is && gateway.Unavailable(err) {
 		status = http.StatusServiceUnavailable
+	} else if gateway.Forbidden(err) {
+		status = http.StatusForbidden
 	}
 	writeJSON(w, status, map[string]string{"error": err.Error()})
 }

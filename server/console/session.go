@@ -1,6 +1,8 @@
 package console
 
 import (
+	"context"
+	"net/http"
 	"slices"
 
 	"github.com/tidwall/redcon"
@@ -15,6 +17,19 @@ type session struct {
 	server *server.Server
 	user   *access.User
 }
+
+type sessionKey struct{}
+
+// withSession gives a request its session. The user is looked up once, since it may be removed meanwhile.
+func withSession(r *http.Request, srv *server.Server, user *access.User) *http.Request {
+	// A monitor may see all that the console shows, though it may not run the commands behind that.
+	if user.Role == access.Monitor {
+		user = user.As(access.Viewer)
+	}
+	return r.WithContext(context.WithValue(r.Context(), sessionKey{}, session{srv, user}))
+}
+
+func sessionOf(r *http.Request) session { return r.Context().Value(sessionKey{}).(session) }
 
 // call runs a command as RESP would.
 func (s session) call(words ...string) (redcon.RESP, error) {

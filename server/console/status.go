@@ -3,6 +3,7 @@ package console
 import (
 	"time"
 
+	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/server/policyfile"
@@ -60,10 +61,10 @@ func (s session) status() (status, error) {
 		Version: config.Version, User: s.user.Name, AtMillis: time.Now().UnixMilli(),
 		Allowed: counts.Allowed.Load(), Denied: counts.Denied.Load(),
 		MemoryUsed: config.KeyMemory.Used(), MemoryLimit: config.KeyMemory.Limit(),
-		Policies: describeFile(config.Policies), Regions: config.Regions.Status(),
+		Policies: describeFile(config.Policies, s.user.Scope), Regions: config.Regions.Status(),
 	}
 	if config.EnvoyLimits != nil {
-		current.Envoy = new(config.EnvoyLimits())
+		current.Envoy = new(statusWithin(s.user.Scope, config.EnvoyLimits()))
 	}
 	if config.Cluster != nil {
 		current.Cluster = new(config.Cluster.Node().Topology())
@@ -71,16 +72,25 @@ func (s session) status() (status, error) {
 	return current, nil
 }
 
-func describeFile(file *policyfile.File) policyFile {
-	all := file.Policies().All()
-	described := policyFile{Status: file.Status(), Count: len(all)}
+// statusWithin hides the cause of a file's refusal from a user with a scope, since it may quote others' entries.
+func statusWithin(scope *access.Scope, status reload.Status) reload.Status {
+	if scope != nil && status.Problem != "" {
+		status.Problem = "the node's log says why"
+	}
+	return status
+}
+
+func describeFile(file *policyfile.File, scope *access.Scope) policyFile {
+	all := scope.Policies(file.Policies())
+	described := policyFile{Status: statusWithin(scope, file.Status()), Count: len(all)}
 	for _, p := range all[:min(len(all), maxPoliciesShown)] {
+		overrides := scope.Overrides(p)
 		entry := policyEntry{
-			Name: p.Name, Limits: rulesOf(p.Limits), OverrideCount: len(p.Overrides),
+			Name: p.Name, Limits: rulesOf(p.Limits), OverrideCount: len(overrides),
 			Shadow: p.Shadow, FailClosed: p.FailClosed, Global: p.Global,
 			Allowed: p.Counts.Allowed.Load(), Denied: p.Counts.Denied.Load(), ShadowDenied: p.Counts.ShadowDenied.Load(),
 		}
-		for _, o := range p.Overrides[:min(len(p.Overrides), maxOverridesShown)] {
+		for _, o := range overrides[:min(len(overrides), maxOverridesShown)] {
 			entry.Overrides = append(entry.Overrides, override{keyText(o.Subject), rulesOf(o.Limits)})
 		}
 		described.Shown = append(described.Shown, entry)

@@ -97,6 +97,11 @@ func (s *Service) newExchange(user *access.User, request *rls.RateLimitRequest) 
 	if err := x.plan(request); err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
+	if user != nil && user.IsRestricted() {
+		if err := x.permit(); err != nil {
+			return nil, status.Error(codes.PermissionDenied, err.Error())
+		}
+	}
 	return x, nil
 }
 

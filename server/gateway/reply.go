@@ -32,6 +32,12 @@ func Unavailable(err error) bool {
 	return false
 }
 
+// Forbidden reports whether an error means that the user's role or scope does not allow the call.
+func Forbidden(err error) bool {
+	refusal, ok := errors.AsType[*ReplyError](err)
+	return ok && refusal.Code == "NOPERM"
+}
+
 var errShape = errors.New("the reply is not a decision")
 
 // ReadRefusal returns a *ReplyError if a reply is an error, else nil.

@@ -9,7 +9,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/server"
 )
 
@@ -89,11 +91,24 @@ func onFailure(closed bool) string {
 // CountProxyMistake counts a request of forward auth that a wrong configuration has failed.
 func (m *Metrics) CountProxyMistake(cause string) { m.mistakes.WithLabelValues(cause).Inc() }
 
-// Handler serves the metrics of a node.
-func (m *Metrics) Handler(node *server.Server) http.Handler {
+// Handler serves the metrics of a node, as far as the user that userOf returns may see them.
+func (m *Metrics) Handler(node *server.Server, userOf func(*http.Request) *access.User) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.latency, m.undecided, m.mistakes, m.shadowDenied, m.envoyUndecided, m.unavailable, collector{node},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	// A compressor's tables would take more memory than all the rest.
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, DisableCompression: true})
+	scrapes := semaphore.NewWeighted(maxScrapes)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		user := userOf(r)
+		if user == nil {
+			http.Error(w, "authentication is required", http.StatusUnauthorized)
+			return
+		}
+		if !scrapes.TryAcquire(1) {
+			http.Error(w, "too many scrapes at once", http.StatusServiceUnavailable)
+			return
+		}
+		defer scrapes.Release(1)
+		// A compressor's tables would take more memory than all the rest.
+		promhttp.HandlerFor(within(user.Scope, registry), promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(w, r)
+	})
 }

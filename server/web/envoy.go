@@ -40,6 +40,8 @@ func (h *handler) envoyJSON(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(http.StatusTooManyRequests)
 		}
 		_, _ = w.Write(body)
+	case codes.PermissionDenied:
+		fail(w, http.StatusForbidden, failure.Message())
 	case codes.Unavailable:
 		fail(w, http.StatusServiceUnavailable, failure.Message())
 	default:

@@ -90,6 +90,8 @@ func (h *handler) answerProxy(w http.ResponseWriter, r *http.Request, p *proxied
 	case errors.Is(err, errAnsweredWithout):
 	case gateway.Unavailable(err):
 		h.answerUndecided(w, p.checkpoint, p.policy)
+	case gateway.Forbidden(err):
+		return badCredentials, err
 	case err != nil:
 		return badRequest, err
 	case awaitTurn(r, &decision):

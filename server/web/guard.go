@@ -87,7 +87,11 @@ func (g *guard) page(next http.Handler) http.Handler {
 		header.Set("X-Frame-Options", "DENY")
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
-		if g.admit(w, r) != nil {
+		switch user := g.admit(w, r); {
+		case user == nil:
+		case !user.Role.MayMonitor():
+			fail(w, http.StatusForbidden, "the role decide may not see metrics or the console")
+		default:
 			http.MaxBytesHandler(next, maxBodySize).ServeHTTP(w, r)
 		}
 	})

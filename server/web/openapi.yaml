@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: Sluice
   version: "1"
-  description: Rate limits over HTTP, on the same limiters as the RESP commands.
+  description: Rate limits over HTTP, on the same limiters as the RESP commands. A call that the user's role, keys or policies do not allow gets 403.
 security: [{basic: []}, {bearer: []}, {}]
 paths:
   /v1/take:

@@ -66,6 +66,8 @@ func refuse(w http.ResponseWriter, err error) {
 		answer = failure{refusal.Message, refusal.Code}
 		if gateway.Unavailable(err) {
 			status = http.StatusServiceUnavailable
+		} else if gateway.Forbidden(err) {
+			status = http.StatusForbidden
 		}
 	} else if errors.Is(err, errLargeBody) {
 		status = http.StatusRequestEntityTooLarge

@@ -141,7 +141,7 @@ func newHandler(node *server.Server, options Options) http.Handler {
 	routes.HandleFunc("/healthcheck", envoyHealth)
 	routes.HandleFunc("/healthz", alive)
 	routes.HandleFunc("/readyz", h.ready)
-	routes.Handle("/metrics", h.guard.page(options.Metrics.Handler(node)))
+	routes.Handle("/metrics", h.guard.page(options.Metrics.Handler(node, h.guard.userOf)))
 	routes.Handle("/", h.guard.page(console.Handler(node, h.guard.userOf)))
 	return h
 }

@@ -1,0 +1,37 @@
+package access
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func scopeOf(t *testing.T, fields string) *Scope {
+	var users Users
+	require.NoError(t, users.AddFile([]byte("users:\n  a:\n    role: Decide\n    password: x\n    "+fields), getenv))
+	assert.Equal(t, Decide, users.Find("a").Role)
+	return users.Find("a").Scope
+}
+
+func TestAScopeIsWhatItsWriterMeantOnEveryNode(t *testing.T) {
+	for fields, want := range map[string][4]bool{
+		`keys: ["team-a:*"]`:                          {true, false, true, true},
+		"keys: team-a:*\n    Policies: LLM":           {true, false, true, false},
+		"keys:\n      - team-a:1\n      - '*:1'":      {true, true, true, true},
+		"keys: [team-a]\n    policies: ['l*', other]": {false, false, true, true},
+		"policies: []":                                {true, true, false, false},
+		"keys: []\n    policies: []":                  {false, false, false, false},
+	} {
+		written := scopeOf(t, fields)
+		for _, s := range []*Scope{written, ParseScope(written.String())} {
+			assert.Equal(t, want, [4]bool{s.HasKey([]byte("team-a:1")), s.HasKey([]byte("team-b:1")), s.HasPolicy([]byte("Llm")), s.HasPolicy([]byte("other"))}, fields)
+		}
+	}
+}
+
+func TestAUserWithEverythingHasNoScope(t *testing.T) {
+	assert.Nil(t, scopeOf(t, ""))
+	assert.Nil(t, scopeOf(t, `keys: ["a", "*"]`))
+	assert.Nil(t, ParseScope((*Scope)(nil).String()))
+}

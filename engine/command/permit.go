@@ -1,0 +1,161 @@
+package command
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/sluicedb/sluice/engine/access"
+	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/subject"
+)
+
+// An audience names the restricted users that a command is open to. A command that
+// names none is closed to them, so one that is added without a thought leaks nothing.
+type audience uint8
+
+const (
+	// deciders have the role decide, and monitors the role monitor.
+	deciders audience = 1 << iota
+	monitors
+	// tenants are users with a scope. A command that names keys or channels is open to
+	// them in any case, since permit checks those. Any other is marked only if it shows
+	// and changes nothing outside the scope, if need be because its handler sees to that.
+	tenants
+
+	anyone = deciders | monitors | tenants
+)
+
+var errNoAuth = errors.New("NOAUTH Authentication required.")
+
+// IsRestricted reports whether the session's calls need more than a look at their command to be permitted.
+func (s *Session) IsRestricted() bool { return s.User == nil || s.User.IsRestricted() }
+
+// needsPermit is small enough to be inlined, which spares most calls a call of permit.
+func (s *Session) needsPermit(spec *Spec) bool { return spec.Flags&Admin != 0 || s.IsRestricted() }
+
+// permit is the one check of who may make a call, whether it comes from a
+// connection, a front end, a transaction, a script or another node.
+func (s *Session) permit(spec *Spec, args [][]byte) error {
+	user := s.User
+	switch {
+	case !s.needsPermit(spec) || spec.Flags&BeforeAuth != 0:
+		return nil
+	case user == nil:
+		return errNoAuth
+	case !spec.isOpenTo(user):
+		return fmt.Errorf("NOPERM User %s has no permissions to run the '%s' command", user.Name, spec.Name)
+	case spec.Flags&onTicket != 0:
+		return permitTicket(user, args[1])
+	case spec.Flags&(namesSubjects|onDigest) != 0:
+		keys := spec.Keys.within(args)
+		for i := keys.First; i <= keys.Last; i += keys.Step {
+			// Each subject is followed by its policy.
+			if err := PermitSubject(user, args[i], args[i+1]); err != nil {
+				return err
+			}
+		}
+		return nil
+	case spec.policyAt > 0:
+		return permitPolicy(user, args[spec.policyAt])
+	}
+	for key := range spec.KeysOf(args) {
+		if err := PermitKey(user, key); err != nil {
+			return err
+		}
+	}
+	// A pattern is judged as a name. It may still match others' channels, whose messages AppendMessages leaves out.
+	for channel := range spec.ChannelsOf(args) {
+		if !user.Scope.HasKey(channel) {
+			return fmt.Errorf("NOPERM User %s has no permissions to access the '%s' channel", user.Name, excerpt(channel))
+		}
+	}
+	return nil
+}
+
+// mayHear reports whether the session's user, as it now stands, may be sent a channel's messages.
+func (s *Session) mayHear(channel string) bool {
+	return !s.IsRestricted() || s.User != nil && s.User.Role <= access.Admin && s.User.Scope.HasKey([]byte(channel))
+}
+
+func (s *Spec) isOpenTo(user *access.User) bool {
+	namesItsScope := s.Keys != KeyRange{} || s.Channels != KeyRange{} || s.Flags&onTicket != 0
+	switch {
+	case s.Flags&Admin != 0:
+		return user.Role == access.Admin && user.Scope == nil
+	case user.Scope != nil && s.openTo&tenants == 0 && !namesItsScope:
+		return false
+	case user.Role == access.Decide:
+		return s.openTo&deciders != 0
+	case user.Role == access.Monitor:
+		return s.openTo&monitors != 0
+	case user.Role == access.Viewer:
+		return s.openTo&monitors != 0 || s.Flags&Reads != 0
+	}
+	return true
+}
+
+// PermitKey returns a NOPERM error if the user may not name a key.
+func PermitKey(user *access.User, key []byte) error {
+	if !ownsKey(user, key) {
+		return fmt.Errorf("NOPERM User %s has no permissions to access the '%s' key", user.Name, excerpt(key))
+	}
+	return nil
+}
+
+// ownsKey judges a key that holds a subject's state by that subject and its policy.
+// Otherwise DEL would do what RL.POLICY RESET may not.
+func ownsKey(user *access.User, key []byte) bool {
+	switch {
+	case user.Scope == nil && user.Role != access.Decide:
+		return true
+	case bytes.HasPrefix(key, []byte(sharedPrefix)):
+		return false
+	case bytes.HasPrefix(key, []byte(policy.KeyPrefix)):
+		// A plain limiter under such a key would lock its subject out, so deciders may make none.
+		policyName, _, name, parsed := policy.ParseKey(key)
+		return parsed && user.Role != access.Decide && user.Scope.HasPolicy(policyName) && user.Scope.HasKey(name)
+	}
+	return user.Scope.HasKey(key)
+}
+
+// PermitSubject returns a NOPERM error if the user may not name a subject under a policy.
+func PermitSubject(user *access.User, name, policyName []byte) error {
+	if err := permitPolicy(user, policyName); err != nil || user.Scope.HasKey(name) {
+		return err
+	}
+	// A subject may be an API key, and this error may be logged.
+	return fmt.Errorf("NOPERM User %s has no permissions to access this subject, which matches none of the user's keys", user.Name)
+}
+
+func permitPolicy(user *access.User, name []byte) error {
+	if !user.Scope.HasPolicy(name) {
+		return fmt.Errorf("NOPERM User %s has no permissions to access the '%s' policy", user.Name, excerpt(name))
+	}
+	return nil
+}
+
+func permitTicket(user *access.User, text []byte) error {
+	if user.Scope == nil {
+		return nil
+	}
+	var ticket subject.Ticket
+	_ = ticket.Parse(text) // a text that is no ticket has no parties, and the handler refuses it
+	for _, party := range ticket.Parties {
+		if err := PermitSubject(user, party.Name, party.Policy); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// PermitAdjustment keeps deciders from refunds, since a large one is a reset.
+func PermitAdjustment(user *access.User, delta int64) error {
+	if delta < 0 && user.Role == access.Decide {
+		return fmt.Errorf("NOPERM User %s has no permissions to refund usage", user.Name)
+	}
+	return nil
+}
+
+// scope returns that of the call's user.
+func (c *Context) scope() *access.Scope { return c.Session.User.Scope }

@@ -1,0 +1,33 @@
+package envoy
+
+import (
+	"fmt"
+
+	"github.com/sluicedb/sluice/engine/access"
+	"github.com/sluicedb/sluice/engine/command"
+)
+
+// permit checks a whole request of a restricted user before any of it is charged.
+func (x *exchange) permit() error {
+	if !x.user.Role.MayDecide() {
+		return fmt.Errorf("NOPERM User %s has no permissions to ask for decisions", x.user.Name)
+	}
+	for c := range x.each(func(c *claim) bool { return c.role >= gate }) {
+		if err := c.permit(x.user); err != nil {
+			return err
+		}
+	}
+	// Deciding may have to give back what it has just taken, which the role decide may not do by itself.
+	x.user = x.user.As(access.App)
+	return nil
+}
+
+func (c *claim) permit(user *access.User) error {
+	if err := command.PermitAdjustment(user, -c.cost); err != nil && isRefund(c) {
+		return err
+	}
+	if isPolicy(c) {
+		return command.PermitSubject(user, c.key, c.rule)
+	}
+	return command.PermitKey(user, c.key)
+}
