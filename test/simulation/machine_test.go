@@ -168,7 +168,7 @@ func (m *machine) do(args ...string) (harness.Reply, error) {
 	return harness.ReadReply(bufio.NewReaderSize(bytes.NewReader(batch.Replies(0, 1)), 256))
 }
 
-var admin = &access.User{Name: "default", Admin: true}
+var admin = &access.User{Name: "default", Role: access.Admin}
 
 func (m *machine) awaitResumed() {
 	for m.paused.Load() {
