@@ -38,9 +38,9 @@ type loop struct {
 
 	// woken is set from a Wake until the loop looks why, and spares further ones.
 	woken atomic.Bool
-	// committing is the worker whose commit the loop is making, and commits counts those. See stall_linux.go.
-	committing atomic.Pointer[worker]
-	commits    atomic.Int64
+	// commits counts those that the loop has made, and committing is the number of the one under way, or 0. See stall_linux.go.
+	commits    int64
+	committing atomic.Int64
 
 	mutex    sync.Mutex
 	arrivals []*conn
@@ -129,23 +129,21 @@ func (l *loop) run() {
 	<-l.ended
 }
 
-// serve is the loop itself. It returns early if another goroutine has taken it over.
+// serve is the loop itself.
 func (l *loop) serve() {
 	for {
 		if l.woken.Load() {
 			l.woken.Store(false)
 			l.welcome()
-			if l.resume(); !l.receive() {
-				return
-			}
+			l.resume()
+			l.receive()
 		}
 		if l.stopping && len(l.waiting) == 0 {
 			break
 		}
 		for round := range slices.Chunk(l.poller.Wait(), roundSize) {
-			if l.read(round); !l.receive() {
-				return
-			}
+			l.read(round)
+			l.receive()
 		}
 	}
 	for _, c := range l.conns {
@@ -174,18 +172,18 @@ func (l *loop) welcome() {
 }
 
 // start runs the worker's batch, and replies at once if it can. Otherwise the
-// connections that have to wait are not read until they have their replies. It
-// reports false if another goroutine has taken the loop over.
-func (l *loop) start() (stillServes bool) {
+// connections that have to wait are not read until they have their replies.
+func (l *loop) start() {
+	if len(l.worker.turns) > 0 {
+		l.worker.execute()
+		l.commit()
+	}
+}
+
+// commit is the part of start that follows the calls.
+func (l *loop) commit() {
 	w := l.worker
-	if len(w.turns) == 0 {
-		return true
-	}
-	w.execute()
-	done, superseded := l.commit(w)
-	if superseded {
-		return false
-	}
+	done := w.observeIf(w.batch.CommitThrough(l.commitTo))
 	l.collect(w, done)
 	if !done {
 		l.park(w)
@@ -194,7 +192,6 @@ func (l *loop) start() (stillServes bool) {
 	if l.reply(); done {
 		w.reset()
 	}
-	return true
 }
 
 // park sets a worker aside while its batch waits.
@@ -206,15 +203,12 @@ func (l *loop) park(w *worker) {
 	}
 	l.waiting = append(l.waiting, w)
 	l.takeWorker()
-	if w.hasNews.Load() {
-		l.wake()
-	}
 }
 
 // resume replies to the connections whose waits have ended.
 func (l *loop) resume() {
 	for _, w := range l.waiting {
-		if w.hasNews.Load() && w.hasNews.Swap(false) && !w.stuck.Load() {
+		if w.hasNews.Load() && w.hasNews.Swap(false) {
 			w.done = w.poll()
 			l.collect(w, w.done)
 		}
@@ -269,9 +263,8 @@ func (l *loop) read(events []poll.Event) {
 	l.reads, l.unread = reads, reads
 }
 
-// receive sends the messages and runs the calls that have come. It reports false
-// if another goroutine has taken the loop over.
-func (l *loop) receive() (stillServes bool) {
+// receive sends the messages and runs the calls that have come.
+func (l *loop) receive() {
 	for len(l.unserved) > 0 {
 		c := l.unserved[0]
 		l.unserved[0], l.unserved = nil, l.unserved[1:]
@@ -280,8 +273,8 @@ func (l *loop) receive() (stillServes bool) {
 		}
 		// Its next alert may be in this list already, and a worker may have only one turn of a connection.
 		c.busy = true
-		if l.worker.receive(c, nil); l.worker.isFull() && !l.start() {
-			return false
+		if l.worker.receive(c, nil); l.worker.isFull() {
+			l.start()
 		}
 	}
 	for len(l.unread) > 0 {
@@ -289,8 +282,8 @@ func (l *loop) receive() (stillServes bool) {
 		l.unread = l.unread[1:]
 		switch c := l.conns[read.Socket]; {
 		case read.Count > 0:
-			if l.worker.receive(c, read.Data[:read.Count]); l.worker.isFull() && !l.start() {
-				return false
+			if l.worker.receive(c, read.Data[:read.Count]); l.worker.isFull() {
+				l.start()
 			}
 		case read.Err == nil:
 		case c.backlog.len() == 0:
@@ -299,7 +292,7 @@ func (l *loop) receive() (stillServes bool) {
 			l.dismiss(c)
 		}
 	}
-	return l.start()
+	l.start()
 }
 
 // reply writes the replies that have been collected.

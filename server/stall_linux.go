@@ -1,61 +1,49 @@
 package server
 
 import (
+	"runtime"
 	"time"
+
+	"github.com/sluicedb/sluice/shard/commit"
 )
 
 // A lone node's loop writes to the journal itself, since waking another goroutine
 // for that would cost more than the write. If the disk hangs, that write does too.
-// So a loop that is stuck there is left behind, and another goroutine carries on.
+// So a goroutine that is stuck there is left behind, and another one becomes the
+// loop. It commits the same batch again, and the journal, which has noticed the
+// slow write by then, gives it a ticket in place of making it wait.
 
 // stallTime is how long a loop may wait for a write before that happens.
 const stallTime = 100 * time.Millisecond
 
-// commit is worker.commit. It reports superseded if another goroutine has become
-// the loop meanwhile, and the caller must then touch nothing of it any more.
-func (l *loop) commit(w *worker) (done, superseded bool) {
-	l.commits.Add(1)
-	l.committing.Store(w)
-	if done = w.commit(); l.committing.CompareAndSwap(w, nil) {
-		return done, false
+// commitTo is log.Commit, but ends the goroutine if another has become the loop meanwhile.
+func (l *loop) commitTo(log commit.Log, callers int) *commit.Ticket {
+	l.commits++
+	number := l.commits
+	l.committing.Store(number)
+	ticket := log.Commit(callers)
+	if !l.committing.CompareAndSwap(number, 0) {
+		runtime.Goexit()
 	}
-	notify := w.notify
-	w.batch.Watch(notify)
-	// From here on the worker is the new loop's.
-	w.stuck.Store(false)
-	notify()
-	return false, true
+	return ticket
 }
 
 // watchForStalls runs until the loop has ended.
 func (l *loop) watchForStalls() {
 	ticker := time.NewTicker(stallTime)
 	defer ticker.Stop()
-	for seen := int64(-1); ; {
+	for seen := int64(0); ; seen = l.committing.Load() {
 		select {
 		case <-l.ended:
 			return
 		case <-ticker.C:
 		}
-		w, commits := l.committing.Load(), l.commits.Load()
-		if w != nil && commits == seen {
-			l.supersede(w)
+		if seen != 0 && l.committing.CompareAndSwap(seen, 0) {
+			go func() {
+				l.commit()
+				l.receive()
+				l.serve()
+			}()
 		}
-		seen = commits
 	}
-}
-
-func (l *loop) supersede(w *worker) {
-	// The worker is marked first, for its goroutine may return at any moment.
-	if w.stuck.Store(true); !l.committing.CompareAndSwap(w, nil) {
-		w.stuck.Store(false)
-		l.notify(w)
-		return
-	}
-	go func() {
-		l.park(w)
-		if l.receive() {
-			l.serve()
-		}
-	}()
 }

@@ -39,9 +39,7 @@ type worker struct {
 	loop    *loop
 	notify  func()
 	hasNews atomic.Bool
-	// stuck is set while a goroutine that was once the loop is still committing the batch.
-	stuck atomic.Bool
-	done  bool
+	done    bool
 }
 
 // A turn is one read from one connection, and what came of it.
@@ -154,9 +152,8 @@ func (w *worker) execute() {
 	w.batch.Execute()
 }
 
-// commit and poll are those of the batch.
-func (w *worker) commit() (done bool) { return w.observeIf(w.batch.Commit()) }
-func (w *worker) poll() (done bool)   { return w.observeIf(w.batch.Poll()) }
+// poll is that of the batch.
+func (w *worker) poll() (done bool) { return w.observeIf(w.batch.Poll()) }
 
 func (w *worker) observeIf(done bool) bool {
 	if observe := w.server.config.ObserveBatch; done && observe != nil && w.batch.Len() > 0 {
@@ -167,7 +164,7 @@ func (w *worker) observeIf(done bool) bool {
 
 // run runs the batch, however long it has to wait, and returns its turns with their replies.
 func (w *worker) run() []turn {
-	if w.execute(); !w.commit() {
+	if w.execute(); !w.observeIf(w.batch.Commit()) {
 		w.batch.Wait()
 		w.observeIf(true)
 	}

@@ -83,15 +83,20 @@ func (b *Batch) Run() {
 
 // Commit follows Execute, and reports whether all replies may leave at once.
 // Otherwise Watch or Wait must follow.
-func (b *Batch) Commit() (done bool) {
+func (b *Batch) Commit() (done bool) { return b.CommitThrough(commit.Log.Commit) }
+
+// CommitThrough is Commit with a stand-in for the log's method. On a lone node the
+// batch has not changed when that is called, so if it never returns, another
+// goroutine may commit the batch.
+func (b *Batch) CommitThrough(ask func(log commit.Log, callers int) *commit.Ticket) (done bool) {
 	for i := range b.parts {
 		switch p := &b.parts[i]; {
 		case p.log == nil:
 		case b.layout == nil:
-			p.ticket = p.log.Commit(b.countCallers())
+			p.ticket = ask(p.log, b.countCallers())
 		case p.needsCommit:
 			// A cluster's denials need no commit, as they can only err towards denying.
-			p.ticket = p.log.Commit(p.callers)
+			p.ticket = ask(p.log, p.callers)
 		}
 	}
 	b.prepareForwarding()

@@ -1,0 +1,198 @@
+package faults
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluicedb/sluice/test/harness"
+)
+
+const (
+	defaultShards = 12
+	// A busy machine starves no leader for this long, so leaders change only when they are told to.
+	steadyLeaders = "--election-timeout=2s"
+)
+
+// fillShards gives each shard a charge with an ID and a block, and loads a script. It returns the checks that all is still there.
+func (c cluster) fillShards(n *harness.Node, prefix string) (checks string) {
+	script := c.insist(n, "SCRIPT", "LOAD", "return '"+prefix+"'").Text
+	for shard := range defaultShards {
+		charged, blocked := harness.KeyOn(shard, defaultShards, prefix+"charged"), harness.KeyOn(shard, defaultShards, prefix+"blocked")
+		c.insist(n, "RL.TAKE", charged, "10/366d", "COST", "4", "ID", "first")
+		c.insist(n, "RL.BLOCK", blocked, "-1")
+		checks += fmt.Sprintf(`
+			RL.PEEK %s 10/366d -> [1 10 6
+			RL.TAKE %s 10/366d -> [0 10 0 -1
+			EVALSHA %s 1 %[1]s -> %[4]q`, charged, blocked, script, prefix)
+	}
+	return checks
+}
+
+// repeatsOf returns the checks that the charges of fillShards are still known by their IDs.
+func repeatsOf(prefix string) (checks string) {
+	for shard := range defaultShards {
+		checks += "RL.TAKE " + harness.KeyOn(shard, defaultShards, prefix+"charged") + " 10/366d COST 4 ID first -> [1 10 6\n"
+	}
+	return checks
+}
+
+// watchShards watches two keys of each shard. The result changes one of each
+// two, and checks that just the transactions which watch those fail.
+func (c cluster) watchShards() (check func()) {
+	var clients []*harness.Client
+	keyOf := func(i int) string { return harness.KeyOn(i/2, defaultShards, fmt.Sprint("watched", i)) }
+	for i := range 2 * defaultShards {
+		clients = append(clients, c.Nodes[i%len(c.Nodes)].Dial(c.t))
+		require.Equal(c.t, "OK", clients[i].Do("WATCH", keyOf(i)).Text)
+	}
+	return func() {
+		for i, client := range clients {
+			want := "[1]"
+			if i%2 == 1 {
+				want = "*nil"
+				c.insist(c.Nodes[0], "SET", keyOf(i), "0")
+			}
+			assert.Equal(c.t, want, client.Pipeline([]string{"MULTI"}, []string{"INCR", keyOf(i)}, []string{"EXEC"})[2].String(), "watch %d", i)
+		}
+	}
+}
+
+func (c cluster) awaitGroups(n *harness.Node, count int) {
+	c.t.Helper()
+	harness.Eventually(c.t, "the group is split", func() bool { return len(c.Status(n).Groups()) == count })
+}
+
+func TestASplitUnderLoadShowsNoErrorAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, steadyLeaders)
+	checks, checkWatches := c.fillShards(c.Nodes[0], ""), c.watchShards()
+	load := c.startWorkload(1, c.Nodes...)
+	load.awaitProgress(callsPerKeySet)
+	output := c.run(c.Follower(0), "cluster", "split")
+	assert.Regexp(t, `(?s)hash tag.*CROSSSLOT: EVAL.*MSET.*\n0 +0-5 .*\n1 +6-11 `, output)
+	assert.NotEqual(t, c.Leader(0), c.Leader(1))
+	load.awaitProgress(callsPerKeySet)
+
+	c.expect(c.Nodes[1], repeatsOf("")+checks)
+	checkWatches()
+	assert.Empty(t, load.finish())
+	assert.Empty(t, load.failures)
+}
+
+func TestANodeThatMissedSplitsCatchesUp(t *testing.T) {
+	t.Parallel()
+	for name, setting := range map[string]string{"from the log": "--ack=majority", "from snapshots": oftenSnapshots} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCluster(t, setting)
+			absent, n := c.Nodes[0], c.Nodes[1]
+			checks := c.fillShards(n, "before")
+			absent.Kill()
+			c.AwaitLeaders()
+			c.run(n, "cluster", "split")
+			c.run(n, "cluster", "split", "1")
+			checks += c.fillShards(n, "after")
+			if setting == oftenSnapshots {
+				harness.Eventually(t, "the first group's log has been cut short", func() bool {
+					c.insist(n, "SET", harness.KeyOn(0, defaultShards, "filler"), strings.Repeat("f", 16<<10))
+					return !slices.ContainsFunc(c.Running(), func(n *harness.Node) bool { return folderSize(dataOf(n), "snapshots", "0") < 16<<10 })
+				})
+			}
+			absent.Start()
+			c.awaitGroups(absent, 3)
+			c.keepOnly(absent)
+			c.expect(absent, checks)
+		})
+	}
+}
+
+// A new group has no snapshot of its own at first, and is loaded from its parent's files.
+func TestKillingAllNodesAroundASplitLosesNothing(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	checks := c.fillShards(c.Nodes[0], "")
+	load := c.startWorkload(1, c.Nodes...)
+	for round, delay := range []time.Duration{0, 20 * time.Millisecond, 250 * time.Millisecond} {
+		load.awaitProgress(callsPerKeySet)
+		leader := c.Leader(0)
+		require.EqualValues(t, round+1, leader.Dial(t).Do("CLUSTER", "SPLIT", "0").Int)
+		if delay > 0 {
+			c.awaitGroups(leader, round+2)
+			time.Sleep(delay)
+		}
+		for _, n := range c.Nodes {
+			n.Signal(syscall.SIGKILL)
+		}
+		for _, n := range c.Nodes {
+			n.Wait()
+		}
+		c.Start()
+		c.awaitGroups(leader, round+2)
+		c.AwaitSettled()
+		c.expect(c.Nodes[round], checks)
+	}
+	assert.Empty(t, load.finish())
+}
+
+// loneGroups returns three nodes that have one group each, and a key of each group.
+func loneGroups(t *testing.T) (c cluster, keys [3]string) {
+	c = newCluster(t, "--groups=3", "--replicas=1")
+	for group := range keys {
+		keys[group] = harness.KeyOn(group, len(keys), "key")
+		c.insist(c.Nodes[0], "SET", keys[group], "v")
+	}
+	return c, keys
+}
+
+func TestWhileAGroupIsDownNoCommandGivesPartOfAnAnswer(t *testing.T) {
+	t.Parallel()
+	c, keys := loneGroups(t)
+	n := c.Leader(0)
+	c.Leader(1).Kill()
+	client, all := n.Dial(t), strings.Join(keys[:], " ")
+	for command := range strings.SplitSeq(strings.ReplaceAll(
+		"KEYS *; DBSIZE; MGET $all; EXISTS $all; TOUCH $all; RL.TOP; INFO keyspace; SCRIPT EXISTS none; SCRIPT LOAD return(1); SCRIPT FLUSH; "+
+			"EVAL return(redis.call('dbsize')) 0; EVAL return(redis.call('scan',0)) 0; EVAL return(redis.call('mget',unpack(ARGV))) 0 $all; "+
+			"DEL $all; UNLINK $all; FLUSHDB; FLUSHALL", "$all", all), ";") {
+		reply := client.Do(strings.Fields(command)...)
+		assert.Regexp(t, "^-(TRYAGAIN|UNKNOWN|CROSSSLOT) ", reply.String(), command)
+	}
+	assert.NotContains(t, client.Do("INFO").Text, "# Keyspace")
+	page := client.Do("SCAN", "0")
+	for page.Kind != harness.Error {
+		require.NotEqual(t, "0", page.Items[0].Text, "the scan has ended without a group")
+		page = client.Do("SCAN", page.Items[0].Text)
+	}
+	output, code := harness.Run(t, harness.Binary(t), harness.Options{Args: []string{"backup", "--address", n.Address, "backup"}})
+	assert.NotZero(t, code, output)
+}
+
+func TestAConnectionWaitsOnlyForItsOwnCalls(t *testing.T) {
+	t.Parallel()
+	c, keys := loneGroups(t)
+	leaders := c.AwaitLeaders()
+	n, silent := leaders[0], leaders[2]
+	var clients [len(keys)]*harness.Client
+	for group := range clients {
+		clients[group] = n.Dial(t)
+		require.Equal(t, "v", clients[group].Do("GET", keys[group]).Text)
+	}
+	// The calls arrive together, and so share batches.
+	silent.Freeze()
+	n.Freeze()
+	for group, client := range slices.Backward(clients[:]) {
+		client.Send("APPEND", keys[group], "v")
+	}
+	n.Signal(syscall.SIGCONT)
+	assert.Equal(t, "2 2", fmt.Sprint(clients[0].Receive(), clients[1].Receive()))
+	// Had the others waited for this call, it would have been given up by now.
+	silent.Signal(syscall.SIGCONT)
+	assert.Equal(t, "2", clients[2].Receive().String())
+}
