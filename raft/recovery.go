@@ -91,6 +91,8 @@ func (n *Node) heal(ctx context.Context, failure error, end int64) (h *host, err
 // nothing until the others have shown that they can do without what it has.
 func (n *Node) refill(ctx context.Context, damage error) (*host, error) {
 	n.ready.Store(false)
+	// While the old member answers on connections from before, the others would let no new one take its name.
+	n.network.Disconnect()
 	self := n.identity.get()
 	contacts := slices.Concat(self.Contacts, slices.Collect(maps.Values(n.config.Founders)), []string{n.config.Join})
 	contacts = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(contacts))), func(address string) bool {

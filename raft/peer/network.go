@@ -237,8 +237,15 @@ func (n *Network) Dial(ctx context.Context, address string, hello Hello) (net.Co
 func (n *Network) Close() {
 	_ = n.listener.Close()
 	n.mutex.Lock()
-	defer n.mutex.Unlock()
 	n.closed = true
+	n.mutex.Unlock()
+	n.Disconnect()
+}
+
+// Disconnect closes the connections that are open now.
+func (n *Network) Disconnect() {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
 	for conn := range n.conns {
 		_ = conn.Close()
 	}
