@@ -80,23 +80,9 @@ func TestAClusterOfSeveralGroups(t *testing.T) {
 func TestADefaultCluster(t *testing.T) {
 	t.Parallel()
 	shareCluster(t, steadyCluster(t), []clusterTest{
-		{"agrees with Redis through a follower", aFollowerAgreesWithRedis},
-		{"has no slot rule", oneGroupHasNoSlotRule},
+		{"agrees with Redis and a lone node", everyNodeAgreesWithRedis},
 		{"is exact through a follower", func(t *testing.T, c *harness.Cluster) { harness.ProveExactness(t, c.Follower(0).Address) }},
 	})
-}
-
-func aFollowerAgreesWithRedis(t *testing.T, c *harness.Cluster) {
-	redis, follower := harness.Redis(t), c.Follower(0)
-	compareRun(t, redis.Dial(t), follower.Dial(t), "2", newGenerator(1, true))
-	compareRun(t, redis.Dial(t), follower.Dial(t), "3", newGenerator(2, false))
-}
-
-func oneGroupHasNoSlotRule(t *testing.T, c *harness.Cluster) {
-	client := c.Follower(0).Dial(t)
-	assert.Equal(t, "[+OK +OK +OK +QUEUED +QUEUED +QUEUED [2 3 2]]",
-		fmt.Sprint(pipeline(client, "MSET a 1 b 2; WATCH a b; MULTI; INCR a; INCR b; DBSIZE; EXEC")))
-	assert.Equal(t, `["2" "3"]`, client.Do("EVAL", "return redis.call('mget', KEYS[1], 'b')", "1", "a").String())
 }
 
 func pipelinesKeepTheirOrder(t *testing.T, c *harness.Cluster) {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluicedb/sluice/shard/commit"
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
@@ -250,5 +252,34 @@ func TestRunRefusesChangesWhileSyncsFailAndThenRecovers(t *testing.T) {
 	j, text, err := openText(dir, noSync)
 	require.NoError(t, err)
 	assert.Regexp(t, `^SNAP\??b$`, text)
+	require.NoError(t, j.Close())
+}
+
+func TestWithSyncAlwaysCommitWaitsForNoSyncAndAllWhoComeMeanwhileShareOne(t *testing.T) {
+	var syncs atomic.Int32
+	var gate sync.Mutex
+	j, err := Open(Options{Dir: t.TempDir(), SyncAlways: true, Log: slog.New(slog.DiscardHandler), SyncData: func(*os.File) error {
+		syncs.Add(1)
+		gate.Lock()
+		defer gate.Unlock()
+		return nil
+	}}, func([]byte, int64) error { return nil })
+	require.NoError(t, err)
+	syncs.Store(0)
+	gate.Lock()
+	var tickets []*commit.Ticket
+	for range 500 {
+		j.Append([]byte("change"), 0)
+		tickets = append(tickets, j.Commit(1))
+	}
+	for _, ticket := range tickets {
+		resolved, _ := ticket.Outcome()
+		require.False(t, resolved)
+	}
+	gate.Unlock()
+	for _, ticket := range tickets {
+		require.NoError(t, ticket.Wait())
+	}
+	assert.LessOrEqual(t, syncs.Load(), int32(2))
 	require.NoError(t, j.Close())
 }

@@ -124,10 +124,30 @@ func (c cluster) expect(n *harness.Node, lines string) {
 	}
 }
 
-func (c cluster) skew(n *harness.Node, by time.Duration) {
-	path := filepath.Join(n.Options.Dir, skewFile)
-	require.NoError(c.t, os.WriteFile(path+".new", []byte(by.String()), 0o600))
-	require.NoError(c.t, os.Rename(path+".new", path))
+func (c cluster) skew(n *harness.Node, by time.Duration) { rig(c.t, n, skewFile, by.String()) }
+
+// rig replaces one of the files that the rigging reads.
+func rig(t testing.TB, n *harness.Node, file, content string) {
+	path := filepath.Join(n.Options.Dir, file)
+	require.NoError(t, os.WriteFile(path+".new", []byte(content), 0o600))
+	require.NoError(t, os.Rename(path+".new", path))
+}
+
+// self returns a node as it describes itself.
+func (c cluster) self(n *harness.Node) command.ClusterNode {
+	nodes := c.Status(n).Nodes
+	if i := slices.IndexFunc(nodes, func(member command.ClusterNode) bool { return member.Self }); i >= 0 {
+		return nodes[i]
+	}
+	return command.ClusterNode{}
+}
+
+// keepOnly removes the other nodes, so that whatever is read afterwards comes from this one's copy.
+func (c cluster) keepOnly(kept *harness.Node) {
+	for _, n := range c.others(kept) {
+		c.remove(n)
+		require.Zero(c.t, n.Wait())
+	}
 }
 
 func (c cluster) wipe(n *harness.Node) {

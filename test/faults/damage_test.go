@@ -93,7 +93,7 @@ func TestADamagedNodeNeitherVotesNorLeadsAndThenRefills(t *testing.T) {
 // The leader reads the entry only when a follower that was down needs it.
 func TestDamageThatALeaderFindsWhileItRunsDoesNotSpread(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "--election-timeout=1s")
+	c := newCluster(t, steadyLeaders)
 	leader := c.Leader(0)
 	behind, id := c.others(leader)[0], c.self(leader).ID
 	behind.Kill()

@@ -103,7 +103,7 @@ func TestAReplicaHealsOnceItsDiskIsSound(t *testing.T) {
 			t.Parallel()
 			c, isReady := planCluster(t), make(map[*harness.Node]func() bool)
 			for _, n := range c.Nodes {
-				n.Options.Dir, isReady[n] = quickFolder(t), withProbe(t, n)
+				n.Options.Dir, isReady[n] = harness.QuickFolder(t), withProbe(t, n)
 			}
 			c.Start()
 			load := c.startWorkload(1, c.Nodes...)

@@ -24,10 +24,21 @@ import (
 const (
 	// skewFile, in a node's working folder, holds a duration that is added to its wall clock.
 	skewFile = "clock-skew"
+	// diskFile, in the same folder, names what is wrong with the disk of a node that has faultyDisk in its environment.
+	diskFile   = "disk-fault"
+	faultyDisk = "FAULT_DISK=1"
 	// With this in its environment, a node takes a snapshot every hundred entries or so.
 	oftenSnapshots = "FAULT_OFTEN_SNAPSHOTS=1"
 	// With this, it is broken: it replies before the commit.
 	earlyReplies = "FAULT_EARLY_REPLIES=1"
+)
+
+// The faults that diskFile can name.
+const (
+	writesHang          = "writes hang"
+	syncsHang           = "syncs hang"
+	syncsFail           = "syncs fail"
+	syncsAreInterrupted = "syncs are interrupted"
 )
 
 // rigging is laid over the sources for the build, so none of it is in Sluice itself.
@@ -46,6 +57,34 @@ var rigging = []harness.Edit{
 		File: "raft/replica/leadership.go", Old: "l.replica.config.AckLeader", New: "(l.replica.config.AckLeader || earlyReplies)",
 		Addition: switchOn("earlyReplies", earlyReplies),
 	},
+	{File: "shard/journal/segment.go", Old: "s.file.WriteAt(data,", New: "slowFile{s.file}.WriteAt(data,", Addition: switchOn("faultyDisk", faultyDisk) + `
+		func diskIs(fault string) bool {
+			if !faultyDisk {
+				return false
+			}
+			text, _ := os.ReadFile("` + diskFile + `")
+			return string(text) == fault
+		}
+		func hangWhile(fault string) {
+			for diskIs(fault) {
+				time.Sleep(10 * time.Millisecond)
+			}
+		}
+		type slowFile struct{ *os.File }
+		func (f slowFile) WriteAt(data []byte, offset int64) (int, error) {
+			hangWhile("` + writesHang + `")
+			return f.File.WriteAt(data, offset)
+		}`},
+	{File: "shard/journal/sync_linux.go", Old: "unix.Fdatasync(", New: "faultySync(", Addition: `
+		func faultySync(file int) error {
+			switch hangWhile("` + syncsHang + `"); {
+			case diskIs("` + syncsFail + `"):
+				return unix.EIO
+			case diskIs("` + syncsAreInterrupted + `") && time.Now().UnixMicro()%4 > 0:
+				return unix.EINTR
+			}
+			return unix.Fdatasync(file)
+		}`},
 }
 
 func switchOn(variable, setting string) string {

@@ -203,10 +203,7 @@ func TestSnapshotsBoundTheLogAndRestoreEverything(t *testing.T) {
 	}
 	c.Start()
 	// What is left is the copy that came from the snapshot.
-	for _, n := range c.others(absent) {
-		c.remove(n)
-		require.Zero(t, n.Wait())
-	}
+	c.keepOnly(absent)
 	for i := writes - keys; i < writes; i++ {
 		assert.True(t, value(i) == c.insist(absent, "GET", strconv.Itoa(i%keys)).Text, "the value of write %d", i)
 	}

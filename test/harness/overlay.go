@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -13,7 +14,7 @@ import (
 type Edit struct {
 	// File is relative to the module's root.
 	File, Old, New string
-	// Addition is put at the end of the file. It must use package os, which is imported for it.
+	// Addition is put at the end of the file. The packages os and time are imported for it if need be.
 	Addition string
 }
 
@@ -34,11 +35,13 @@ func Overlay(folder string, edits ...Edit) (flag string, err error) {
 			return "", fmt.Errorf("%s no longer has %q; mend the edit", edit.File, edit.Old)
 		}
 		edited := strings.ReplaceAll(string(source), edit.Old, edit.New)
-		if edit.Addition != "" {
-			edited = strings.Replace(edited, "import (", `import ("os";`, 1) + edit.Addition
+		for _, name := range []string{"os", "time"} {
+			if quoted := strconv.Quote(name); strings.Contains(edit.Addition, name+".") && !strings.Contains(edited, quoted) {
+				edited = strings.Replace(edited, "import (", "import ("+quoted+";", 1)
+			}
 		}
 		replaced[path] = filepath.Join(folder, fmt.Sprint(i, ".go"))
-		if err := os.WriteFile(replaced[path], []byte(edited), 0o600); err != nil {
+		if err := os.WriteFile(replaced[path], []byte(edited+edit.Addition), 0o600); err != nil {
 			return "", err
 		}
 	}
