@@ -156,5 +156,12 @@ func (n *Node) Split(ctx context.Context, number int) (added int, err error) {
 		return 0, fmt.Errorf("group %d has one shard, which cannot be cut; to get more shards, restore a backup into a new cluster", number)
 	}
 	split := Split{Group: len(planned), First: (planned[i].First + planned[i].End + 1) / 2}
-	return split.Group, n.changeRoster(ctx, Change{Split: &split})
+	// This change does no harm twice. An admin who tried again would split twice, which cannot be undone.
+	const attempts = 3
+	for range attempts {
+		if err = n.changeRoster(ctx, Change{Split: &split}); !errors.Is(err, ErrNoQuorum) {
+			return split.Group, err
+		}
+	}
+	return 0, fmt.Errorf("%w. Before you try again, see in the cluster's status whether group %d exists", err, split.Group)
 }

@@ -80,8 +80,11 @@ type splitCommand struct {
 
 const splitNotice = `With several groups, keys that are used as one need one hash tag, as in {user:42}:a and {user:42}:b.
 Without it, these get CROSSSLOT: EVAL and EVALSHA, MULTI and EXEC with their watched keys, MSET, MSETNX, RENAME and RENAMENX.
-Scripts and transactions can no longer use KEYS, SCAN, DBSIZE, FLUSHDB, FLUSHALL or RL.TOP, nor transactions SCRIPT LOAD.
-MGET, DEL, UNLINK, EXISTS, TOUCH and RL.TAKEALL still take any keys, but are atomic only within a group.`
+Scripts and transactions can no longer use KEYS, SCAN, DBSIZE, FLUSHDB, FLUSHALL or RL.TOP, nor transactions SCRIPT LOAD or FLUSH.
+MGET, DEL, UNLINK, EXISTS, TOUCH, RL.TAKEALL and RL.RESERVE still take any keys, but are atomic only within a group.`
+
+// Help has kong show the notice with --help, where it can be read in time.
+func (*splitCommand) Help() string { return "A split cannot be undone. " + splitNotice }
 
 func (c *splitCommand) Run(ctx context.Context) error {
 	return withCluster(c.Connect, func(node clusterClient) error {
