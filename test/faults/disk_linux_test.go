@@ -114,6 +114,7 @@ func TestAReplicaHealsOnceItsDiskIsSound(t *testing.T) {
 				load.awaitProgress(callsPerKeySet)
 				setDisk(t, healed, fault)
 				harness.Eventually(t, "the node shows its failure", func() bool { return !isReady[healed]() && c.self(healed).DiskFailure != "" })
+				assert.Equal(t, "OK", c.insist(healed, "SET", "forwarded", "v").Text)
 				load.awaitProgress(callsPerKeySet)
 				setDisk(t, healed, "")
 				harness.Eventually(t, "the node is ready", isReady[healed])
