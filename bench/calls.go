@@ -14,9 +14,10 @@ import (
 // A call is one way to ask for a decision.
 type call struct {
 	load.Call
-	name   string
-	script string // loaded before the first call, if any
-	first  *call  // makes each key, if the call itself does not
+	name     string
+	scripts  []string // loaded before the first call
+	policies string   // the file that Sluice needs for the call, if any
+	first    *call    // makes each key, if the call itself does not
 }
 
 var (
@@ -85,7 +86,7 @@ func take(algorithm, rule string) call {
 
 func evalSHA(name, script, args string) call {
 	c := command(name, allowed, fmt.Sprintf("EVALSHA %x 1 %s %s", sha1.Sum([]byte(script)), load.Key, args))
-	c.script = script
+	c.scripts = []string{script}
 	return c
 }
 

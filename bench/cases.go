@@ -43,6 +43,8 @@ type shape struct {
 	fleeting bool
 	// members says that the numbers drawn are those of the members of one key.
 	members bool
+	// uncounted says that the contenders make different numbers of keys.
+	uncounted bool
 }
 
 func compare(name string, pipeline, keys int, p placement, subjects, baselines []contender, target speedTarget) speedCase {
@@ -128,6 +130,7 @@ type memoryTarget struct {
 func memoryCases(lifetime time.Duration) []memoryCase {
 	return []memoryCase{
 		{"memory/sluice", contender{sluice, bucketLiving(lifetime)}, hotBucket, memoryTarget{64, 5 * time.Millisecond}},
+		subjectMemory(lifetime),
 		{"memory/redis", contender{redis, increxLiving(lifetime)}, increx, memoryTarget{}},
 	}
 }

@@ -19,6 +19,10 @@
 // second of server CPU, user and system, because the load generator can be the
 // bottleneck; the "Busy" column falls below 100% when it is.
 //
+// In plans/reserve-settle, a connection sends a pipeline of reservations and then one of
+// their settlements, and each pair counts as one decision. A reservation is from a key,
+// its organisation, and a model that all calls share. Redis runs scripts/reserve.lua and scripts/settle.lua.
+//
 // The take cases also run against the floor, which is this program as an event loop
 // that sends a constant decision for each request. No server can use less CPU.
 //

@@ -124,18 +124,35 @@ func (l *lab) start(ctx context.Context, c contender, p placement) (rig, error) 
 	if err != nil {
 		return rig{}, err
 	}
+	args := c.server.args(addr)
+	if c.call.policies != "" {
+		file := filepath.Join(l.buildDir, fmt.Sprintf("policies-%d.yaml", addr.Port()))
+		if err := os.WriteFile(file, []byte(c.call.policies), 0o600); err != nil {
+			return rig{}, err
+		}
+		args = append(args, "--policies", file)
+	}
 	var server *process.Server
 	err = l.launch(p, func() (err error) {
-		server, err = process.Start(ctx, addr, path, c.server.args(addr))
+		server, err = process.Start(ctx, addr, path, args)
 		return err
 	})
-	if err == nil && c.call.script != "" {
-		_, err = server.Do("SCRIPT", "LOAD", c.call.script)
+	if err == nil {
+		err = c.call.loadScripts(server)
 	}
 	if err != nil && server != nil {
 		err = errors.Join(err, server.Stop())
 	}
 	return rig{Server: server, Generator: load.Generator{Addr: addr, Spin: p == pinned}, keepsNothing: c.server.program == floorProgram}, err
+}
+
+func (c call) loadScripts(server *process.Server) error {
+	for _, script := range c.scripts {
+		if _, err := server.Do("SCRIPT", "LOAD", script); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // launch has a server inherit its cores, so that it sizes itself for them from the start.

@@ -92,7 +92,7 @@ func newJob[Case, Figures any](name string, c Case, measure func(*lab, context.C
 }
 
 func (o options) jobs() (jobs []job) {
-	for _, c := range slices.Concat(speedCases(), scriptingCases(), untunedCases()) {
+	for _, c := range slices.Concat(speedCases(), scriptingCases(), planCases(), untunedCases()) {
 		jobs = append(jobs, newJob(c.name, c, (*lab).measureSpeed, (*report).addSpeed))
 	}
 	jobs = append(jobs, coresJobs()...)

@@ -99,6 +99,9 @@ func (r rig) timeRun(ctx context.Context, c speedCase, call call, duration time.
 	if err != nil {
 		return speed{}, err
 	}
+	if c.shape.uncounted {
+		return run, nil
+	}
 	if c.shape.members {
 		return run, r.expectKeys(1)
 	}

@@ -87,8 +87,8 @@ func (l *lab) startTeam(ctx context.Context, t team) (rig, error) {
 	} else if err == nil {
 		err = await(ctx, "the replicas are in sync", r.replicated)
 	}
-	if err == nil && t.call.script != "" {
-		_, err = r.Do("SCRIPT", "LOAD", t.call.script)
+	if err == nil {
+		err = t.call.loadScripts(r.Server)
 	}
 	if err != nil {
 		return rig{}, errors.Join(err, r.Stop())

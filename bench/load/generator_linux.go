@@ -124,6 +124,10 @@ type connection struct {
 	barrier    []byte
 	due        int
 	barrierDue bool
+	sequel     *sequel
+	// sequels are the requests for the replies so far. Once they are sent, sequelsDue counts their replies.
+	sequels    []byte
+	sequelsDue int
 	partial    []byte // the start of a reply that a read cut short
 }
 
@@ -138,7 +142,7 @@ func (r *run) connect(addr netip.AddrPort, traffic Traffic, result *Result) erro
 		if err != nil {
 			return err
 		}
-		r.connections = append(r.connections, connection{socket: socket, traffic: &traffic, template: template, barrier: barrier, result: result})
+		r.connections = append(r.connections, connection{socket: socket, traffic: &traffic, template: template, barrier: barrier, sequel: newSequel(traffic.Call.Sequel), result: result})
 		if err := r.poller.watch(socket, len(r.connections)-1); err != nil {
 			return err
 		}
@@ -198,16 +202,11 @@ func (r *run) receive(c *connection) error {
 	if n == 0 {
 		return nil
 	}
-	replies, rest, err := c.traffic.Call.Admitted.Scan(c.due, r.buffer[:kept+n])
-	c.result.Decisions += replies
-	if c.due -= replies; c.due == 0 && c.barrierDue {
-		replies, rest, err = c.traffic.Call.Passed.Scan(1, rest)
-		c.barrierDue = replies == 0
-	}
+	rest, err := c.countReplies(r.buffer[:kept+n])
 	if err != nil {
 		return err
 	}
-	done := c.due == 0 && !c.barrierDue
+	done := c.due == 0 && !c.barrierDue && c.sequelsDue == 0
 	if done && len(rest) > 0 || len(rest) == len(r.buffer) {
 		return errors.New("the server sent more than was asked for")
 	}
@@ -224,6 +223,32 @@ func (r *run) receive(c *connection) error {
 		return nil
 	}
 	return r.send(c)
+}
+
+// countReplies checks the whole replies that have come, and returns what follows them.
+func (c *connection) countReplies(received []byte) (rest []byte, _ error) {
+	call := &c.traffic.Call
+	if c.due == 0 && c.sequelsDue > 0 {
+		replies, rest, err := call.Concluded.Scan(c.sequelsDue, received)
+		c.sequelsDue -= replies
+		return rest, err
+	}
+	replies, rest, err := call.Admitted.Scan(c.due, received)
+	if err != nil {
+		return nil, err
+	}
+	c.result.Decisions += replies
+	switch c.due -= replies; {
+	case c.sequel != nil:
+		c.sequels, c.sequelsDue = c.sequel.appendFor(c.sequels, received[:len(received)-len(rest)], call.Admitted.Lines), c.sequelsDue+replies
+		if c.due == 0 {
+			err, c.sequels = c.socket.write(c.sequels), c.sequels[:0]
+		}
+	case c.due == 0 && c.barrierDue:
+		replies, rest, err = call.Passed.Scan(1, rest)
+		c.barrierDue = replies == 0
+	}
+	return rest, err
 }
 
 func (r *run) close() {

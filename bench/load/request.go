@@ -29,6 +29,10 @@ type Call struct {
 	// Passed is its reply.
 	Barrier string
 	Passed  Admission
+	// Sequel, if set, is a command that is sent for each reply once the whole pipeline
+	// has its replies, and is part of the same decision. Concluded is its reply.
+	Sequel    string
+	Concluded Admission
 }
 
 // KeyName returns the key with a number.
