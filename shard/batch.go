@@ -246,6 +246,7 @@ func (b *Batch) runLane(held *shard, lane *lane) {
 		}
 	}
 	b.leave(serving, from)
+	b.context.SubjectsProbed = false
 	db.KeepUp(held.expiryTime())
 }
 

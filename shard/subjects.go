@@ -14,9 +14,8 @@ func (b *Batch) probeSubjects(db *keyspace.DB, lane *lane) {
 	}
 	for i, index := range lane.calls {
 		if call := &b.calls[index]; call.spec.Flags&command.OnSubject != 0 {
-			if probe, known := b.context.SubjectProbe(call.args); known {
-				lane.probes[i] = probe
-			}
+			lane.probes[i] = b.context.SubjectProbe(call.args)
 		}
 	}
+	b.context.SubjectsProbed = true
 }

@@ -60,6 +60,8 @@ type Context struct {
 	Decisions Decisions
 	// Recorder takes the changes that no keyspace knows of. It may be nil.
 	Recorder *keyspace.Recorder
+	// SubjectsProbed is set while the probes that RunAt gets for OnSubject calls are from SubjectProbe.
+	SubjectsProbed bool
 	// Unwritable, if set, is the reply to any command that may write.
 	Unwritable error
 	Session    *Session

@@ -73,7 +73,7 @@ var policyCommands = []*Spec{
 const checkOptions = withCost | withCosts | withID | withMaxWait | withForm
 
 func check(c *Context) error {
-	r, err := c.openSubject(c.args[1], c.args[2])
+	r, err := c.openCalledSubject()
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,9 @@ type policyMemory struct {
 	digest, key []byte
 	ticket      subject.Ticket
 	ticketText  []byte
-	parties     []*subject.Record
+	// partyPolicies has the policy of each of the ticket's parties, or nil for one that has left the file.
+	partyPolicies []*policy.Policy
+	parties       []*subject.Record
 }
 
 // findPolicy spares a pipeline the search, as it mostly repeats one policy.
@@ -64,16 +66,24 @@ func (c *Context) dbOf(key []byte) *keyspace.DB {
 
 // openSubject opens the first record of a call.
 func (c *Context) openSubject(name, policyName []byte) (*subject.Record, error) {
-	c.policies.work.Begin(c.Now)
-	return c.openNextSubject(name, policyName)
+	return c.openSubjectAt(name, policyName, keyspace.Probe{})
 }
 
-func (c *Context) openNextSubject(name, policyName []byte) (*subject.Record, error) {
+// openCalledSubject opens the record of an OnSubject call.
+func (c *Context) openCalledSubject() (*subject.Record, error) {
+	if c.SubjectsProbed && c.home != nil {
+		return c.openSubjectAt(c.args[1], c.args[2], c.probe)
+	}
+	return c.openSubject(c.args[1], c.args[2])
+}
+
+func (c *Context) openSubjectAt(name, policyName []byte, probe keyspace.Probe) (*subject.Record, error) {
 	p, err := c.policyFor(name, policyName)
 	if err != nil {
 		return nil, err
 	}
-	r, err := c.policies.work.Open(c.dbOf(name), p, name)
+	c.policies.work.Begin(c.Now)
+	r, err := c.policies.work.OpenAt(c.dbOf(name), p, name, probe)
 	if err != nil {
 		return nil, subjectError(err)
 	}
@@ -124,15 +134,15 @@ func (c *Context) placeSubject(r *subject.Record, charges bool) error {
 	return subjectError(err)
 }
 
-// SubjectProbe returns the probe of the record that an OnSubject call will open,
-// so that it can be prefetched with those of other calls.
-func (c *Context) SubjectProbe(args [][]byte) (_ keyspace.Probe, known bool) {
+// SubjectProbe returns the probe of the record that an OnSubject call will open, so
+// that it can be prefetched with those of other calls. It returns the zero probe if it cannot tell.
+func (c *Context) SubjectProbe(args [][]byte) keyspace.Probe {
 	p := c.findPolicy(args[2])
 	if p == nil || len(args[1]) > policy.MaxPlainSubject {
-		return keyspace.Probe{}, false
+		return keyspace.Probe{}
 	}
 	c.policies.key = p.AppendKey(c.policies.key[:0], args[1])
-	return keyspace.ProbeFor(c.policies.key), true
+	return keyspace.ProbeFor(c.policies.key)
 }
 
 // NameSubjects rewrites the subjects of a call that are addresses to their one

@@ -49,7 +49,7 @@ func merge(c *Context) error {
 	if err := report.Load(c.args[3], c.Now); err != nil {
 		return fmt.Errorf("ERR %w", err)
 	}
-	r, err := c.openSubject(c.args[1], c.args[2])
+	r, err := c.openCalledSubject()
 	switch {
 	case err != nil:
 	case len(c.args) > 5:

@@ -83,9 +83,8 @@ func (c *Context) parseReservation() (*policyOptions, error) {
 	}
 	// A retry gets the same ticket, in whatever order it gives its costs.
 	slices.SortFunc(o.Costs, func(a, b subject.Cost) int { return bytes.Compare(a.Unit, b.Unit) })
-	t := &c.policies.ticket
+	t, policies := &c.policies.ticket, c.partyPolicies(int(count))
 	t.Parties, t.Estimates = t.Parties[:0], append(t.Estimates[:0], o.Costs...)
-	var policies [subject.MaxParties]*policy.Policy
 	for i := range int(count) {
 		party := subject.Party{Name: c.args[2+2*i], Policy: c.args[3+2*i]}
 		if policies[i], err = c.policyFor(party.Name, party.Policy); err != nil {
@@ -98,7 +97,29 @@ func (c *Context) parseReservation() (*policyOptions, error) {
 		}
 		t.Parties = append(t.Parties, party)
 	}
-	return o, checkUnits(o.Costs, policies[:count], nil)
+	return o, checkUnits(o.Costs, policies, nil)
+}
+
+func (c *Context) partyPolicies(count int) []*policy.Policy {
+	m := &c.policies
+	m.partyPolicies = slices.Grow(m.partyPolicies[:0], count)[:count]
+	return m.partyPolicies
+}
+
+// expectParties begins to open the record of each of the ticket's parties that has a policy.
+func (c *Context) expectParties() []*subject.Record {
+	m := &c.policies
+	m.work.Begin(c.Now)
+	m.parties = m.parties[:0]
+	for i, party := range m.ticket.Parties {
+		if p := m.partyPolicies[i]; p != nil {
+			m.parties = append(m.parties, m.work.Expect(c.dbOf(party.Name), p, party.Name))
+		}
+	}
+	for _, r := range m.parties {
+		r.Prefetch()
+	}
+	return m.parties
 }
 
 // checkUnits refuses a unit that none of the policies has, unless it is among the estimates. A policy may be nil.
@@ -125,20 +146,17 @@ func reserve(c *Context) error {
 	if err != nil {
 		return err
 	}
-	m, nonce := &c.policies, subject.NewNonce()
-	m.work.Begin(c.Now)
-	m.parties = m.parties[:0]
-	for _, party := range m.ticket.Parties {
-		r, err := c.openNextSubject(party.Name, party.Policy)
-		if err != nil {
-			return err
+	records, nonce := c.expectParties(), subject.NewNonce()
+	for i, r := range records {
+		if err := r.Read(); err != nil {
+			return subjectError(err)
 		}
-		if slices.ContainsFunc(m.parties, func(other *subject.Record) bool { return bytes.Equal(other.Key(), r.Key()) }) {
-			return fmt.Errorf("ERR subjects: '%s' is given twice, once by its short form", excerpt(party.Name))
+		if slices.ContainsFunc(records[:i], func(other *subject.Record) bool { return bytes.Equal(other.Key(), r.Key()) }) {
+			return fmt.Errorf("ERR subjects: '%s' is given twice, once by its short form", excerpt(c.policies.ticket.Parties[i].Name))
 		}
-		m.parties, nonce = append(m.parties, r), cmp.Or(r.Recall(o.ID), nonce)
+		nonce = cmp.Or(r.Recall(o.ID), nonce)
 	}
-	v, err := c.reserveFrom(m.parties, c.issueTicket(nonce), o, true)
+	v, err := c.reserveFrom(records, c.issueTicket(nonce), o, true)
 	if err != nil {
 		return err
 	}
@@ -209,11 +227,12 @@ func (c *Context) parseSettlement() (subject.Costs, error) {
 	if err != nil {
 		return nil, err
 	}
-	var policies [subject.MaxParties]*policy.Policy
+	policies := c.partyPolicies(len(t.Parties))
 	for i, party := range t.Parties {
-		policies[i] = c.findPolicy(party.Policy)
+		// A subject whose policy has left the file is passed over, so that the others are still settled.
+		policies[i], _ = c.policyFor(party.Name, party.Policy)
 	}
-	return o.Costs, checkUnits(o.Costs, policies[:len(t.Parties)], t.Estimates)
+	return o.Costs, checkUnits(o.Costs, policies, t.Estimates)
 }
 
 func settle(c *Context) error {
@@ -221,18 +240,17 @@ func settle(c *Context) error {
 	if err != nil {
 		return err
 	}
+	records := c.expectParties()
 	settled, hash := false, subject.HashTicket(c.args[1])
-	for _, party := range c.policies.ticket.Parties {
-		settled = c.settleWith(party, hash, actual) || settled
+	for _, r := range records {
+		settled = r.Read() == nil && c.settleWith(r, hash, actual) || settled
 	}
 	c.replyOutcome(settled)
 	return nil
 }
 
-// settleWith passes over a subject whose policy has left the file, so that the others are still settled.
-func (c *Context) settleWith(party subject.Party, hash uint64, actual subject.Costs) (settled bool) {
-	r, err := c.openSubject(party.Name, party.Policy)
-	if settled = err == nil && r.Settle(hash, c.policies.ticket.Estimates, actual); settled {
+func (c *Context) settleWith(r *subject.Record, hash uint64, actual subject.Costs) (settled bool) {
+	if settled = r.Settle(hash, c.policies.ticket.Estimates, actual); settled {
 		r.Save()
 	}
 	return settled

@@ -43,11 +43,11 @@ func holdStep(c *Context) error {
 		return err
 	}
 	party := subject.Party{Name: c.args[1], Policy: t.Parties[index].Policy}
+	r, err := c.openSubject(party.Name, party.Policy)
 	if step == settleStep {
-		c.Reply.Flag(c.settleWith(party, subject.HashTicket(text), o.Costs))
+		c.Reply.Flag(err == nil && c.settleWith(r, subject.HashTicket(text), o.Costs))
 		return nil
 	}
-	r, err := c.openSubject(party.Name, party.Policy)
 	if err != nil {
 		return err
 	}

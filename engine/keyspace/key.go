@@ -63,6 +63,9 @@ func (k *Key) Open(db *DB, name []byte, probe Probe, now int64) {
 // DB returns the key's database.
 func (k *Key) DB() *DB { return k.db }
 
+// Probe returns what makes it quick to open the key again.
+func (k *Key) Probe() Probe { return k.entry.Probe() }
+
 // NoteDecision counts a decision on the key towards Top.
 func (k *Key) NoteDecision(allowed bool) {
 	keyspace := k.db.keyspace

@@ -35,6 +35,9 @@ type Span struct{ From, To int }
 
 var wholeValue = Span{0, math.MaxInt}
 
+// isNear reports whether one record for both spans, and all between them, is about as small as two.
+func (s Span) isNear(other Span) bool { return max(s.From, other.From)-min(s.To, other.To) <= 4*TailSize }
+
 // TailSize is how much of a value's end counts as changed, whatever the Span.
 const TailSize = 128
 
@@ -64,8 +67,10 @@ func (r *Recorder) mark(k *Key, changed Span) {
 	slot := &r.recent[probe.Hash()%uint64(len(r.recent))]
 	if int(*slot) < len(r.marks) {
 		if m := &r.marks[*slot]; m.probe.Hash() == probe.Hash() && m.db == k.db && string(r.names[m.from:m.to]) == string(k.entry.Key) {
-			m.changed = Span{min(m.changed.From, changed.From), max(m.changed.To, changed.To)}
-			return
+			if m.changed.isNear(changed) {
+				m.changed = Span{min(m.changed.From, changed.From), max(m.changed.To, changed.To)}
+				return
+			}
 		}
 	}
 	*slot = int32(len(r.marks))

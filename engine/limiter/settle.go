@@ -33,6 +33,15 @@ func (l *Limiter) LeftOf(c Charge) int64 {
 	return max(0, min(left, c.Tokens))
 }
 
+// Counted returns all the tokens that the limiter knows of, with those of a window that fade.
+// Nothing is left of a charge once so many have been charged after it.
+func (l *Limiter) Counted() int64 {
+	if l.algorithm == rule.Sliding {
+		return l.previous + l.current
+	}
+	return l.used
+}
+
 // RefundCharge gives back what is left of a charge, and returns how much that was.
 func (l *Limiter) RefundCharge(c Charge) int64 {
 	tokens := l.LeftOf(c)

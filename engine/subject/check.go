@@ -101,7 +101,10 @@ func (r *Record) admit(i int, maxWait int64) bool {
 	if value == nil || d.Wait > maxWait && maxWait > 0 {
 		return false
 	}
-	s.Decision, s.admitted, s.admittedSize = d, [16]byte(value[:16]), len(value)
+	// The limiter has just written these bytes as words, and reading them in any other size stalls the processor.
+	le.PutUint64(s.admitted[:], le.Uint64(value))
+	le.PutUint64(s.admitted[8:], le.Uint64(value[8:16]))
+	s.Allowed, s.Remaining, s.Wait, s.Reset, s.admittedSize = true, d.Remaining, d.Wait, d.Reset, len(value)
 	return true
 }
 

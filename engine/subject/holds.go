@@ -1,6 +1,7 @@
 package subject
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/sluicedb/sluice/engine/limiter"
@@ -8,11 +9,12 @@ import (
 
 // A holdList has a hold for each of a subject's reservations, oldest first:
 //
-//	holdsMark | holds | room for more | width (32 bits) | count (32) | open (32) | earliest (64)
+//	holdsMark | holds | tags | width (32 bits) | count (32) | open (32) | earliest (64)
 //
 // Each hold has width cells, so all are of one size. A hold that is settled or has
 // expired keeps its place until the list is full, so that a call changes only its
 // own hold and the end. open counts the others, none of which expires before earliest.
+// Each place has a tag, which is a byte of its ticket's hash, so that a search reads little.
 //
 // A nil list has no holds.
 type holdList []byte
@@ -96,10 +98,12 @@ func (list holdList) wellFormed() bool {
 	return len(list) > trailerSize && list[0] == holdsMark && list.count() <= list.capacity()
 }
 
-func (list holdList) capacity() int { return (len(list) - 1 - trailerSize) / list.holdSize() }
+func (list holdList) capacity() int { return (len(list) - 1 - trailerSize) / (list.holdSize() + 1) }
+
+func (list holdList) tagOffset(i int) int { return list.offset(list.capacity()) + i }
 
 func (list holdList) hasRoom(cells int) bool {
-	return list != nil && cells <= list.width() && list.offset(list.count()+1) <= len(list)-trailerSize
+	return list != nil && cells <= list.width() && list.count() < list.capacity()
 }
 
 // open returns how many holds are open, and a time before which none of them expires.
@@ -141,32 +145,49 @@ func (list holdList) timeUntilOpen(most, now int64, scratch *[]int64) int64 {
 	}
 }
 
-// find returns the place of a ticket's open hold, or -1. It starts from the
-// newest, since most of the old ones are settled.
+// add puts a hold in the next place, for which the list must have room, and returns that place.
+func (list holdList) add(ticket uint64, now, expiresAt int64, cells []cell) (place int) {
+	open, earliest := list.open(now)
+	place = list.count()
+	list.hold(place).set(ticket, now, expiresAt, cells)
+	list[list.tagOffset(place)] = byte(ticket)
+	list.setCounts(place+1, open+1, min(earliest, expiresAt))
+	return place
+}
+
+// find returns the place of a ticket's open hold, or -1.
 func (list holdList) find(ticket uint64, now int64) int {
 	if list == nil {
 		return -1
 	}
-	size := list.holdSize()
-	for i := list.count() - 1; i >= 0; i-- {
-		if h := hold(list[1+i*size:]); h.ticket() == ticket && h.expiresAt() > now {
-			return i
+	tags := list[list.tagOffset(0):][:list.count()]
+	for place := 0; ; place++ {
+		skipped := bytes.IndexByte(tags[place:], byte(ticket))
+		if skipped < 0 {
+			return -1
+		}
+		if place += skipped; list.hold(place).ticket() == ticket && list.hold(place).expiresAt() > now {
+			return place
 		}
 	}
-	return -1
 }
 
-// refundedAfter returns what the holds after a given one have given back to a limit.
-func (list holdList) refundedAfter(i int, code uint32) (tokens int64) {
-	for i++; i < list.count(); i++ {
+// chargedAfter returns what has been charged to a limit after a hold's cell, and not been refunded.
+// total is the limit's running total. It may stop counting once it has reached enough.
+func (list holdList) chargedAfter(place int, own cell, total, enough int64) int64 {
+	for i := list.count() - 1; i > place; i-- {
 		h := list.hold(i)
-		for j := 0; h.isSettled() && j < h.width(); j++ {
-			if c := h.cell(j); c.code == code {
-				tokens += c.tokens
+		for j := range list.width() {
+			switch c := h.cell(j); {
+			case c.code != own.code || c.tokens == 0:
+			case h.isSettled():
+				total -= c.tokens
+			case total-c.mark >= enough:
+				return enough
 			}
 		}
 	}
-	return tokens
+	return total - own.mark
 }
 
 // rebuilt returns, in buffer, a list that has only the open holds, and as much room
@@ -182,20 +203,21 @@ func (list holdList) rebuilt(buffer []byte, width int, now int64) holdList {
 			}
 		}
 	}
-	size := 1 + (2*open+1)*(holdHeaderSize+width*cellSize) + trailerSize
+	size := 1 + (2*open+1)*(holdHeaderSize+width*cellSize+1) + trailerSize
 	made := holdList(slices.Grow(buffer[:0], size)[:size])
 	clear(made)
 	made[0] = holdsMark
 	le.PutUint32(made.trailer(), uint32(width))
 	made.setCounts(open, int64(open), earliest)
 
-	refunded := make(refunds, 0, 8)
+	refunded, tags := make(refunds, 0, 8), made[made.tagOffset(0):]
 	for i := list.count() - 1; i >= 0; i-- {
 		if h := list.hold(i); h.isSettled() {
 			refunded = refunded.add(h)
 		} else if h.expiresAt() > now {
 			open--
 			copy(made.hold(open), h)
+			tags[open] = byte(h.ticket())
 			refunded.moveMarks(made.hold(open))
 		}
 	}

@@ -85,7 +85,7 @@ func (r *Record) dropOldEntries() {
 	if len(r.entries) == len(r.terms) {
 		return
 	}
-	old := slices.DeleteFunc(r.entries[len(r.terms):], func(e entry) bool { return max(e.expiresAt, r.holdsUntil) <= r.now && e.spill == 0 })
+	old := slices.DeleteFunc(r.entries[len(r.terms):], func(e entry) bool { return max(e.expiresAt, r.heldUntil()) <= r.now && e.spill == 0 })
 	if room := maxEntries - len(r.terms); len(old) > room {
 		slices.SortStableFunc(old, func(a, b entry) int { return cmp.Compare(b.expiresAt, a.expiresAt) })
 		old = old[:room]

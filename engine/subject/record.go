@@ -6,7 +6,7 @@
 // The record does not depend on the policy's rules. They are matched with it by
 // name on each call, so it outlasts any edit of the file and any change of plan.
 //
-// Two things can grow large, and so lie in keys of their own, where a call changes
+// Two things can grow large, and then move to keys of their own, where a call changes
 // only a few of their bytes: the list of open reservations, and a limiter with many hits.
 //
 // One call goes: Workspace.Begin, Workspace.Open for each subject, any methods of
@@ -40,11 +40,15 @@ type Record struct {
 	// matched with. They differ for a secret and for a long subject.
 	name, listedAs []byte
 	key            []byte
+	probe          keyspace.Probe
 	stored         keyspace.Key
 	// openedAt is the workspace's count of writes when stored was opened.
 	openedAt int
 
 	extras
+	// No open reservation expires after holdsUntil. Their list is inlineHolds, unless it has a key of its own.
+	holdsUntil  int64
+	inlineHolds holdList
 	// entries starts with one for each of the terms. Those after them belong to
 	// limits that the subject has had before, and may have again.
 	entries []entry
@@ -61,6 +65,7 @@ type Record struct {
 	arena      []byte
 	parsed     tally.Tally
 	ownTerms   []term
+	recent     recentTerms
 	legacyKeys [][]byte
 	cells      []cell
 	receipt    limiter.Receipt
@@ -87,8 +92,6 @@ type extras struct {
 	// epoch ties receipts to this life of the record. The last of them expires at receiptsUntil.
 	epoch         uint64
 	receiptsUntil int64
-	// holdsUntil is when the last open reservation expires.
-	holdsUntil int64
 
 	assignment assignment
 	grants     []grant

@@ -26,10 +26,13 @@ func (r *Record) openHolds() *keyspace.Key {
 	return r.open(&w.holds, w.holdsName)
 }
 
-// holds returns the subject's list, which is valid until a key changes. If there is one, its key is left open.
+// A list of up to this size lies in the record, which spares most reservations a second key.
+const maxInlineHolds = 256
+
+// holds returns the subject's list, which is valid until a key changes. If it has a key of its own, that is left open.
 func (r *Record) holds() holdList {
-	if r.holdsUntil <= r.now {
-		return nil
+	if r.holdsUntil <= r.now || r.inlineHolds != nil {
+		return r.inlineHolds
 	}
 	key := r.openHolds()
 	if list := holdList(key.Value()); key.Kind() == keyspace.Subject && list.wellFormed() {
@@ -39,11 +42,22 @@ func (r *Record) holds() holdList {
 }
 
 func (r *Record) deleteHolds() {
-	if r.holdsUntil > r.now {
+	if r.holdsUntil <= r.now {
+		return
+	}
+	if r.inlineHolds == nil {
 		r.openHolds().Delete()
-		r.holdsUntil, r.changed = 0, true
 		r.work.writes++
 	}
+	r.inlineHolds, r.holdsUntil, r.changed = nil, 0, true
+}
+
+// heldUntil returns when the last open reservation expires at the latest, or 0 if none is open.
+func (r *Record) heldUntil() int64 {
+	if r.inlineHolds != nil && r.inlineHolds.count() == 0 {
+		return 0
+	}
+	return r.holdsUntil
 }
 
 // decideSlot says whether one more reservation may be open.
@@ -159,28 +173,33 @@ func (r *Record) Reserve(v *Reservation) (wait int64) {
 
 func (r *Record) addHold(v *Reservation) {
 	w, list := r.work, r.holds()
-	inPlace := list.hasRoom(len(r.cells))
-	if !inPlace {
-		list = list.rebuilt(reuse(w.encoded), len(r.cells), r.now)
-		w.encoded = list
+	until := max(r.heldUntil(), v.ExpiresAt)
+	if list.hasRoom(len(r.cells)) {
+		place := list.add(v.Ticket, r.now, v.ExpiresAt, r.cells)
+		r.holdsUntil = until
+		r.storeHolds(list, list.offset(place), list.offset(place+1))
+		r.storeHolds(list, list.tagOffset(place), list.tagOffset(place+1))
+		return
 	}
-	open, earliest := list.open(r.now)
-	place := list.count()
-	list.hold(place).set(v.Ticket, r.now, v.ExpiresAt, r.cells)
-	list.setCounts(place+1, open+1, min(earliest, v.ExpiresAt))
-	if r.holdsUntil, r.changed = max(r.holdsUntil, v.ExpiresAt), true; inPlace {
-		r.storeHold(list, place)
+	list = list.rebuilt(reuse(w.encoded), len(r.cells), r.now)
+	list.add(v.Ticket, r.now, v.ExpiresAt, r.cells)
+	if w.encoded = list; len(list) <= maxInlineHolds {
+		r.deleteHolds()
+		r.inlineHolds = r.keep(list)
 	} else {
-		r.openHolds().Put(keyspace.Subject, r.holdsUntil, list)
+		r.openHolds().Put(keyspace.Subject, until, list)
+		r.inlineHolds = nil
 		w.writes++
 	}
+	r.holdsUntil, r.changed = until, true
 }
 
-// storeHold follows a change to one hold of the open list.
-func (r *Record) storeHold(list holdList, place int) {
-	changed := keyspace.Span{From: list.offset(place), To: list.offset(place + 1)}
-	r.work.holds.StorePart(keyspace.Subject, r.holdsUntil, len(list), changed)
-	r.work.writes++
+// storeHolds follows a change to the list from holds, in its trailer and in the bytes from one offset up to another.
+func (r *Record) storeHolds(list holdList, from, to int) {
+	if r.changed = true; r.inlineHolds == nil {
+		r.work.holds.StorePart(keyspace.Subject, r.holdsUntil, len(list), keyspace.Span{From: from, To: to})
+		r.work.writes++
+	}
 }
 
 // Settle closes a ticket's hold, and reports whether it was open. Each limit is
@@ -232,14 +251,18 @@ func (r *Record) close(ticket uint64, difference func(*term) int64) bool {
 	if writes != r.work.writes {
 		list = r.holds()
 	}
-	open, earliest := list.open(r.now)
-	if open <= 1 {
+	switch open, earliest := list.open(r.now); {
+	case open > 1:
+		list.hold(place).set(0, 0, 0, closing.refunded)
+		list.setCounts(list.count(), open-1, earliest)
+		r.storeHolds(list, list.offset(place), list.offset(place+1))
+	case r.inlineHolds != nil:
+		// The empty list stays for a while, since a record that changes its size must move in memory.
+		list.setCounts(0, 0, limiter.Never)
+		r.changed = true
+	default:
 		r.deleteHolds()
-		return true
 	}
-	list.hold(place).set(0, 0, 0, closing.refunded)
-	list.setCounts(list.count(), open-1, earliest)
-	r.storeHold(list, place)
 	return true
 }
 
@@ -265,12 +288,12 @@ func (h *closingHold) refund(i int, tokens int64) {
 	if own < 0 || tokens == 0 {
 		return
 	}
-	later := h.entries[i].total - h.charges[own].mark
-	charge := limiter.Charge{Tokens: min(tokens, h.charges[own].tokens), At: h.chargedAt, Later: clampUsage(later)}
+	paid, total := h.charges[own], h.entries[i].total
+	charge := limiter.Charge{Tokens: min(tokens, paid.tokens), At: h.chargedAt, Later: clampUsage(total - paid.mark)}
 	h.change(i, func(l *limiter.Limiter) {
 		// The later holds are summed up only where that can make a difference.
 		if charge.Later > 0 && l.Used() > 0 && l.LeftOf(charge) < charge.Tokens {
-			charge.Later = clampUsage(later - h.holds().refundedAfter(h.place, code))
+			charge.Later = clampUsage(h.holds().chargedAfter(h.place, paid, total, l.Counted()))
 		}
 		h.refunded = append(h.refunded, cell{code: code, tokens: l.RefundCharge(charge)})
 	})

@@ -17,8 +17,8 @@ import (
 // OpenSecret returns the record of a secret's digest. clearRecord is that of its own name, and db is that of the digest.
 func (w *Workspace) OpenSecret(db *keyspace.DB, clearRecord *Record, secret, digest []byte) (*Record, error) {
 	p := clearRecord.Policy
-	r, err := w.read(db, p, digest)
-	if err != nil {
+	r := w.Expect(db, p, digest)
+	if err := r.readState(); err != nil {
 		return nil, err
 	}
 	if r.listedAs = p.ListedAs(secret, digest); clearRecord.Exists() {

@@ -4,6 +4,8 @@ import (
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/sluicedb/sluice/engine/keyspace"
 )
 
 // When memory is full, a subject that has no record uses one that it shares with
@@ -24,6 +26,7 @@ func (r *Record) AppendLimitsID(text []byte) []byte {
 // Share makes an empty record stand for the shared one under key, which is in the same shard.
 func (r *Record) Share(key []byte) error {
 	r.key, r.shared, r.entries = append(r.key[:0], key...), true, r.entries[:0]
+	r.probe = keyspace.ProbeFor(key)
 	if err := r.readKey(); err != nil {
 		return err
 	}

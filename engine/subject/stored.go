@@ -12,16 +12,17 @@ import (
 //
 //	time of writing (48 bits) and two flags and the number of entries (8 bits)
 //	extras, if that flag is set, in the order of encodeExtras
+//	when reservations end (64 bits) and their list after its size, if that flag is set
 //	entries
 //
 // An entry starts with a word of 32 bits: the code of its name, its role and its
-// form. Its running total follows if that flag is set, and then what its form has.
+// form. Its running total follows if there are reservations, and then what its form has.
 // So a usual limit takes 12 bytes.
 const (
 	headerSize = 7
 	hasExtras  = 1 << 7
-	hasTotals  = 1 << 6
-	countMask  = hasTotals - 1
+	hasHolds   = 1 << 6
+	countMask  = hasHolds - 1
 
 	formBits = 3
 	roleBits = 32 - policy.CodeBits - formBits
@@ -48,16 +49,19 @@ func (r *Record) encode(out []byte) (_ []byte, expiresAt int64) {
 		first |= hasExtras
 	}
 	if r.holdsUntil > r.now {
-		first |= hasTotals
+		first |= hasHolds
 	}
 	out = le.AppendUint64(out, uint64(r.now)<<8|uint64(first))[:len(out)+headerSize]
 	if first&hasExtras != 0 {
 		out = r.encodeExtras(out)
 	}
+	if first&hasHolds != 0 {
+		out, expiresAt = appendBytes(le.AppendUint64(out, uint64(r.holdsUntil)), r.inlineHolds), max(expiresAt, r.heldUntil())
+	}
 	for i := range r.entries {
 		e := &r.entries[i]
 		form := r.formOf(e)
-		if out = le.AppendUint32(out, (e.code<<roleBits|uint32(e.role))<<formBits|form); first&hasTotals != 0 {
+		if out = le.AppendUint32(out, (e.code<<roleBits|uint32(e.role))<<formBits|form); first&hasHolds != 0 {
 			out = le.AppendUint64(out, uint64(e.total))
 		}
 		switch expiresAt = max(expiresAt, e.expiresAt); form {
@@ -88,7 +92,7 @@ func (r *Record) formOf(e *entry) uint32 {
 
 // extrasUntil returns when the last of the extras stops mattering.
 func (r *Record) extrasUntil() int64 {
-	until := max(r.blockedUntil, r.strikesUntil, r.receiptsUntil, r.holdsUntil, r.tallyUntil, r.assignment.keptUntil)
+	until := max(r.blockedUntil, r.strikesUntil, r.receiptsUntil, r.tallyUntil, r.assignment.keptUntil)
 	if len(r.grants) > 0 {
 		until = max(until, r.grants[len(r.grants)-1].expiresAt)
 	}
@@ -98,7 +102,7 @@ func (r *Record) extrasUntil() int64 {
 // encodeExtras puts first what regions send, since their links read no further.
 func (r *Record) encodeExtras(out []byte) []byte {
 	out = r.encodeFacts(appendBytes(out, r.tally))
-	out = appendNumbers(out, r.tallyUntil, r.blockedUntil, r.strikes, r.strikesUntil, int64(r.epoch), r.receiptsUntil, r.holdsUntil, int64(len(r.grants)))
+	out = appendNumbers(out, r.tallyUntil, r.blockedUntil, r.strikes, r.strikesUntil, int64(r.epoch), r.receiptsUntil, int64(len(r.grants)))
 	for _, g := range r.grants {
 		out = appendNumbers(out, int64(g.code), g.amount, g.expiresAt)
 	}
@@ -146,12 +150,15 @@ func (r *Record) decode(value []byte) bool {
 	if first&hasExtras != 0 {
 		r.decodeExtras(&in)
 	}
+	if first&hasHolds != 0 && !r.decodeHolds(&in) {
+		return false
+	}
 	for range first & countMask {
 		word := in.word32()
 		r.entries = append(r.entries, entry{})
 		e := &r.entries[len(r.entries)-1]
 		e.code, e.role = word>>(roleBits+formBits), role(word>>formBits)&(1<<roleBits-1)
-		if first&hasTotals != 0 {
+		if first&hasHolds != 0 {
 			e.total = int64(in.word64())
 		}
 		switch form := word & (1<<formBits - 1); form {
@@ -168,6 +175,17 @@ func (r *Record) decode(value []byte) bool {
 		}
 	}
 	return !in.failed && len(in.rest) == 0
+}
+
+func (r *Record) decodeHolds(in *reader) bool {
+	until, list := int64(in.word64()), holdList(in.bytes())
+	if len(list) == 0 {
+		list = nil
+	}
+	if until > r.now {
+		r.holdsUntil, r.inlineHolds = until, list
+	}
+	return list == nil || list.wellFormed()
 }
 
 func (r *Record) decodeExtras(in *reader) {
@@ -190,7 +208,6 @@ func (r *Record) decodeExtras(in *reader) {
 	if r.receiptsUntil = live(); r.receiptsUntil == 0 {
 		r.epoch = 0
 	}
-	r.holdsUntil = live()
 	for count := in.amount(int64(len(in.rest))); count > 0; count-- {
 		if g := (grant{uint32(in.number()), in.amount(limiter.MaxUsage), live()}); g.expiresAt != 0 {
 			r.grants = append(r.grants, g)

@@ -25,9 +25,9 @@ const shareSuffix = " share"
 
 // A termsCache compiles each set of limits once. A rule remembers its window, so goroutines cannot share them.
 type termsCache struct {
-	compiled  map[termsKey][]term
-	recentKey termsKey
-	recent    []term
+	compiled map[termsKey][]term
+	// policy is the last one whose terms were compiled.
+	policy *policy.Policy
 }
 
 type termsKey struct {
@@ -39,29 +39,36 @@ type termsKey struct {
 	own string
 }
 
-func (c *termsCache) find(p *policy.Policy, limits []policy.Limit, own []byte, shares int64) []term {
-	const mostKept = 1024
+// recentTerms are those that a record had when it was last opened. A pipeline mostly repeats them.
+type recentTerms struct {
+	termsKey
+	terms []term
+}
+
+func (r *Record) findTerms(limits []policy.Limit, own []byte, shares int64) []term {
 	var first *policy.Limit
 	if len(limits) > 0 {
 		first = &limits[0]
 	}
-	if k := &c.recentKey; k.policy == p && k.first == first && k.shares == shares && len(own) == 0 {
-		return c.recent
+	if k := &r.recent; k.policy != r.Policy || k.first != first || k.shares != shares || k.own != string(own) {
+		k.termsKey = termsKey{r.Policy, first, shares, string(own)}
+		k.terms = r.work.terms.find(k.termsKey, limits)
 	}
-	terms, found := c.compiled[termsKey{p, first, shares, string(own)}]
-	if !found {
-		// Starting afresh on a reload lets go of the old policies.
-		if old := c.recentKey.policy; len(c.compiled) >= mostKept || old == nil || old != p && old.Counts == p.Counts {
-			c.compiled = make(map[termsKey][]term)
-		}
-		terms = compile(withOwnLimits(p, limits, own), shares)
-		c.compiled[termsKey{p, first, shares, string(own)}] = terms
+	return r.recent.terms
+}
+
+func (c *termsCache) find(key termsKey, limits []policy.Limit) []term {
+	const mostKept = 1024
+	terms, found := c.compiled[key]
+	if found {
+		return terms
 	}
-	if len(own) == 0 {
-		c.recentKey, c.recent = termsKey{p, first, shares, ""}, terms
-	} else if c.recentKey.policy != p {
-		c.recentKey = termsKey{policy: p}
+	// Starting afresh on a reload lets go of the old policies.
+	if old := c.policy; len(c.compiled) >= mostKept || old == nil || old != key.policy && old.Counts == key.policy.Counts {
+		c.compiled = make(map[termsKey][]term)
 	}
+	terms = compile(withOwnLimits(key.policy, limits, []byte(key.own)), key.shares)
+	c.compiled[key], c.policy = terms, key.policy
 	return terms
 }
 
@@ -102,8 +109,8 @@ func (r *Record) resolve() {
 		limits = r.followOverride()
 	}
 	if a == nil {
-		r.terms = w.terms.find(p, limits, nil, shares)
-	} else if r.terms = w.terms.find(p, limits, a.limits, shares); a.anchor.Set && !p.Global {
+		r.terms = r.findTerms(limits, nil, shares)
+	} else if r.terms = r.findTerms(limits, a.limits, shares); a.anchor.Set && !p.Global {
 		r.anchorTerms(a)
 	}
 	r.match()

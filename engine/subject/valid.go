@@ -8,7 +8,7 @@ func Valid(value []byte, now int64) bool {
 		return list.valid(now)
 	}
 	r := Record{now: now}
-	if !r.decode(value) || len(r.entries) > maxEntries || r.parsed.Load(r.tally, now) != nil {
+	if !r.decode(value) || len(r.entries) > maxEntries || !r.inlineHolds.valid(now) || r.parsed.Load(r.tally, now) != nil {
 		return false
 	}
 	for i := range r.entries {

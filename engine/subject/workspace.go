@@ -52,27 +52,58 @@ func (w *Workspace) Begin(now int64) { w.now, w.opened = now, 0 }
 
 // Open returns a subject's record, which is empty if none is stored. db must be that of the subject's shard.
 func (w *Workspace) Open(db *keyspace.DB, p *policy.Policy, name []byte) (*Record, error) {
-	r, err := w.read(db, p, name)
+	return w.OpenAt(db, p, name, keyspace.Probe{})
+}
+
+// OpenAt is Open for a caller that has the probe of the record's key. The zero probe stands for none.
+func (w *Workspace) OpenAt(db *keyspace.DB, p *policy.Policy, name []byte, probe keyspace.Probe) (*Record, error) {
+	r := w.newRecord(db, p)
+	if r.setName(name); probe != (keyspace.Probe{}) {
+		r.probe = probe
+	} else {
+		r.probe = keyspace.ProbeFor(r.key)
+	}
+	return r, r.Read()
+}
+
+// Expect is the first half of Open, and Read is the second. Expecting several
+// records before reading any lets the processor wait for their memory only once.
+func (w *Workspace) Expect(db *keyspace.DB, p *policy.Policy, name []byte) *Record {
+	r := w.newRecord(db, p)
+	r.setName(name)
+	r.probe = keyspace.ProbeFor(r.key)
+	db.Expect(r.probe)
+	return r
+}
+
+// Prefetch may come between the two.
+func (r *Record) Prefetch() { r.probe = r.db.Guess(r.probe) }
+
+// Read follows Expect.
+func (r *Record) Read() error {
+	err := r.readState()
 	if err == nil {
 		r.resolve()
 	}
-	return r, err
+	return err
 }
 
-// read is Open without matching the record with its limits.
-func (w *Workspace) read(db *keyspace.DB, p *policy.Policy, name []byte) (*Record, error) {
-	r := w.newRecord(db, p)
+func (r *Record) setName(name []byte) {
 	r.name, r.listedAs = name, name
 	if len(name) > policy.MaxPlainSubject {
 		r.arena = policy.AppendShortSubject(r.arena, name)
 		r.name = r.arena
 	}
-	r.key = p.AppendKey(r.key[:0], r.name)
+	r.key = r.Policy.AppendKey(r.key[:0], r.name)
+}
+
+// readState is Read without matching the record with its limits.
+func (r *Record) readState() error {
 	err := r.readKey()
 	if err == nil && !r.stored.Exists() {
-		r.readLegacyKeys(name)
+		r.readLegacyKeys(r.listedAs)
 	}
-	return r, err
+	return err
 }
 
 func (w *Workspace) newRecord(db *keyspace.DB, p *policy.Policy) *Record {
@@ -83,6 +114,7 @@ func (w *Workspace) newRecord(db *keyspace.DB, p *policy.Policy) *Record {
 	w.opened++
 	r.Policy, r.work, r.db, r.now = p, w, db, w.now
 	r.extras, r.flags, r.clearRecord = extras{grants: r.grants[:0]}, flags{}, nil
+	r.holdsUntil, r.inlineHolds = 0, nil
 	r.arena, r.entries, r.legacyKeys, r.cells = reuse(r.arena), r.entries[:0], r.legacyKeys[:0], r.cells[:0]
 	return r
 }
@@ -94,7 +126,8 @@ func (r *Record) open(key *keyspace.Key, name []byte) *keyspace.Key {
 
 func (r *Record) readKey() error {
 	r.openedAt = r.work.writes
-	key := r.open(&r.stored, r.key)
+	key := &r.stored
+	key.Open(r.db, r.key, r.probe, r.now)
 	if key.Exists() && (key.Kind() != keyspace.Subject || !r.decode(r.keep(key.Value()))) {
 		return ErrWrongType
 	}
@@ -125,7 +158,7 @@ func (r *Record) write() {
 		r.packTally()
 	}
 	if r.openedAt != w.writes {
-		r.open(&r.stored, r.key)
+		r.stored.Open(r.db, r.key, r.stored.Probe(), r.now)
 	}
 	var expiresAt int64
 	if w.encoded, expiresAt = r.encode(reuse(w.encoded)); expiresAt > r.now {
