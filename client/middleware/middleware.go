@@ -54,7 +54,7 @@ func New(sluice *client.Client, config Config) (func(http.Handler) http.Handler,
 // admit answers the request itself if it reports false.
 func (m *middleware) admit(w http.ResponseWriter, r *http.Request) bool {
 	route, cost := m.price(r)
-	if cost == 0 {
+	if cost == 0 || r.Method == http.MethodOptions && caller.AsksForPermission(r) {
 		return true
 	}
 	d, fields, err := m.decide(Request{r, m.callerIP(r), route}, client.Cost(cost))

@@ -77,6 +77,18 @@ func TestCostsHeadersAndDenial(t *testing.T) {
 	assert.Equal(t, "1", s.get(204, "/").Header().Get("X-RateLimit-Remaining"))
 }
 
+func TestAPreflightIsNotCharged(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, Config{Tiers: []Tier{{Name: "ip", Key: ByIP, Limit: client.Limit{Rule: "0/d"}}}})
+	s.get(http.StatusTooManyRequests, "/", "Origin", "https://app.example", "Access-Control-Request-Method", "PUT")
+	for method, status := range map[string]int{"PUT": http.StatusNoContent, "": http.StatusTooManyRequests} {
+		request, response := httptest.NewRequest(http.MethodOptions, "/", nil), httptest.NewRecorder()
+		request.Header = http.Header{"Origin": {"https://app.example"}, "Access-Control-Request-Method": {method}}
+		s.handler.ServeHTTP(response, request)
+		assert.Equal(t, status, response.Code)
+	}
+}
+
 func TestTiersAreTakenTogether(t *testing.T) {
 	s := newSite(t, Config{Tiers: []Tier{
 		{Name: "route", Key: ByRoute, Limit: client.Limit{Rule: "3/d"}},

@@ -137,7 +137,7 @@ func (c *checkpoint) denial(w http.ResponseWriter, status int) int {
 func (c *checkpoint) isPreflight(r *http.Request) bool {
 	// Caddy and Traefik set X-Forwarded-Method. Behind nginx, it could be the caller's.
 	isOptions := r.Method == http.MethodOptions || !c.forbids && field(r, "X-Forwarded-Method") == http.MethodOptions
-	return isOptions && field(r, "Origin") != "" && field(r, "Access-Control-Request-Method") != ""
+	return isOptions && caller.AsksForPermission(r)
 }
 
 var errNoAddress = errors.New("the proxy must put its caller's IP address last in X-Forwarded-For")
