@@ -16,6 +16,8 @@ type claim struct {
 	// cost is negative for a refund.
 	cost int64
 	id   keyspace.CallID
+	// isLease is set if tokens are given back by RL.RETURN, which never takes an unknown ID for a new one.
+	isLease bool
 
 	makeshift
 	// sharedKey names the shared limiter, if the placement needs one.
@@ -43,7 +45,7 @@ type makeshift struct {
 func (c *Context) newClaim(key, rule []byte) *claim {
 	claim := &c.claim
 	claim.key, claim.rule, claim.cost = key, rule, 1
-	claim.id, claim.repeated, claim.makeshift = keyspace.CallID{}, false, makeshift{}
+	claim.id, claim.isLease, claim.repeated, claim.makeshift = keyspace.CallID{}, false, false, makeshift{}
 	return claim
 }
 
@@ -250,10 +252,14 @@ func (c *Context) charge(claim *claim, wait int64) {
 	} else if claim.inPlace {
 		c.limiter.AvoidGrowth()
 	}
-	if claim.id.Text != nil {
-		c.key.StoreReceipt(claim.id, c.limiter.ChargeWithReceipt(max(0, claim.cost), wait))
-	} else if claim.cost > 0 {
+	switch {
+	case claim.id.Text == nil && claim.cost > 0:
 		c.limiter.Charge(claim.cost)
+	case claim.id.Text == nil:
+	case claim.id.Settlement || claim.isLease:
+		c.key.StoreReceipt(claim.id, c.limiter.ChargeWithReceipt(max(0, claim.cost), wait))
+	default:
+		c.key.KeepReceipt(claim.id, c.limiter.ChargeWithReceipt(max(0, claim.cost), wait))
 	}
 	c.storeLimiter()
 }
@@ -265,16 +271,21 @@ func (c *Context) refund(claim *claim) {
 	var take limiter.Receipt
 	var found bool
 	if takeID.Text != nil {
-		take, found = c.key.Receipt(takeID)
+		take, found = c.key.KeptReceipt(takeID)
 	}
 	switch {
 	case !found:
 		c.limiter.Refund(tokens)
+		return
+	case take.ExpiresAt() <= c.Now:
+		c.limiter.ReturnLate(take, tokens)
 	case c.limiter.Issued(take):
 		c.limiter.Return(take, tokens)
-		take.Returnable -= min(tokens, take.Returnable)
-		c.key.StoreReceipt(takeID, take)
+	default:
+		return
 	}
+	take.Returnable -= min(tokens, take.Returnable)
+	c.key.StoreReceipt(takeID, take)
 }
 
 func (c *Context) storeLimiter() {

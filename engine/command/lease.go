@@ -27,6 +27,7 @@ func lease(c *Context) error {
 	if term > 0 && claim.id.Text == nil {
 		return errLeaseNeedsID
 	}
+	claim.isLease = true
 	granted := min(claim.cost, c.limiter.Remaining())
 	if claim.repeated {
 		granted = claim.receipt.Granted

@@ -79,7 +79,7 @@ func TestExpiredLimitersAndIDsMakeRoom(t *testing.T) {
 			n.decide("RL.TAKE hot log:1000/s ID %d", i)
 		}
 		first := n.flood("first")
-		n.now += rule.Minute
+		n.now += rule.Hour
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

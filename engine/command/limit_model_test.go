@@ -177,10 +177,12 @@ type modelLimiter struct {
 	blockedUntil int64
 	// receipts are by ID, with RL.ADJUST's apart.
 	receipts, settlements map[string]*modelReceipt
+	// takenAt has the time of the last RL.TAKE that was charged under each ID.
+	takenAt map[string]int64
 }
 
 func newModelLimiter() modelLimiter {
-	return modelLimiter{receipts: map[string]*modelReceipt{}, settlements: map[string]*modelReceipt{}}
+	return modelLimiter{receipts: map[string]*modelReceipt{}, settlements: map[string]*modelReceipt{}, takenAt: map[string]int64{}}
 }
 
 // under returns the usage that a call with this rule finds at now.

@@ -227,6 +227,7 @@ func (tr *trial) take(id string) {
 		tr.requireRepeat(d, receipt, 1)
 	} else if tr.requireVerdict(d, u, cost) && cost > 0 {
 		tr.charge(u, cost, d.wait, id, tr.model.receipts)
+		tr.model.takenAt[id] = tr.now
 	}
 	tr.requireFigures(d)
 }
@@ -261,6 +262,8 @@ func (tr *trial) adjust(id string) {
 		}
 		refund, serial = min(refund, take.returnable), take.serial
 		take.returnable -= refund
+	} else if at, taken := tr.model.takenAt[id]; taken && id != "" && refund > 0 && tr.now < at+rule.Hour {
+		return // see TestALateRefundNeverTakesOtherCallsUsage
 	}
 	u, refunded := tr.usage().minus(refund, serial)
 	d := tr.ask("RL.ADJUST", fmt.Sprint(delta), id)
@@ -321,6 +324,30 @@ func TestADeniedCallPassesExactlyWhenItsWaitEnds(t *testing.T) {
 				require.EqualValues(t, 1, n.decide("%s", call).granted, call)
 			}
 		}
+	})
+}
+
+func TestALateRefundNeverTakesOtherCallsUsage(t *testing.T) {
+	forEachSeed(t, 40, func(t *testing.T, d dice, algorithm string) {
+		n, r := newNode(t, 1, ampleMemory), modelRule{algorithm: algorithm, limit: 1000, capacity: 1000, period: d.among(1, 5, 60) * rule.Minute}
+		u := modelUsage{rule: r, asOf: n.now}
+		for serial, calls := 1, 1+d.IntN(10); serial <= calls; serial++ {
+			n.now += 1 + d.upTo(r.period/16)
+			cost := 1 + d.upTo(200)
+			if u = u.at(n.now); n.decide("RL.TAKE k %s COST %d ID %d", r, cost, serial).granted == 1 {
+				u = u.plus(cost, serial)
+			}
+		}
+		n.now += rule.Minute + d.upTo(min(r.period, 20*rule.Minute))
+		n.do("RL.ADJUST k %s 300", r)
+		refund := 1 + d.upTo(300)
+		u = u.at(n.now).plus(300, 0)
+		least, _ := u.minus(refund, 1)
+		n.do("RL.ADJUST k %s %d ID 1", r, -refund)
+		// The rule is widened, so that debt shows.
+		r.capacity, r.limit = 9000, map[bool]int64{true: r.limit, false: 9000}[r.isBucket()]
+		excess := r.capacity - n.decide("RL.PEEK k %s", r).remaining - least.wholeTokens()
+		require.True(t, excess == 0 || excess == 1 && r.isBucket(), "%d tokens more are used than in the model", excess)
 	})
 }
 

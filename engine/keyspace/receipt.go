@@ -37,14 +37,19 @@ func (db *DB) dropReceipt(_ table.Kind, value []byte) {
 // this epoch, take a quarter as much memory as is free. However many keys stop
 // there, they leave room for the others.
 func (k *Key) HasManyReceipts(epoch uint64) bool {
-	// A receipt also takes its ID, its place in the table, and a hit in its limiter's ledger.
-	const sizeBesideKey, freePerByte = 128, 4
+	const freePerByte = 4
 	db := k.db
 	if db.receiptCounts == nil || epoch == 0 {
 		return false
 	}
-	taken := int64(*db.receiptCounts.of(epoch)) * int64(len(k.entry.Key)+sizeBesideKey)
+	taken := int64(*db.receiptCounts.of(epoch)) * k.receiptSize()
 	return taken*freePerByte > db.budget.Limit()-db.budget.Used()
+}
+
+func (k *Key) receiptSize() int64 {
+	// A receipt also takes its ID, its place in the table, and a hit in its limiter's ledger.
+	const sizeBesideKey = 128
+	return int64(len(k.entry.Key) + sizeBesideKey)
 }
 
 func splitReceiptName(name []byte) (key, call []byte) {
@@ -57,6 +62,14 @@ func ParseCallID(call []byte) CallID { return CallID{call[0] == 1, call[1:]} }
 
 // Receipt returns the key's receipt for a call.
 func (k *Key) Receipt(id CallID) (receipt limiter.Receipt, found bool) {
+	if receipt, found = k.KeptReceipt(id); !found || receipt.ExpiresAt() <= k.now {
+		return limiter.Receipt{}, false
+	}
+	return receipt, true
+}
+
+// KeptReceipt is Receipt, but also finds one that KeepReceipt has kept past its expiry.
+func (k *Key) KeptReceipt(id CallID) (receipt limiter.Receipt, found bool) {
 	var entry table.Entry
 	if k.findReceipt(&entry, id); !entry.Exists() {
 		return receipt, false
@@ -64,8 +77,23 @@ func (k *Key) Receipt(id CallID) (receipt limiter.Receipt, found bool) {
 	return limiter.LoadReceipt(entry.Value), true
 }
 
-// StoreReceipt keeps a receipt until it expires.
-func (k *Key) StoreReceipt(id CallID, receipt limiter.Receipt) {
+// StoreReceipt keeps a receipt until it expires, or for as long as the one of the same call that it replaces.
+func (k *Key) StoreReceipt(id CallID, receipt limiter.Receipt) { k.StoreReceiptUntil(id, receipt, 0) }
+
+// KeepReceipt is StoreReceipt for a take that may be refunded late. If memory is
+// ample, it keeps the receipt for limiter.RefundLifetime.
+func (k *Key) KeepReceipt(id CallID, receipt limiter.Receipt) {
+	// Each shard's receipts may take this part of the memory, while half of all is free.
+	const shareOfMemory = 64
+	db, until := k.db, receipt.ChargedAt+limiter.RefundLifetime
+	if limit := db.budget.Limit(); db.budget.Used() > limit/2 || int64(db.receipts.Len())*k.receiptSize() > limit/shareOfMemory {
+		until = 0
+	}
+	k.StoreReceiptUntil(id, receipt, until)
+}
+
+// StoreReceiptUntil is StoreReceipt, but keeps the receipt at least until the given time.
+func (k *Key) StoreReceiptUntil(id CallID, receipt limiter.Receipt, until int64) {
 	if undo := k.db.keyspace.undo; undo != nil {
 		undo.OnLimit()
 	}
@@ -76,9 +104,12 @@ func (k *Key) StoreReceipt(id CallID, receipt limiter.Receipt) {
 	}
 	if entry.Exists() {
 		k.db.dropReceipt(receiptKind, entry.Value)
+		if limiter.LoadReceipt(entry.Value).ChargedAt == receipt.ChargedAt {
+			until = max(until, entry.ExpiresAt)
+		}
 	}
 	*k.db.receiptCounts.of(receipt.Epoch)++
-	k.db.receipts.Store(&entry, receiptKind, receipt.ExpiresAt(), limiter.ReceiptSize)
+	k.db.receipts.Store(&entry, receiptKind, max(until, receipt.ExpiresAt()), limiter.ReceiptSize)
 	receipt.CopyTo(entry.Value)
 	if recorder := k.db.keyspace.recorder; recorder != nil {
 		change := k.db.receiptRecord(&entry)

@@ -36,7 +36,9 @@ type Span struct{ From, To int }
 var wholeValue = Span{0, math.MaxInt}
 
 // isNear reports whether one record for both spans, and all between them, is about as small as two.
-func (s Span) isNear(other Span) bool { return max(s.From, other.From)-min(s.To, other.To) <= 4*TailSize }
+func (s Span) isNear(other Span) bool {
+	return max(s.From, other.From)-min(s.To, other.To) <= 4*TailSize
+}
 
 // TailSize is how much of a value's end counts as changed, whatever the Span.
 const TailSize = 128

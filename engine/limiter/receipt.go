@@ -9,6 +9,9 @@ import (
 // ReceiptLifetime is how long a call with an ID is remembered.
 const ReceiptLifetime = rule.Minute
 
+// RefundLifetime is how long a take's receipt may be kept, so that a late refund is known for what it is.
+const RefundLifetime = rule.Hour
+
 // A Receipt records a call that carried an ID. The caller stores it apart from
 // the limiter, for a hot key may have millions.
 type Receipt struct {

@@ -62,6 +62,16 @@ func (l *Limiter) RefundCharge(c Charge) int64 {
 	return tokens
 }
 
+// ReturnLate is Return for a receipt that has expired. What was charged after it is
+// no longer known, so a bucket counts all its refill since then against this charge.
+func (l *Limiter) ReturnLate(r Receipt, tokens int64) {
+	left := r.Returnable
+	if l.algorithm == rule.Bucket {
+		left -= multiply(l.rule.Limit, l.now-r.ChargedAt).divideUp(l.period)
+	}
+	l.RefundCharge(Charge{Tokens: min(tokens, left), At: r.ChargedAt})
+}
+
 // refundEarlier takes a charge off the fixed windows that were left after it, or a
 // return to such a rule would bring the charge back. Should one have begun after
 // the charge, nothing is lost, for then the present window has all its usage too.

@@ -138,7 +138,8 @@ func applyToKey(key *keyspace.Key, r *record.Record) {
 	case r.Op == record.Watch:
 		key.RestoreWatch(r)
 	case r.Op == record.Receipt:
-		key.StoreReceipt(keyspace.ParseCallID(r.Member), limiter.LoadReceipt(r.Value))
+		receipt := limiter.LoadReceipt(r.Value)
+		key.StoreReceiptUntil(keyspace.ParseCallID(r.Member), receipt, min(r.ExpiresAt, receipt.ChargedAt+limiter.RefundLifetime))
 	case r.Op == record.NewObject:
 		key.Delete()
 		key.StoreObject(kind, r.ExpiresAt, collection.NewObject(kind))

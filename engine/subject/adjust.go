@@ -94,27 +94,32 @@ func (r *Record) checkAdjustment(a *Adjustment) error {
 // back only what is left of that take, since the newest usage may be other calls'.
 func (r *Record) refund(i int, tokens int64, id []byte) {
 	var take limiter.Receipt
-	var live, found bool
+	var live, late, found bool
 	if id != nil {
-		take, live, found = r.findReceipt(takeID(id))
+		if take, live, found = r.findReceipt(takeID(id)); !found {
+			take, late = r.stored.KeptReceipt(takeID(id))
+		}
 	}
 	t := &r.terms[i]
-	if own, exists := r.stored.Receipt(r.limitID(t, id)); exists && own.ChargedAt == take.ChargedAt {
+	if own, exists := r.stored.KeptReceipt(r.limitID(t, id)); exists && own.ChargedAt == take.ChargedAt {
 		take = own
 	} else if !t.CountsCalls() {
 		take.Returnable = 0
 	}
 	var given int64
 	r.change(i, func(l *limiter.Limiter) {
-		if given = l.Used(); !found {
-			l.Refund(tokens)
-		} else if live {
+		switch given = l.Used(); {
+		case late:
+			l.ReturnLate(take, tokens)
+		case live:
 			l.Return(take, tokens)
+		case !found:
+			l.Refund(tokens)
 		}
 		given -= l.Used()
 	})
-	if r.countChange(i, -given); live {
+	if r.countChange(i, -given); live || late {
 		take.Returnable -= min(tokens, take.Returnable)
-		r.storeReceipt(r.limitID(t, id), take)
+		r.stored.StoreReceiptUntil(r.limitID(t, id), take, take.ChargedAt+limiter.RefundLifetime)
 	}
 }

@@ -170,11 +170,11 @@ func (r *Record) charge(q *Request) {
 			s.Remaining, s.Reset = after.Remaining, after.Reset
 		}
 		if t := &r.terms[i]; remembers && (own != q.Calls || !t.CountsCalls()) {
-			r.storeReceipt(r.limitID(t, q.ID), limiter.Receipt{ChargedAt: r.now, Granted: own, Returnable: own})
+			r.keepReceipt(r.limitID(t, q.ID), limiter.Receipt{ChargedAt: r.now, Granted: own, Returnable: own})
 		}
 	}
 	if remembers && charged {
-		r.storeReceipt(takeID(q.ID), limiter.Receipt{ChargedAt: r.now, Granted: q.Calls, Returnable: q.Calls, ActAt: limiter.After(r.now, wait)})
+		r.keepReceipt(takeID(q.ID), limiter.Receipt{ChargedAt: r.now, Granted: q.Calls, Returnable: q.Calls, ActAt: limiter.After(r.now, wait)})
 	}
 }
 

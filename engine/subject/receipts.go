@@ -42,11 +42,21 @@ func (r *Record) findReceipt(id keyspace.CallID) (receipt limiter.Receipt, live,
 }
 
 func (r *Record) storeReceipt(id keyspace.CallID, receipt limiter.Receipt) {
+	r.stored.StoreReceipt(id, r.issue(receipt))
+}
+
+// keepReceipt is storeReceipt for a take, which may be refunded late.
+func (r *Record) keepReceipt(id keyspace.CallID, receipt limiter.Receipt) {
+	r.stored.KeepReceipt(id, r.issue(receipt))
+}
+
+// issue ties a receipt to this life of the record.
+func (r *Record) issue(receipt limiter.Receipt) limiter.Receipt {
 	if r.receiptsUntil <= r.now {
 		r.epoch = rand.Uint64()
 	}
 	receipt.Epoch, r.receiptsUntil, r.changed = r.epoch, max(r.receiptsUntil, receipt.ExpiresAt()), true
-	r.stored.StoreReceipt(id, receipt)
+	return receipt
 }
 
 func (r *Record) checkRoomForID() error {
