@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/sluicedb/sluice/engine/policy"
 )
 
 // The calls in this file have no failure mode. In an outage they return an error that wraps ErrUnavailable.
@@ -52,6 +54,10 @@ type Assigned struct {
 	// PlanMissing is set if the server's file no longer has the plan.
 	PlanMissing bool
 }
+
+// Digest returns the subject under which forward auth keeps the state of an API key.
+// Give that to Assign, Grant and Block, and the server never stores the key itself.
+func Digest(key string) string { return string(policy.AppendDigest(nil, []byte(key))) }
 
 // Usage returns a subject's plan, its block, and the state of each of its limits.
 func (c *Client) Usage(ctx context.Context, subject, policy string) (Usage, error) {

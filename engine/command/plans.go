@@ -63,28 +63,34 @@ func (c *Context) endOf(o *policyOptions) int64 {
 	return c.Now + o.ttl
 }
 
-// changeSubject changes the record under the name that is given, and replies with the usage.
-func (c *Context) changeSubject(change func(*subject.Record) error) error {
-	named, _, err := c.openEither()
-	if err == nil {
-		err = subjectError(change(named))
-	}
+// saveAndShow ends a subcommand that has changed a subject, unless it has failed.
+func (c *Context) saveAndShow(err error, changed ...*subject.Record) error {
 	if err != nil {
-		return err
+		return subjectError(err)
 	}
-	named.Save()
+	for _, r := range changed {
+		r.Save()
+	}
 	return showUsage(c)
 }
 
 func assign(c *Context) error {
-	o, err := c.parsePolicyOptions(c.args[4:], withPlan|withOwnLimits|withAnchor|withTTL)
+	o, err := c.parsePolicyOptions(c.args[4:], withPlan|withOwnLimits|withAnchor|withTTL|withSecret)
 	if err != nil {
 		return err
 	}
 	if o.order.Until = c.endOf(o); o.ttl != 0 && o.order.IsRemoval() {
 		return errors.New("ERR ttl_ms is how long a plan, limits or an anchor hold, and none is given")
 	}
-	return c.changeSubject(func(r *subject.Record) error { return r.Assign(&o.order) })
+	named, shown, err := c.openToChange(o)
+	if err != nil {
+		return err
+	}
+	if err = named.Assign(&o.order); err == nil && shown != named && shown.HasOwnAssignment() {
+		// Otherwise the digest's earlier assignment would win.
+		err = shown.Assign(&o.order)
+	}
+	return c.saveAndShow(err, named, shown)
 }
 
 func grant(c *Context) error {
@@ -96,11 +102,22 @@ func grant(c *Context) error {
 	if err != nil {
 		return err
 	}
-	o, err := c.parsePolicyOptions(c.args[6:], withID|withTTL)
+	o, err := c.parsePolicyOptions(c.args[6:], withID|withTTL|withSecret)
 	if err != nil {
 		return err
 	}
-	return c.changeSubject(func(r *subject.Record) error { return r.Grant(string(name), amount, c.endOf(o), o.ID) })
+	// A retry may find the other of the two records to be the one that has state.
+	named, digest, err := c.openSecret(c.args[2], c.args[3])
+	if err != nil {
+		return err
+	}
+	if named.HasHadGrant(string(name), o.ID) || digest.HasHadGrant(string(name), o.ID) {
+		return showUsage(c)
+	}
+	if named, _, err = c.openToChange(o); err != nil {
+		return err
+	}
+	return c.saveAndShow(named.Grant(string(name), amount, c.endOf(o), o.ID), named)
 }
 
 // An AssignmentPage is some of a policy's assignments. The last page has the cursor "0".

@@ -38,7 +38,7 @@ var policyCommands = []*Spec{
 			Summary: "Charges or refunds a subject's limits that count calls, or one limit, or those of one unit.",
 		},
 		{
-			Name: "rl.policy|block", Syntax: "subject policy ms", Arity: 5, Keys: subjectKey, Flags: writesSubject, run: blockPolicy,
+			Name: "rl.policy|block", Syntax: "subject policy ms [SECRET]", Arity: -5, Keys: subjectKey, Flags: writesSubject, run: blockPolicy,
 			Summary: "Denies a subject for a time, in this region; -1 means until lifted, and only 0 lifts or shortens it.",
 		},
 		{
@@ -50,7 +50,7 @@ var policyCommands = []*Spec{
 			Summary: "Returns a subject's plan and block, and what is used and left of each of its limits.",
 		},
 		{
-			Name: "rl.policy|assign", Syntax: "subject policy [PLAN plan] [(LIMIT name rule)...] [ANCHOR time] [TTL ms]", Arity: -4, Keys: subjectKey, Flags: writesSubject, run: assign,
+			Name: "rl.policy|assign", Syntax: "subject policy [PLAN plan] [(LIMIT name rule)...] [ANCHOR time] [TTL ms] [SECRET]", Arity: -4, Keys: subjectKey, Flags: writesSubject, run: assign,
 			Summary: "Replaces a subject's plan, own limits and start of the month, or with no option removes them. Replies its usage.",
 		},
 		{
@@ -58,7 +58,7 @@ var policyCommands = []*Spec{
 			Summary: "Returns some of a policy's assignments, and the cursor for the next ones.",
 		},
 		{
-			Name: "rl.policy|grant", Syntax: "subject policy name amount [ID id] [TTL ms]", Arity: -6, Keys: subjectKey, Flags: writesSubject, run: grant,
+			Name: "rl.policy|grant", Syntax: "subject policy name amount [ID id] [TTL ms] [SECRET]", Arity: -6, Keys: subjectKey, Flags: writesSubject, run: grant,
 			Summary: "Gives a subject credits, which are spent when the named limit is used up. Replies its usage.",
 		},
 		{Name: "rl.policy|list", Arity: 2, openTo: anyone, run: listPolicies, Summary: "Returns each policy's name and rules."},
@@ -171,7 +171,13 @@ func blockPolicy(c *Context) error {
 	if err != nil {
 		return err
 	}
-	named, r, err := c.openEither()
+	o, err := c.parsePolicyOptions(c.args[5:], withSecret)
+	if err != nil {
+		return err
+	}
+	// Lifting stores no name, and must reach a block under either.
+	o.secret = o.secret && duration != lift
+	named, r, err := c.openToChange(o)
 	if err != nil {
 		return err
 	}

@@ -109,6 +109,20 @@ func (c *Context) openEither() (named, shown *subject.Record, err error) {
 	return named, shown, err
 }
 
+// openToChange is openEither for a subcommand that stores something. It returns the record
+// of the digest as both if the subject is said to be secret, or only its digest has state.
+func (c *Context) openToChange(o *policyOptions) (named, shown *subject.Record, err error) {
+	switch named, shown, err = c.openSecret(c.args[2], c.args[3]); {
+	case err != nil:
+		return nil, nil, err
+	case o.secret, shown.IsKnown() && !named.Exists():
+		return shown, shown, nil
+	case !shown.IsKnown():
+		return named, named, nil
+	}
+	return named, shown, nil
+}
+
 // digestOf returns a digest that is valid until the next one.
 func (c *Context) digestOf(secret []byte) []byte {
 	c.policies.digest = policy.AppendDigest(c.policies.digest[:0], secret)

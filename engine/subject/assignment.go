@@ -105,6 +105,9 @@ func (r *Record) assigned() *assignment {
 // Assigned reports whether the subject's limits may differ from those that the file gives it.
 func (r *Record) Assigned() bool { return r.assigned() != nil }
 
+// HasOwnAssignment is Assigned, but leaves out the assignment under a secret's own name.
+func (r *Record) HasOwnAssignment() bool { return r.assignment.until > r.now }
+
 func eachOwnLimit(stored []byte) iter.Seq2[string, string] {
 	return func(yield func(name, rule string) bool) {
 		in := reader{rest: stored}

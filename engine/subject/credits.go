@@ -24,7 +24,13 @@ type grant struct {
 	amount, expiresAt int64
 }
 
-// Grant gives the subject credits for the named limit. A repeat of an ID for that limit changes nothing.
+// HasHadGrant reports whether the named limit has had a grant with this ID, which may be nil.
+func (r *Record) HasHadGrant(name string, id []byte) bool {
+	_, found := r.stored.Receipt(r.callID(grantPurpose, policy.Code(name), id))
+	return found
+}
+
+// Grant gives the subject credits for the named limit, and remembers the ID unless that is nil.
 func (r *Record) Grant(name string, amount, expiresAt int64, id []byte) error {
 	limit, code := r.findLimit(name), policy.Code(name)
 	switch {
@@ -34,9 +40,6 @@ func (r *Record) Grant(name string, amount, expiresAt int64, id []byte) error {
 		return fmt.Errorf("name: %w", r.Policy.UnknownLimit(name))
 	case limit.Concurrent:
 		return fmt.Errorf("name: the limit '%s' counts open reservations, and takes no credits; assign it a higher number", name)
-	}
-	if _, repeated := r.stored.Receipt(r.callID(grantPurpose, code, id)); repeated {
-		return nil
 	}
 	switch _, joins := r.findGrant(code, expiresAt); {
 	case !joins && len(r.grants) >= MaxGrants:

@@ -113,11 +113,14 @@ func (x *exchange) read(r *http.Request, op *operation) error {
 	switch {
 	case hasRule && hasPolicy, !hasRule && !hasPolicy && op.needsLimit:
 		return errors.New(`give either "rule" or "policy"`)
-	case !hasRule:
+	case hasPolicy, !op.optional.has(policyField):
 		return nil
 	}
 	for field := range (x.given & policyOnlyFields).all {
-		return fmt.Errorf(`%q is for the limits of a "policy", and not for a "rule"`, fields[field].name)
+		return fmt.Errorf(`%q is only for a call under a "policy"`, fields[field].name)
+	}
+	if !hasRule {
+		return nil
 	}
 	return x.parseRule()
 }

@@ -38,6 +38,7 @@ const (
 	ttlField
 	countField
 	idField
+	secretField
 	fieldCount
 )
 
@@ -46,6 +47,8 @@ type fieldKind uint8
 const (
 	textKind fieldKind = iota
 	numberKind
+	// flagKind is true or false, and stands for an option that has no value.
+	flagKind
 	// These two are objects, whose members each become an option of the command.
 	numbersKind
 	rulesKind
@@ -86,6 +89,7 @@ var fields = [fieldCount]struct {
 	ttlField:       {name: "ttl_ms", kind: numberKind, keyword: []byte("TTL")},
 	countField:     {name: "count", kind: numberKind, keyword: []byte("COUNT")},
 	idField:        {name: "id", keyword: []byte("ID")},
+	secretField:    {name: "secret", kind: flagKind, keyword: []byte("SECRET")},
 }
 
 // A fieldSet has a bit for each field.
@@ -134,7 +138,9 @@ func (o *object) require(required fieldSet) error {
 func (o *object) appendArguments(args [][]byte, chosen fieldSet) [][]byte {
 	for field := range chosen.all {
 		switch f := &fields[field]; {
-		case f.kind > numberKind:
+		case f.kind == flagKind:
+			args = append(args, f.keyword)
+		case f.kind > flagKind:
 			args = append(args, o.words[field]...)
 		case f.keyword != nil:
 			args = append(args, f.keyword, o.values[field])
@@ -191,11 +197,11 @@ func (o *order) parseObject(into *object, allowed fieldSet) error {
 func (o *order) parseField(into *object, field int) (err error) {
 	f, next := &fields[field], o.decoder.PeekKind()
 	switch {
-	case next == 0 || next == 'n':
-		// Reading tells what is wrong, or skips a null.
+	case next == 0 || next == 'n', f.kind == flagKind && next == 'f':
+		// Reading tells what is wrong, or skips a value that stands for none.
 		_, err = o.appendValue(nil)
 		return err
-	case f.kind == textKind && next == '"', f.kind == numberKind && next == '0':
+	case f.kind == textKind && next == '"', f.kind == numberKind && next == '0', f.kind == flagKind && next == 't':
 		into.values[field], err = o.appendValue(into.values[field][:0])
 	case f.kind == listKind && next == '[':
 		into.words[field], err = o.parseList(into.words[field][:0], field)
@@ -210,7 +216,7 @@ func (o *order) parseField(into *object, field int) (err error) {
 
 func wrongKind(field int) error {
 	descriptions := [...]string{
-		textKind: "a string", numberKind: "a whole number", listKind: "an array of objects",
+		textKind: "a string", numberKind: "a whole number", flagKind: "true or false", listKind: "an array of objects",
 		numbersKind: `an object of whole numbers, such as {"tokens": 2000}`, rulesKind: `an object of rules, such as {"rpm": "900/m"}`,
 	}
 	return fmt.Errorf("%q must be %s", fields[field].name, descriptions[fields[field].kind])
