@@ -140,8 +140,8 @@ func (n *innerNode) loop(c call, keys load.Keys, stop *atomic.Bool) (decisions i
 		callers[i].Start(new(access.Users).Guest())
 		pipelines[i] = load.NewTemplate(c.Commands, batchPipeline)
 	}
-	if c.script != "" {
-		batch.Add(&callers[0], [][]byte{[]byte("SCRIPT"), []byte("LOAD"), []byte(c.script)})
+	for _, script := range c.scripts {
+		batch.Add(&callers[0], [][]byte{[]byte("SCRIPT"), []byte("LOAD"), []byte(script)})
 		callers[0].Room = math.MaxInt32
 		batch.Run()
 		batch.Reset()

@@ -34,7 +34,9 @@ func (h *regionHost) Regions() command.Regions { return h }
 func (h *regionHost) Shares() int64            { return h.shares }
 
 func (h *regionHost) Mark(key []byte, mark uint64) uint64 {
-	h.marked[string(key)] = true
+	if h.marked != nil {
+		h.marked[string(key)] = true
+	}
 	return mark
 }
 

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/sluicedb/sluice/protocol"
 )
@@ -41,7 +42,7 @@ func (p *Policy) AppendPartKey(key []byte, part string, subject []byte) []byte {
 func ParseKey(key []byte) (name, part, subject []byte, ok bool) {
 	rest, hasPrefix := bytes.CutPrefix(key, []byte(KeyPrefix))
 	name, rest, _ = bytes.Cut(rest, []byte(":"))
-	end := bytes.IndexAny(rest, ":={~")
+	end := slices.IndexFunc(rest, func(char byte) bool { return char == '{' || char == ':' || char == '=' || char == '~' })
 	if !hasPrefix || end < 0 {
 		return nil, nil, nil, false
 	}

@@ -71,9 +71,9 @@ func (l *link) board() (flights []*flight) {
 func (f *flight) takeOff(node Node, w *wire, witness string) ticket {
 	r, _ := idleReporters.Get().(*reporter)
 	defer idleReporters.Put(r)
-	r.request = appendCommand(r.request[:0], "INCREX", witness, "EX", witnessSeconds)
+	r.request.Buffer = appendCommand(r.request.Buffer[:0], "INCREX", witness, "EX", witnessSeconds)
 	f.unanswered, f.putOff = r.addReports(node, f)
-	return w.send(r.request)
+	return w.send(r.request.Buffer)
 }
 
 // land takes in a flight's replies. An error means that the next address should be tried.

@@ -11,6 +11,7 @@ import (
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/tally"
+	"github.com/sluicedb/sluice/protocol"
 )
 
 var (
@@ -24,7 +25,7 @@ var (
 // A reporter reads this node's tallies, and words them as another region's
 // requests. It keeps its buffers, for there are very many.
 type reporter struct {
-	request []byte
+	request protocol.Writer
 
 	names, replies, report []byte
 	args                   [chunkSize][2][]byte
@@ -39,16 +40,31 @@ func (r *reporter) addReports(node Node, f *flight) (reported, unread []string) 
 	reported = make([]string, 0, len(f.keys))
 	replies := r.read(node, f.keys)
 	for i, key := range f.keys {
-		size, reply := redcon.ReadNextRESP(replies)
-		replies = replies[size:]
-		switch {
-		case size == 0 || reply.Type == redcon.Error:
+		// A reply is an array of the tally and the facts, or else an error.
+		line, rest, _ := bytes.Cut(replies, lineEnd)
+		if replies = rest; string(line) != "*2" {
 			unread = append(unread, key)
-		case r.addReport(r.args[i][1], reply.Data, f.mark):
+			continue
+		}
+		stored, rest := cutBulk(rest)
+		facts, rest := cutBulk(rest)
+		if replies = rest; r.addReport(r.args[i][1], stored, facts, f.mark) {
 			reported = append(reported, key)
 		}
 	}
 	return reported, unread
+}
+
+var lineEnd = []byte("\r\n")
+
+// cutBulk reads a bulk string of this node's own making, which needs none of a parser's checks.
+func cutBulk(replies []byte) (text, rest []byte) {
+	size, at := 0, len("$")
+	for ; replies[at] != '\r'; at++ {
+		size = 10*size + int(replies[at]-'0')
+	}
+	at += len(lineEnd)
+	return replies[at : at+size], replies[at+size+len(lineEnd):]
 }
 
 // read returns the replies of SLUICE.REPORT for each key.
@@ -67,28 +83,27 @@ func (r *reporter) read(node Node, keys []string) []byte {
 	return r.replies
 }
 
-// addReport takes the items of a reply of SLUICE.REPORT.
-func (r *reporter) addReport(key, items []byte, mark uint64) (added bool) {
+func (r *reporter) addReport(key, stored, facts []byte, mark uint64) (added bool) {
 	// The tally's own clock may be behind the wall clock, so the receiver judges what is old.
 	const now = 0
-	size, stored := redcon.ReadNextRESP(items)
-	_, facts := redcon.ReadNextRESP(items[size:])
 	name, _, subject, ok := policy.ParseKey(key)
-	if !ok || r.tally.Load(stored.Data, now) != nil {
+	if !ok || r.tally.Load(stored, now) != nil {
 		return false
 	}
-	if r.tally.Report(mark); len(r.tally.Entries) == 0 && len(facts.Data) == 0 {
+	if r.tally.Report(mark); len(r.tally.Entries) == 0 && len(facts) == 0 {
 		return false
 	}
 	r.report = slices.Grow(r.report[:0], r.tally.Size())[:r.tally.Size()]
 	r.tally.CopyTo(r.report)
 	call := mergeCall
-	if len(facts.Data) > 0 {
+	if len(facts) > 0 {
 		call = mergeCallWithFacts
 	}
-	r.request = redcon.AppendBulk(redcon.AppendBulk(redcon.AppendBulk(append(r.request, call...), subject), name), r.report)
-	if len(facts.Data) > 0 {
-		r.request = append(r.request, facts.Raw...)
+	r.request.Buffer = append(r.request.Buffer, call...)
+	r.request.Bulk(subject)
+	r.request.Bulk(name)
+	if r.request.Bulk(r.report); len(facts) > 0 {
+		r.request.Bulk(facts)
 	}
 	return true
 }
