@@ -23,15 +23,21 @@ func TestMain(m *testing.M) { harness.Main(m) }
 // An example starts a service that waits so long for Sluice.
 type example func(t *testing.T, timeout time.Duration, options harness.Options) *harness.Process
 
-func TestGo(t *testing.T) {
-	t.Parallel()
-	program := filepath.Join(t.TempDir(), "api")
-	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "./api").CombinedOutput()
+// build returns the program that is in a folder.
+func build(t *testing.T, folder string) string {
+	program := filepath.Join(t.TempDir(), folder)
+	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program, "./"+folder).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	// These tell go test when its cached result is out of date.
-	for _, folder := range []string{"api", "../client", "../client/middleware"} {
-		_, _ = os.ReadDir(folder)
+	for _, source := range []string{folder, "../client", "../client/middleware"} {
+		_, _ = os.ReadDir(source)
 	}
+	return program
+}
+
+func TestGo(t *testing.T) {
+	t.Parallel()
+	program := build(t, "api")
 	try(t, service.expectDenial, func(t *testing.T, timeout time.Duration, options harness.Options) *harness.Process {
 		options.Args = append(options.Args, "--timeout", timeout.String())
 		return harness.Start(t, program, options)

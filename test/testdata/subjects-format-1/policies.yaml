@@ -1,0 +1,8 @@
+# The first release made data and backup under this file, whose limits never refill. The calls were:
+#
+#   RL.CHECK ann p COST 4, RL.CHECK {org}bob p COST 2, RL.CHECK k1 p COST 5, RL.CHECK ann g COST 7
+#   RL.POLICY BLOCK banned p -1
+#   a snapshot, and then RL.CHECK ann p COST 1 and RL.POLICY ADJUST debtor p 70
+policies:
+  p: {limits: ["0/s,burst=100", "0/m,burst=50"]}
+  g: {limits: ["0/h,burst=100"], scope: global}
