@@ -108,7 +108,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "On {{ $labels.instance }}, windows roll over {{ $value }} s from when the wall clock says."
+          summary: "On {{ $labels.instance }}, the wall clock is {{ $value }} s from the time that Sluice goes by."
 
       - alert: SluiceRegionLagging
         expr: max by (job, region) (sluice_region_lag_seconds) > 10

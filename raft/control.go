@@ -70,8 +70,6 @@ type Order int
 const (
 	// Rebalance spreads the leaders at once, as the nodes would soon by themselves.
 	Rebalance Order = iota + 1
-	// AdoptWallClock has groups that are behind the wall clock jump to it.
-	AdoptWallClock
 	// ForgetEvaluatedScripts is the part of SCRIPT FLUSH that no log carries.
 	ForgetEvaluatedScripts
 )
@@ -82,10 +80,6 @@ func (c controller) Obey(order Order, _ *bool) error {
 		select {
 		case n.rebalance <- struct{}{}:
 		default:
-		}
-	case AdoptWallClock:
-		for _, hosted := range n.host.Load().hosted() {
-			hosted.AdoptWallClock()
 		}
 	case ForgetEvaluatedScripts:
 		n.shards.ForgetEvaluatedScripts()

@@ -146,7 +146,8 @@ func (h *host) start() error {
 func (h *host) replicaConfig() replica.Config {
 	n := h.node
 	return replica.Config{
-		Shards: n.shards, Wall: n.config.Wall, Member: h.memberConfig, AckLeader: n.config.AckLeader, FormerScripts: n.formerScripts,
+		Shards: n.shards, Wall: n.config.Wall, Walls: n.readWalls,
+		Member: h.memberConfig, AckLeader: n.config.AckLeader, FormerScripts: n.formerScripts,
 		OnSplit: func(split replica.Split, added *replica.Replica) {
 			if added != nil {
 				h.replicas[split.Group].Store(added)

@@ -86,6 +86,7 @@ type Node struct {
 	roster    atomic.Pointer[roster]
 	hasRoster atomic.Bool
 	peers     peers
+	walls     walls
 	readiness atomic.Pointer[readiness]
 
 	// firstShards has where each group begins that the node has heard of, and layout follows from it.

@@ -119,7 +119,7 @@ func (p *peers) pollDirectly(c *contact) {
 	link := p.node.controlLink(c.member, nil)
 	defer link.Close()
 	every(c.open, c.directDue, func() {
-		report, err := p.ask(c.open, link)
+		report, err := p.ask(c.open, c.member.ID, link)
 		p.mutex.Lock()
 		defer p.mutex.Unlock()
 		if err != nil {
@@ -153,7 +153,7 @@ func (p *peers) pollThroughRelays(c *contact) {
 			link.Close()
 			via, link = found, p.node.controlLink(c.member, found)
 		}
-		report, err := p.ask(c.open, link)
+		report, err := p.ask(c.open, c.member.ID, link)
 		p.mutex.Lock()
 		defer p.mutex.Unlock()
 		if err != nil {
@@ -224,16 +224,18 @@ func (p *peers) noteOwnReport(report Report) {
 	}
 }
 
-func (p *peers) ask(ctx context.Context, link *peer.Link) (*Report, error) {
+func (p *peers) ask(ctx context.Context, id string, link *peer.Link) (*Report, error) {
 	n := p.node
 	ctx, cancel := context.WithTimeout(ctx, silence)
 	defer cancel()
+	asked := time.Now()
 	report, err := peer.Call[Report](ctx, link, controlService+".Report", n.ID())
 	if errors.Is(err, errCallerRemoved) || err == nil && report.CallerRemoved {
 		n.noteRemoval()
 	}
 	if err == nil {
 		n.learnFrom(report)
+		n.walls.note(id, report.Wall, asked)
 	}
 	return report, err
 }
@@ -244,7 +246,7 @@ func (p *peers) answers(ctx context.Context, id string) (running, stopping bool)
 	if r == nil {
 		return false, false
 	}
-	report, err := p.ask(ctx, r.control)
+	report, err := p.ask(ctx, id, r.control)
 	return err == nil, err == nil && report.Stopping
 }
 

@@ -21,6 +21,8 @@ type Report struct {
 	RosterIndex uint64
 	// Reaches lists the members that answer this one directly, in order.
 	Reaches []string
+	// Wall is what its wall clock reads.
+	Wall time.Duration
 }
 
 // A GroupReport is what a node says of its member of a group.
@@ -58,7 +60,7 @@ func reportOn(g *group.Group) GroupReport {
 func (n *Node) report() Report {
 	report := Report{
 		Advertise: n.config.Advertise, Stopping: n.stopping.Load(), RosterIndex: n.roster.Load().Index,
-		Policies: n.config.PolicyDigest(), Groups: make(map[int]GroupReport), Reaches: n.peers.reaches(),
+		Policies: n.config.PolicyDigest(), Groups: make(map[int]GroupReport), Reaches: n.peers.reaches(), Wall: n.config.Wall.Now(),
 	}
 	if err := n.DiskErr(); err != nil {
 		report.DiskFailure = err.Error()

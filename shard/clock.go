@@ -1,18 +1,15 @@
 package shard
 
 import (
-	"context"
-	"log/slog"
 	"sync/atomic"
 	"time"
 )
 
 const (
-	slewInterval = 100 * time.Millisecond
 	// While it catches up, the clock runs fast or slow by one part in this many.
 	slewRatio = 20
-	// An offset is logged when it grows past this.
-	largeOffset = 2 * time.Second
+	// MostSlewed is the greatest error that a clock makes up in that way. A greater one takes a step.
+	MostSlewed = time.Second
 )
 
 // A WallClock tells a machine's time of day. If it is nil, time.Now does.
@@ -26,13 +23,53 @@ func (w WallClock) Now() time.Duration {
 	return time.Duration(w().UnixNano())
 }
 
-// A SteadyClock follows the monotonic clock and slews towards the wall clock,
-// so that a step of the wall clock neither resets nor freezes a quota.
+// Read returns the time as a Span, which allows for the goroutine being held up while it reads.
+func (w WallClock) Read() Span {
+	asked := time.Now()
+	return NewSpan(w.Now(), asked, time.Now())
+}
+
+// A Span is a time that is known only within bounds. It holds at one instant of the monotonic clock.
+type Span struct {
+	Earliest, Latest time.Duration
+	At               time.Time
+}
+
+// NewSpan returns what is known from a clock that showed a time at some instant between asked and answered.
+func NewSpan(shown time.Duration, asked, answered time.Time) Span {
+	return Span{shown, shown + answered.Sub(asked), answered}
+}
+
+// AsOf returns the span at another instant.
+func (s Span) AsOf(at time.Time) Span {
+	elapsed := at.Sub(s.At)
+	return Span{s.Earliest + elapsed, s.Latest + elapsed, at}
+}
+
+// earliestCredible is the start of the year 2000. A machine whose clock has lost power starts in 1970,
+// and a step to that time would move the older charges to before the epoch.
+const earliestCredible = 946_684_800 * time.Second
+
+// Offset returns the least that a time must move to lie within the span. That is 0 if the span is not credible.
+func (s Span) Offset(of time.Duration) time.Duration {
+	if s.Latest < earliestCredible {
+		return 0
+	}
+	return max(s.Earliest, min(of, s.Latest)) - of
+}
+
+// A SteadyClock follows the monotonic clock, so that it measures the time that passes
+// whatever the wall clock does. Its owner keeps it close to the time of day.
 type SteadyClock struct {
-	wall   WallClock
 	course atomic.Pointer[course]
-	// wasFar is whether the last Check found the wall clock far off.
-	wasFar bool
+	wall   WallClock
+	// boot tells the machine's uptime. It is nil if the wall clock is not the machine's.
+	boot *boot
+	// seen is what the last call of CatchUp found.
+	seen struct {
+		time, uptime time.Duration
+		at           time.Time
+	}
 }
 
 // A course says that the clock read from at the instant start, and that it is
@@ -42,31 +79,22 @@ type course struct {
 	from, correction time.Duration
 }
 
+func (c *course) at(instant time.Time) time.Duration { return c.after(instant.Sub(c.start)) }
+
 func (c *course) after(elapsed time.Duration) time.Duration {
-	most := elapsed / slewRatio
+	most := max(0, elapsed/slewRatio)
 	return c.from + elapsed + max(-most, min(c.correction, most))
 }
 
 // NewSteadyClock returns a clock that starts at the wall clock's time.
 func NewSteadyClock(wall WallClock) *SteadyClock {
 	clock := &SteadyClock{wall: wall}
+	if wall == nil {
+		clock.boot = thisBoot()
+	}
 	clock.Set(wall.Now())
 	return clock
 }
-
-// Offset returns how far the wall clock is ahead of this one.
-func (c *SteadyClock) Offset() time.Duration { return c.wall.Now() - c.Now() }
-
-// NotBefore moves a clock that is behind at up to it, as when the wall clock was
-// set back while the node was down.
-func (c *SteadyClock) NotBefore(at time.Duration) {
-	if c.Now() < at {
-		c.Set(at)
-	}
-}
-
-// Set makes the clock read at.
-func (c *SteadyClock) Set(at time.Duration) { c.course.Store(&course{start: time.Now(), from: at}) }
 
 // Now is a Clock.
 func (c *SteadyClock) Now() time.Duration {
@@ -74,44 +102,53 @@ func (c *SteadyClock) Now() time.Duration {
 	return course.after(time.Since(course.start))
 }
 
-// steer sets a course from the instant now towards a target that the clock should then have read.
-func (c *SteadyClock) steer(now time.Time, target time.Duration) {
-	old := c.course.Load()
-	from := old.after(now.Sub(old.start))
-	c.course.CompareAndSwap(old, &course{now, from, target - from})
+// At returns what the clock reads at an instant close to the present.
+func (c *SteadyClock) At(instant time.Time) time.Duration { return c.course.Load().at(instant) }
+
+// Set makes the clock read at.
+func (c *SteadyClock) Set(at time.Duration) { c.course.Store(&course{start: time.Now(), from: at}) }
+
+// NotBefore moves a clock that is behind at up to it.
+func (c *SteadyClock) NotBefore(at time.Duration) {
+	if c.Now() < at {
+		c.Set(at)
+	}
+}
+
+// Slew has the clock make up an offset, by running a little fast or slow.
+func (c *SteadyClock) Slew(offset time.Duration) {
+	old, now := c.course.Load(), time.Now()
+	c.course.CompareAndSwap(old, &course{now, old.at(now), offset})
 }
 
 // Follow keeps the clock with another machine's, which read at a moment ago. A
 // message can be late but never early, so the clock jumps only forwards.
 func (c *SteadyClock) Follow(at time.Duration) {
 	c.NotBefore(at)
-	c.steer(time.Now(), at)
+	c.Slew(at - c.Now())
 }
 
-// Check logs when the wall clock has moved far from this one, and slews towards it if told to.
-func (c *SteadyClock) Check(slew bool, log *slog.Logger) {
-	now, wall := time.Now(), c.wall.Now()
-	if slew {
-		c.steer(now, wall)
+// CatchUp adds the time for which the machine has slept since the last call, which the
+// monotonic clock leaves out. One goroutine is to call it several times a second.
+func (c *SteadyClock) CatchUp() (slept bool) {
+	const shortestSleep = 100 * time.Millisecond
+	if c.boot == nil {
+		return false
 	}
-	offset := wall - c.Now()
-	isFar := offset.Abs() > largeOffset
-	if isFar && !c.wasFar {
-		log.Warn("the wall clock has stepped; limiters keep their own time and catch up slowly", "offset", offset)
+	// In this order, a delay between the readings can only make the clock catch up by less.
+	last := c.seen
+	c.seen.time, c.seen.uptime, c.seen.at = c.Now(), c.boot.uptime(), time.Now()
+	passed := c.seen.uptime - last.uptime
+	if slept = !last.at.IsZero() && passed > c.seen.at.Sub(last.at)+shortestSleep; slept {
+		// A follower may have had the new time from its leader already, so the sleep is not simply added.
+		c.NotBefore(last.time + passed)
+		c.seen.time = max(c.seen.time, last.time+passed)
 	}
-	c.wasFar = isFar
+	return slept
 }
 
-// Slew keeps the clock close to the wall clock until ctx is done.
-func (c *SteadyClock) Slew(ctx context.Context, log *slog.Logger) {
-	ticker := time.NewTicker(slewInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			c.Check(true, log)
-		}
-	}
+// move steps the clock. Only the goroutine that calls CatchUp may call it.
+func (c *SteadyClock) move(by time.Duration) {
+	c.Set(c.Now() + by)
+	c.seen.time += by
 }

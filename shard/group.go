@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/replay"
 	"github.com/sluicedb/sluice/shard/commit"
 )
@@ -16,6 +17,7 @@ type Group struct {
 	set     *Set
 	clock   Clock
 	logged  Clock // nil on a lone node
+	onStep  func(by time.Duration)
 	scripts groupScripts
 	backups backups
 
@@ -111,18 +113,52 @@ func (g *Group) Replay(records []byte, at int64) error {
 	g.set.uses.Add(1)
 	shards := g.lock()
 	defer unlockAll(shards)
+	return g.apply(shards, records, at)
+}
+
+// apply is Replay for a caller that holds the shards. If the records have a step, at is a time after it.
+func (g *Group) apply(shards []shard, records []byte, at int64) error {
 	for i := range shards {
-		shards[i].now = max(shards[i].now, time.Duration(at)*time.Millisecond)
 		shards[i].keyspace.SetRecorder(nil)
 	}
-	return replay.Target{Shards: g.keyspaces(), Scripts: loggedScripts{&g.scripts}}.Apply(records)
+	err := replay.Target{Shards: g.keyspaces(), Scripts: loggedScripts{&g.scripts}, OnStep: g.stepped}.Apply(records)
+	for i := range shards {
+		shards[i].now = max(shards[i].now, time.Duration(at)*time.Millisecond)
+	}
+	return err
+}
+
+// OnStep has move called for each step of the clock that the group makes or replays.
+// It must move the group's clocks by that much. No call or sweep runs meanwhile.
+func (g *Group) OnStep(move func(by time.Duration)) {
+	defer unlockAll(g.lock())
+	g.onStep = move
+}
+
+func (g *Group) stepped(step limiter.Step) {
+	for number := g.extent.First; number < g.extent.End; number++ {
+		g.set.shards[number].now = time.Duration(step.To) * time.Millisecond
+	}
+	if g.onStep != nil {
+		g.onStep(time.Duration(step.To-step.From) * time.Millisecond)
+	}
+}
+
+// NewStep returns the record that moves a clock which reads now, and the time in milliseconds after it.
+func NewStep(now, by time.Duration) (record []byte, to int64) {
+	step := limiter.Step{From: now.Milliseconds(), To: now.Milliseconds() + by.Milliseconds()}
+	return replay.AppendStep(nil, step), step.To
 }
 
 // Replayed returns the latest time that Replay was given.
-func (g *Group) Replayed() time.Duration { return g.set.shards[g.extent.First].now }
+func (g *Group) Replayed() time.Duration {
+	shards := g.lock()
+	defer unlockAll(shards)
+	return shards[0].now
+}
 
 // ClockOffset returns how far the wall clock is ahead of the group's.
-func (g *Group) ClockOffset() time.Duration { return time.Duration(time.Now().UnixNano()) - g.clock() }
+func (g *Group) ClockOffset() time.Duration { return WallClock(nil).Now() - g.clock() }
 
 // Due reports whether something in the group has expired, and so waits for the logged time to pass it.
 func (g *Group) Due() (due bool) {

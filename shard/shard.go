@@ -30,7 +30,7 @@ type shard struct {
 	keyspace *keyspace.Keyspace
 	// group is nil while a cluster's node has no replica of the shard.
 	group *Group
-	// now never runs backwards, whatever the clock does.
+	// now never runs backwards, whatever the clock does, except in a step that moves the keys too.
 	now time.Duration
 	// tidied is when dropAbandoned last looked.
 	tidied time.Duration

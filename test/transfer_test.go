@@ -223,7 +223,6 @@ func TestAnUnusableBackupLeavesTheNodeAlone(t *testing.T) {
 		fileWith(t, "REDIS0012"+strings.Repeat("x", 50)):                 "another kind of file",
 		fileWith(t, string(content[:len(content)-frame.Overhead])):       "cut short",
 		fileWith(t, strings.Replace(string(content), "vvvv", "vwvv", 1)): "damaged",
-		emptyBackupAt(t, time.Now().Add(time.Hour)):                      "behind the time of the backup",
 	} {
 		failsOn(t, target, cause, "restore", "--replace", file)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/redis/rueidis"
 
@@ -20,7 +21,9 @@ func Backup(ctx context.Context, client rueidis.Client, path string, log io.Writ
 		return err
 	}
 	defer node.close()
-	image, err := frame.CreateImage(path, frame.Header{Type: frame.Backup})
+	// The header's number says how far the node's clock is behind this machine's, in milliseconds.
+	lag := time.Now().UnixMilli() - node.now().Milliseconds()
+	image, err := frame.CreateImage(path, frame.Header{Type: frame.Backup, Number: lag})
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}

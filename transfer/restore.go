@@ -19,7 +19,7 @@ import (
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
-// maxClockWait is how far a node's clock may be behind a backup's.
+// maxClockWait is the longest that a restore waits for a node's clock to reach a backup's.
 const maxClockWait = 10 * time.Second
 
 // Restore loads a backup into a node.
@@ -36,10 +36,11 @@ func Restore(ctx context.Context, client rueidis.Client, path string, existing E
 	defer node.close()
 	state := shard.NewSet(1, memory.NewBudget(math.MaxInt64), node.now)
 	defer state.Close()
-	if err := readBackup(ctx, path, state, progress); err != nil {
+	header, err := readBackup(ctx, path, state, progress)
+	if err != nil {
 		return fmt.Errorf("read the backup %s: %w", path, err)
 	}
-	if err := node.awaitTime(ctx, state.Lone().Replayed(), progress); err != nil {
+	if err := node.reconcileTime(ctx, state.Lone(), time.Duration(header.Number)*time.Millisecond, progress); err != nil {
 		return err
 	}
 	total, err := node.checkRoom(ctx, state)
@@ -63,21 +64,21 @@ func Restore(ctx context.Context, client rueidis.Client, path string, existing E
 	return err
 }
 
-func readBackup(ctx context.Context, path string, state *shard.Set, progress *progress) error {
+func readBackup(ctx context.Context, path string, state *shard.Set, progress *progress) (header frame.Header, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return err
+		return header, err
 	}
 	defer func() { _ = file.Close() }()
 	about, err := file.Stat()
 	if err != nil {
-		return err
+		return header, err
 	}
 	if !about.Mode().IsRegular() {
-		return errors.New("not a regular file")
+		return header, errors.New("not a regular file")
 	}
 	read := 0
-	_, err = frame.ReadImage(file, about.Size(), frame.Backup, func(records []byte, at int64) error {
+	return frame.ReadImage(file, about.Size(), frame.Backup, func(records []byte, at int64) error {
 		read += len(records)
 		progress.update("checked %s of %s", sizeOf(read), sizeOf(int(about.Size())))
 		if err := ctx.Err(); err != nil {
@@ -85,15 +86,36 @@ func readBackup(ctx context.Context, path string, state *shard.Set, progress *pr
 		}
 		return state.Lone().Replay(records, at)
 	})
-	return err
 }
 
-// awaitTime is needed because a node refuses a limiter that was charged in its future.
+// reconcileTime moves a backup from a wrong clock to the node's time, and waits out a small
+// difference, since a node refuses a limiter that was charged in its future. lag is how far
+// the backup's node was behind the machine that saved it. Where the clocks disagree about
+// a backup's age, the least counts, so that no usage is lost.
+func (n *node) reconcileTime(ctx context.Context, state *shard.Group, lag time.Duration, progress *progress) error {
+	taken := state.Replayed()
+	var by time.Duration
+	switch age := n.time - taken; {
+	case age < -maxClockWait:
+		by = age
+	case lag > maxClockWait && lag < age+maxClockWait:
+		by = min(lag, age)
+	default:
+		return n.awaitTime(ctx, taken, progress)
+	}
+	progress.say("the backup comes from a clock that was off; moving its times by %s", by.Round(time.Second))
+	if err := state.Replay(shard.NewStep(taken, by)); err != nil {
+		return err
+	}
+	// A cluster's other groups may be a little behind the one that tells the time.
+	return n.awaitTime(ctx, taken+by+shard.MostSlewed, progress)
+}
+
 func (n *node) awaitTime(ctx context.Context, taken time.Duration, progress *progress) error {
 	for n.time < taken {
 		behind := taken - n.time
 		if behind > maxClockWait {
-			return fmt.Errorf("the node's clock is %s behind the time of the backup: correct it and restart the node, or wait that long", behind.Round(time.Second))
+			return errors.New("the node's clock was set back during the restore; run it again")
 		}
 		progress.say("waiting %s for the node's clock to reach the time of the backup", behind.Round(time.Millisecond))
 		select {

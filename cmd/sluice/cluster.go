@@ -20,12 +20,11 @@ import (
 )
 
 type clusterCommand struct {
-	Status     statusCommand     `cmd:"" help:"Show nodes, groups, leaders and lag."`
-	Split      splitCommand      `cmd:"" help:"Make half of a group's shards a new group, under load, so that more nodes can share the keys."`
-	Remove     removeCommand     `cmd:"" help:"Move a node's replicas to the others and drop it, whether it is running or dead."`
-	Rebalance  rebalanceCommand  `cmd:"" help:"Spread the leaders now, and wait until all leaders and replicas are where they belong."`
-	Recover    recoverCommand    `cmd:"" help:"Make the folder of the last node that is left a cluster of one, after the majority is lost for good."`
-	AdoptClock adoptClockCommand `cmd:"" help:"Move groups whose clocks are behind the wall clock up to it. Limiters refill by that much."`
+	Status    statusCommand    `cmd:"" help:"Show nodes, groups, leaders and lag."`
+	Split     splitCommand     `cmd:"" help:"Make half of a group's shards a new group, under load, so that more nodes can share the keys."`
+	Remove    removeCommand    `cmd:"" help:"Move a node's replicas to the others and drop it, whether it is running or dead."`
+	Rebalance rebalanceCommand `cmd:"" help:"Spread the leaders now, and wait until all leaders and replicas are where they belong."`
+	Recover   recoverCommand   `cmd:"" help:"Make the folder of the last node that is left a cluster of one, after the majority is lost for good."`
 }
 
 type statusCommand struct {
@@ -120,14 +119,6 @@ func (c *rebalanceCommand) Run(ctx context.Context) error {
 		}
 		return node.settle(ctx, func(command.Topology) bool { return true })
 	})
-}
-
-type adoptClockCommand struct {
-	Connect connectFlags `embed:""`
-}
-
-func (c *adoptClockCommand) Run(ctx context.Context) error {
-	return withCluster(c.Connect, func(node clusterClient) error { return node.order(ctx, "ADOPTCLOCK") })
 }
 
 type clusterClient struct{ rueidis.Client }

@@ -34,14 +34,14 @@ func (c *serveCommand) serveAlone(ctx context.Context, listener net.Listener, co
 			return err
 		}
 		defer func() { err = errors.Join(err, config.Journal.Close()) }()
-		clock.NotBefore(shards.Lone().Replayed())
 	}
+	keeper := shard.NewTimekeeper(shards.Lone(), clock, config.Journal, config.Log)
 
 	var background sync.WaitGroup
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	background.Go(func() { clock.Slew(ctx, config.Log) })
+	background.Go(func() { keeper.Run(ctx) })
 	background.Go(func() { shards.Reclaim(ctx) })
 	if config.Journal != nil {
 		background.Go(func() { config.Journal.Run(ctx, shards.Lone().Scan) })

@@ -24,7 +24,6 @@ type Cluster interface {
 	Split(group int) (int, error)
 	// These go to all nodes that are up.
 	Rebalance()
-	AdoptWallClock()
 	ForgetEvaluatedScripts()
 }
 
@@ -48,7 +47,6 @@ var clusterCommands = []*Spec{
 		{Name: "cluster|status", Arity: 2, openTo: anyone, run: withTopology(clusterStatus), Summary: "Returns nodes, shards, leaders and lag, as JSON."},
 		order("remove", "name", 3, removeNode, "Starts to move a node's replicas away, and then drops it."),
 		order("rebalance", "", 2, rebalance, "Spreads the leaders now."),
-		order("adoptclock", "", 2, adoptClock, "Moves groups' clocks forward to the wall clock."),
 		order("split", "group", 3, splitGroup, "Starts to make half of a group's shards a new group, and returns its number."),
 	}},
 	{Name: "readonly", Arity: 1, openTo: anyone, run: acceptInCluster, Summary: "Has no effect: all reads go to the leader."},

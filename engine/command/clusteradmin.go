@@ -40,9 +40,3 @@ func rebalance(c *Context) error {
 	c.Reply.OK()
 	return nil
 }
-
-func adoptClock(c *Context) error {
-	c.Cluster.AdoptWallClock()
-	c.Reply.OK()
-	return nil
-}

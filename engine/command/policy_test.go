@@ -109,10 +109,14 @@ func TestPolicyCases(t *testing.T) {
 	}
 }
 
-func (n policyNode) follow(t *testing.T, c textCase) {
+func (n policyNode) follow(t *testing.T, c textCase) { n.followWith(t, c, func() {}) }
+
+// followWith calls before ahead of each step, which may move the clock.
+func (n policyNode) followWith(t *testing.T, c textCase, before func()) {
 	tickets := make(map[string]string)
 	for _, step := range c.steps {
 		n.now = c.start + step.elapsed
+		before()
 		step.command = os.Expand(step.command, func(name string) string { return tickets[name] })
 		switch word, rest, _ := strings.Cut(step.command, " "); {
 		case word == "policies":
@@ -128,7 +132,7 @@ func (n policyNode) follow(t *testing.T, c textCase) {
 			assert.Equal(t, cmp.Or(tickets[name], match[1]), match[1], "%s: a retry has another ticket", step.place)
 			tickets[name] = match[1]
 		default:
-			textCase{start: c.start, steps: []textStep{step}}.run(t, n.node)
+			textCase{start: n.now - step.elapsed, steps: []textStep{step}}.run(t, n.node)
 		}
 	}
 }

@@ -3,7 +3,7 @@
 //
 // A record is absolute: it says what a key or a member now is, never how to
 // work that out. So applying one needs no clock, script or rule, and applying
-// it twice does no harm.
+// it twice does no harm. The one exception is Step, so no snapshot may be scanned across one.
 //
 // A record is a byte with its operation (high half) and database (low half),
 // and then the fields that its operation has, in the order of Record. Numbers
@@ -45,6 +45,9 @@ const (
 	FlushScripts
 	// Watch passes a WATCH on a key to the next leader. Only a Raft log has it.
 	Watch
+	// Step sets the clock, and moves every stored time with it. Value has the time
+	// before and the time after, as two little-endian words.
+	Step
 )
 
 // A Record is one change. The fields that its operation lacks are ignored.
@@ -85,6 +88,7 @@ var fieldsOf = [16]fields{
 	Script:       known | value,
 	FlushScripts: known,
 	Watch:        known | expiry | key | value,
+	Step:         known | value,
 }
 
 // MayRepeat reports whether one call may record so many members under a key of this

@@ -30,10 +30,12 @@ type Target struct {
 	Scripts Scripts
 	// Recorder is that of the shards, if they have one.
 	Recorder *keyspace.Recorder
+	// OnStep, if set, is called once the shards have moved with a step of the clock.
+	OnStep func(limiter.Step)
 }
 
-// A step is a decoded record whose key is being prefetched.
-type step struct {
+// A pending record is decoded, and its key is being prefetched.
+type pending struct {
 	record.Record
 	db    *keyspace.DB
 	probe keyspace.Probe
@@ -41,36 +43,36 @@ type step struct {
 
 // Apply applies records in order. After an error, some may have been applied.
 func (t Target) Apply(records []byte) error {
-	var steps [32]step
+	var queue [32]pending
 	var key keyspace.Key
 	for len(records) > 0 {
 		count := 0
-		for count < len(steps) && len(records) > 0 {
-			step := &steps[count]
+		for count < len(queue) && len(records) > 0 {
+			next := &queue[count]
 			var err error
-			if records, err = decode(&step.Record, records); err != nil {
+			if records, err = decode(&next.Record, records); err != nil {
 				return err
 			}
-			if step.HasKey() {
-				number, probe := t.Shards.Locate(step.Key)
+			if next.HasKey() {
+				number, probe := t.Shards.Locate(next.Key)
 				if !t.Shards.Has(number) {
 					continue
 				}
-				step.db, step.probe = t.Shards.All[number].DB(int(step.DB)), probe
-				step.db.Expect(step.probe)
+				next.db, next.probe = t.Shards.All[number].DB(int(next.DB)), probe
+				next.db.Expect(next.probe)
 			}
 			count++
 		}
 		for i := range count {
-			if step := &steps[i]; step.HasKey() {
-				step.probe = step.db.Guess(step.probe)
+			if next := &queue[i]; next.HasKey() {
+				next.probe = next.db.Guess(next.probe)
 			}
 		}
 		for i := range count {
-			if step := &steps[i]; step.HasKey() {
-				key.Open(step.db, step.Key, step.probe, 0)
-				applyToKey(&key, &step.Record)
-			} else if err := t.applyToNode(&step.Record); err != nil {
+			if next := &queue[i]; next.HasKey() {
+				key.Open(next.db, next.Key, next.probe, 0)
+				applyToKey(&key, &next.Record)
+			} else if err := t.applyToNode(&next.Record); err != nil {
 				return err
 			}
 		}
@@ -95,6 +97,8 @@ func decode(r *record.Record, records []byte) (rest []byte, err error) {
 		valid = collection.ValidName(kind, r.Member)
 	case record.Receipt:
 		valid = len(r.Member) > 0 && len(r.Value) == limiter.ReceiptSize && limiter.LoadReceipt(r.Value).Valid()
+	case record.Step:
+		valid = len(r.Value) == stepSize
 	case record.Watch:
 		valid = len(r.Value) == keyspace.WatchSize
 	}
@@ -110,6 +114,8 @@ func (t Target) applyToNode(r *record.Record) error {
 		for _, shard := range t.Shards.Own() {
 			shard.DB(int(r.DB)).Clear()
 		}
+	case record.Step:
+		t.step(loadStep(r.Value))
 	case record.FlushScripts:
 		t.Scripts.Flush()
 		t.Recorder.Add(r)

@@ -90,6 +90,10 @@ type Reservation struct {
 	ID            []byte
 }
 
+// ticketMark is what a receipt keeps of a ticket's hash, in place of a time. It lies
+// beyond all times that can come, so that a step of the clock leaves it alone.
+func ticketMark(hash uint64) int64 { return int64(hash>>2 | 1<<62) }
+
 // ErrIDReused is for a reservation that has the ID of another.
 var ErrIDReused = errors.New("id: another reservation with other subjects or costs has had this ID in the last 60 s")
 
@@ -97,7 +101,7 @@ var ErrIDReused = errors.New("id: another reservation with other subjects or cos
 // may go an eighth past the limit on memory, so that they go on while it is full.
 func (r *Record) Prepare(v *Reservation) error {
 	switch {
-	case r.repeated && r.receipt.ActAt != int64(v.Ticket>>1):
+	case r.repeated && r.receipt.ActAt != ticketMark(v.Ticket):
 		return ErrIDReused
 	case r.repeated:
 	case r.db.Full() && !r.db.HasHeadroom():
@@ -165,7 +169,7 @@ func (r *Record) Reserve(v *Reservation) (wait int64) {
 	}
 	if r.addHold(v); v.ID != nil {
 		// The receipt has the nonce, whether Cancel may act, and the ticket's hash.
-		receipt := limiter.Receipt{ChargedAt: r.now, Granted: int64(v.Nonce), Returnable: 1, ActAt: int64(v.Ticket >> 1)}
+		receipt := limiter.Receipt{ChargedAt: r.now, Granted: int64(v.Nonce), Returnable: 1, ActAt: ticketMark(v.Ticket)}
 		r.storeReceipt(r.callID(reservationPurpose, 0, v.ID), receipt)
 	}
 	return wait
@@ -218,7 +222,7 @@ func (r *Record) Settle(ticket uint64, estimates, actual Costs) bool {
 // Cancel takes back a reservation that other subjects have denied, and forgets its ID.
 func (r *Record) Cancel(ticket uint64, id []byte) {
 	if id != nil {
-		if r.Recall(id) == 0 || r.receipt.ActAt != int64(ticket>>1) || r.receipt.Returnable == 0 {
+		if r.Recall(id) == 0 || r.receipt.ActAt != ticketMark(ticket) || r.receipt.Returnable == 0 {
 			return
 		}
 		// A receipt of another epoch is void, so a retry is decided afresh.

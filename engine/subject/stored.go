@@ -140,12 +140,20 @@ func (x *extras) decodeFacts(in *reader, now int64) {
 // maxTime is the latest time that a header has room for, in the year 10889.
 const maxTime = 1<<48 - 1
 
+// writtenAt returns the time in a record's header, or 0 if it has none.
+func writtenAt(value []byte) int64 {
+	if len(value) < headerSize {
+		return 0
+	}
+	return int64(le.Uint16(value[1:])) | int64(le.Uint32(value[3:]))<<16
+}
+
 // decode reports false for bytes that are no record. It leaves out the extras that have had their day.
 func (r *Record) decode(value []byte) bool {
 	if len(value) < headerSize || value[0] == holdsMark {
 		return false
 	}
-	first, writtenAt := value[0], int64(le.Uint16(value[1:]))|int64(le.Uint32(value[3:]))<<16
+	first, writtenAt := value[0], writtenAt(value)
 	in := reader{rest: value[headerSize:]}
 	if first&hasExtras != 0 {
 		r.decodeExtras(&in)

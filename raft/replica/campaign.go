@@ -99,11 +99,13 @@ func (r *Replica) takeLead() *leadership {
 		go r.Campaign()
 		return nil
 	}
+	if !r.startClock() {
+		return nil
+	}
 	lead := &leadership{replica: r, term: term, queue: commit.NewQueue(), ended: make(chan struct{}), sequence: m.next(term)}
 	if m.Version < entryVersion && !lead.inheritScripts() {
 		return nil
 	}
-	r.clock.known.Store(true)
 	r.shards.Serve(lead)
 	r.leadership.Store(lead)
 	if m.Term != term {
@@ -142,6 +144,10 @@ func (l *leadership) serve() {
 			request.result <- l.giveWay(request)
 			return
 		case <-ticker.C:
+			if r.clock.stepIsDue() {
+				_ = l.giveWay(interruption{work: r.step}) // whoever leads next tries again
+				return
+			}
 			if logTime = r.clock.Now()-r.clock.loggedTime() > tickInterval/2 && r.shards.Due(); !logTime {
 				continue
 			}

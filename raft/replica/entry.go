@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/sluicedb/sluice/raft/group"
 	"github.com/sluicedb/sluice/shard/frame"
@@ -73,6 +74,8 @@ type Position struct {
 	Version        byte
 	// End is where the shards end that the state has.
 	End int
+	// Stepped is the sum of the clock's steps. Only a snapshot's position has it.
+	Stepped time.Duration `json:",omitempty"`
 }
 
 // next returns the sequence number that must follow in a term.

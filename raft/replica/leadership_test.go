@@ -18,7 +18,9 @@ import (
 
 const patience = time.Minute
 
-func leadAlone(t *testing.T, ackLeader bool) *leadership {
+func leadAlone(t *testing.T, ackLeader bool) *leadership { return leadAloneBy(t, ackLeader, nil) }
+
+func leadAloneBy(t *testing.T, ackLeader bool, wall shard.WallClock) *leadership {
 	self := group.Peer{ID: "a"}
 	opened, err := store.Open(store.Options{Dir: t.TempDir()})
 	require.NoError(t, err)
@@ -26,6 +28,7 @@ func leadAlone(t *testing.T, ackLeader bool) *leadership {
 	require.NoError(t, group.Found(opened.Log(0), []group.Peer{self}))
 	r, err := Open(Config{
 		Shards: shard.NewClusterSet(2, memory.NewBudget(1<<20)), AckLeader: ackLeader,
+		Wall: wall, Walls: func() ([]shard.Span, int) { return []shard.Span{wall.Read()}, 1 },
 		Member: func(log *store.Log) group.Config {
 			return group.Config{Log: log, Self: self, Timeout: 10 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}
 		},

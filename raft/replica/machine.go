@@ -97,10 +97,9 @@ func (m *machine) split(index uint64, e entry) error {
 
 	added := newReplica(r.config, log, command.Extent{Group: split.Group, First: split.First, End: split.End})
 	added.machine.Position = firstPosition(split.End)
-	added.clock.Set(r.clock.Now())
-	added.clock.known.Store(r.clock.known.Load())
-	added.clock.logged.Store(r.clock.logged.Load())
+	added.clock.copyFrom(r.clock)
 	added.shards = r.shards.Split(split.Group, split.First, added.clock.Now, added.clock.loggedTime)
+	added.shards.OnStep(added.noteStep)
 	r.extent.Store(&command.Extent{Group: old.Group, First: old.First, End: split.First})
 	if err := added.Start(); err != nil {
 		return err

@@ -25,6 +25,8 @@ import (
 type Config struct {
 	Shards *shard.Set
 	Wall   shard.WallClock
+	// Walls returns what the members' wall clocks read, for those that have answered lately.
+	Walls func() (readings []shard.Span, members int)
 	// Member returns the settings of the node's member of a group.
 	Member func(log *store.Log) group.Config
 	// AckLeader lets replies leave before a majority has their changes.
@@ -72,6 +74,7 @@ func Open(config Config, log *store.Log, extent command.Extent) (_ *Replica, err
 	if r.shards, err = config.Shards.AddGroup(extent, r.clock.Now, r.clock.loggedTime); err != nil {
 		return nil, err
 	}
+	r.shards.OnStep(r.noteStep)
 	if !log.State().Hosted {
 		err = log.Update(func(s *store.State) { s.Hosted, s.First, s.End = true, extent.First, extent.End })
 	}
@@ -117,7 +120,7 @@ func (r *Replica) Serves(extent command.Extent) bool {
 // Upkeep is to be called about ten times a second, by one goroutine.
 func (r *Replica) Upkeep() {
 	l := r.leadership.Load()
-	if r.clock.Check(l != nil, r.logger); l != nil {
+	if r.checkClock(l != nil); l != nil {
 		l.failIfOverdue()
 	}
 }

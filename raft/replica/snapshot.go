@@ -22,7 +22,7 @@ func (r *Replica) Snapshot() error {
 	committed := r.AppliedIndex()
 	m.mutex.Lock()
 	position, generation, halfApplied := m.Position, m.generation.Load(), m.partial != nil
-	position.End = r.Extent().End
+	position.End, position.Stepped = r.Extent().End, r.clock.steps()
 	m.mutex.Unlock()
 	if halfApplied {
 		return ErrOvertaken
@@ -75,8 +75,7 @@ func NewFirstSource(end int, scan func(frame.Sink) error) store.Source {
 // index, which must be committed.
 func (m *machine) reload(index uint64) (err error) {
 	m.generation.Add(1)
-	m.replica.clock.logged.Store(0)
-	m.replica.shards.Clear()
+	m.replica.startOver(0)
 	m.cursor, err = m.load(m.replica.log, index)
 	return err
 }
@@ -112,13 +111,14 @@ func (m *machine) snapshotSink(position *Position) frame.Sink {
 	return func(records []byte, at int64) error {
 		if !isFirst {
 			// A scan's times are not those of a position in the log, so nothing is reclaimed by them.
-			m.replica.clock.NotBefore(time.Duration(at) * time.Millisecond)
+			m.replica.clock.notBefore(time.Duration(at) * time.Millisecond)
 			return m.replica.shards.Replay(records, at)
 		}
 		isFirst = false
 		err := json.Unmarshal(records, position)
 		if err == nil {
 			m.shrink(position.End)
+			m.replica.startOver(position.Stepped)
 		}
 		return err
 	}

@@ -90,15 +90,8 @@ func (r *Router) Serves(group command.Extent) bool {
 	return hosted != nil && hosted.Serves(group)
 }
 
-// Now returns the first group's time, or the wall clock's if this node does not know that.
-func (r *Router) Now() time.Duration {
-	if hosted := r.node.Replica(0); hosted != nil {
-		if now := hosted.Time(); now != 0 {
-			return now
-		}
-	}
-	return time.Duration(time.Now().UnixNano())
-}
+// Now is part of shard.Router.
+func (r *Router) Now() time.Duration { return r.node.Now() }
 
 // RemoveNode is part of command.Cluster.
 func (r *Router) RemoveNode(name string) error {
@@ -123,9 +116,6 @@ func rosterError(err error) error {
 
 // Rebalance is part of command.Cluster.
 func (r *Router) Rebalance() { r.order(raft.Rebalance) }
-
-// AdoptWallClock is part of command.Cluster.
-func (r *Router) AdoptWallClock() { r.order(raft.AdoptWallClock) }
 
 // ForgetEvaluatedScripts is part of command.Cluster.
 func (r *Router) ForgetEvaluatedScripts() { r.order(raft.ForgetEvaluatedScripts) }

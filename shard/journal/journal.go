@@ -3,6 +3,7 @@
 //	snapshot      the state, as it was scanned from some position in the journal on
 //	journal.N     the frames from then on, in numbered segments
 //	synced        the position up to which the journal is known to be on disk
+//	clock         a ClockNote
 //
 // The journal is one run of frames for all shards, so a change that spans
 // shards is in one frame, and no file depends on the number of shards.
@@ -92,6 +93,17 @@ type Journal struct {
 // Append adds records. Their shards must be held, which puts each key's
 // records in order. It does no I/O.
 func (j *Journal) Append(records []byte, time int64) { j.AppendParts(time, records) }
+
+// AppendStep is Append for the record of a step of the clock, to a time that may be
+// earlier than the last. A snapshot that is under way starts again.
+func (j *Journal) AppendStep(record []byte, to int64) {
+	a := &j.appending
+	a.Lock()
+	defer a.Unlock()
+	a.frame, a.time = append(a.frame, record...), to
+	j.appended.Add(1)
+	j.snapshots.steps.Add(1)
+}
 
 // AppendParts is Append for records that come in parts. It returns the position
 // at which ReadAt will find them once they are written.

@@ -74,7 +74,7 @@ func Remove(dir string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		kind, _, _ := strings.Cut(entry.Name(), ".")
-		if kind+"." == segmentPrefix || kind+"." == sparePrefix || entry.Name() == markName {
+		if kind+"." == segmentPrefix || kind+"." == sparePrefix || entry.Name() == markName || entry.Name() == clockName {
 			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
 		}
 	}

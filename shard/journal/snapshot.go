@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/sluicedb/sluice/shard/frame"
@@ -19,6 +20,8 @@ type snapshots struct {
 	// start is where the last snapshot's journal begins.
 	start, size, taken atomic.Int64
 	running, requested atomic.Bool
+	// steps counts the calls of AppendStep.
+	steps atomic.Int64
 }
 
 // A Source scans the state into sink, a little at a time, while changes go on.
@@ -45,11 +48,17 @@ func (j *Journal) snapshotIfDue(ctx context.Context, source Source) error {
 		return nil
 	}
 	err := j.snapshot(ctx, source)
+	if errors.Is(err, errStepped) {
+		j.RequestSnapshot()
+		return nil
+	}
 	if err != nil && ctx.Err() == nil {
 		j.options.Log.Warn("cannot take a snapshot, so the journal keeps growing", "error", err)
 	}
 	return err
 }
+
+var errStepped = errors.New("the clock was set during the scan")
 
 // snapshot replaces the snapshot, and the journal up to where the new one
 // begins. It is healing if that part of the journal is suspect.
@@ -62,9 +71,15 @@ func (j *Journal) snapshot(ctx context.Context, source Source) error {
 	if err != nil {
 		return err
 	}
+	// A step must lie wholly before the snapshot's journal or after its scan, or it would be made twice.
+	steps := s.steps.Load()
 	j.writing.Lock()
+	_, err = j.writeLocked()
 	header := frame.Header{Type: frame.Snapshot, Number: j.current().number, Start: j.written.Load()}
 	j.writing.Unlock()
+	if err != nil {
+		return j.fail(err)
+	}
 
 	image, err := frame.CreateImage(j.path(SnapshotName), header)
 	if err != nil {
@@ -74,6 +89,9 @@ func (j *Journal) snapshot(ctx context.Context, source Source) error {
 	size, latest, err := scan(ctx, source, image)
 	if err != nil {
 		return err
+	}
+	if s.steps.Load() != steps {
+		return errStepped
 	}
 	// The scan is torn without the changes that were made while it ran.
 	if healing {

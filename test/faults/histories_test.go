@@ -70,7 +70,7 @@ var processFaults = []fault{
 	}},
 	pause,
 	{"step the clocks, and kill", func(n nemesis, victim *harness.Node) {
-		// A restart of all nodes adopts a wall clock, and IDs must outlast that.
+		// A restart of all nodes takes its downtime from the wall clocks, and IDs must outlast that.
 		const most = 20 * time.Second
 		for _, node := range n.Running() {
 			n.skew(node, time.Duration(n.Int64N(int64(2*most)))-most)

@@ -103,7 +103,7 @@ func TestAFailoverToASkewedClockKeepsQuotas(t *testing.T) {
 				n.Kill()
 				c.skew(n, skew)
 				n.Start()
-				n.AwaitLog("the wall clock has stepped")
+				n.AwaitLog("wall clock differs|wall clocks of a majority")
 			}
 			c.Leader(0)
 			leader.Kill()

@@ -193,7 +193,7 @@ tests:
         eval_time: 12m
         exp_alerts:
           - exp_labels: {job: s, instance: a, severity: warning}
-            exp_annotations: {summary: "On a, windows roll over 3 s from when the wall clock says."}
+            exp_annotations: {summary: "On a, the wall clock is 3 s from the time that Sluice goes by."}
 
   - interval: 1m
     input_series:
