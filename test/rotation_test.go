@@ -155,3 +155,17 @@ func TestTheClusterSecretRotatesUnderARunningCluster(t *testing.T) {
 	awaitReply(t, b.Dial(t), "GET k", `"v"`)
 	assert.NotContains(t, a.Log()+b.Log(), secret)
 }
+
+func TestALinkTakesUpNewCredentials(t *testing.T) {
+	t.Parallel()
+	id, policies := newIdentity(t), fileWith(t, globalPolicies)
+	receiver := harness.Sluice(t, "--ephemeral", "--policies", policies, "--password-file", fileWith(t, secret), "--tls-cert", id.cert, "--tls-key", id.key)
+	password, authority := fileWith(t, "outdated"), fileWith(t, contentOf(t, newIdentity(t).cert))
+	sender := harness.Sluice(t, "--ephemeral", "--policies", policies, "--region=eu", "--regions=us="+receiver.Address,
+		"--region-password-file", password, "--region-tls-ca", authority)
+	require.NotNil(t, sender.AwaitLog("cannot connect to a region"))
+
+	replaceFile(t, sender, authority, contentOf(t, id.cert), "reloaded the region credentials")
+	replaceFile(t, sender, password, secret, "reloaded the region credentials")
+	awaitReply(t, sender.Dial(t), "INFO regions", "up=true")
+}

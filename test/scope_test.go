@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/sluicedb/sluice/client"
 	"github.com/sluicedb/sluice/test/harness"
 )
 
@@ -156,4 +157,28 @@ func TestSubscribersKeepToTheirScopeAsItChanges(t *testing.T) {
 	converse(t, tenant, "GET team-a:old -> -NOPERM")
 	converse(t, ops, "PUBLISH team-a:old second -> 1\nPUBLISH team-a:new third -> 1")
 	assert.Contains(t, subscriber.Receive().String(), "third")
+}
+
+func TestTheGoClientWorksForADeciderWithAScope(t *testing.T) {
+	t.Parallel()
+	users := fileWith(t, strings.Replace(scopedUsers, "team-a: {role: app", "team-a: {role: decide", 1))
+	node := harness.Sluice(t, append(scopedFlags(t, users), "--ephemeral")...)
+	c, err := client.New(client.Options{Addresses: []string{node.Address}, Username: "team-a", Password: secret, Timeout: harness.Patience})
+	require.NoError(t, err)
+	defer c.Close()
+	llm := client.Policy{Name: "llm"}
+
+	reservation, err := c.Reserve(t.Context(), []client.Subject{{Key: "team-a:1", Policy: llm}})
+	require.NoError(t, err)
+	settled, err := c.Settle(t.Context(), reservation.Ticket)
+	require.NoError(t, err)
+	assert.True(t, settled)
+	decision, err := c.Check(t.Context(), "team-a:1", llm)
+	require.NoError(t, err)
+	assert.EqualValues(t, 3, decision.Remaining)
+
+	// A refusal is no outage, so the client must not decide in the server's place.
+	decision, err = c.Check(t.Context(), "team-b:1", llm)
+	require.ErrorContains(t, err, "NOPERM")
+	assert.False(t, decision.Allowed)
 }

@@ -194,7 +194,9 @@ func TestATenantSeesItsOwn(t *testing.T) {
 		RL.POLICY ASSIGNMENTS own 0 -> ["0" [["key" "own:2"
 		EVAL return(redis.acl_check_cmd('get','own:1')) 0 -> 1
 		EVAL return(redis.acl_check_cmd('get','foreign:value')) 0 -> nil
-		RL.TAKEALL own:3 5/d 1 ID foreign -> [1`)
+		RL.TAKEALL own:3 5/d 1 ID foreign -> [1
+		RL.ADJUST sluice:probe 1000000/ms 1 -> [1
+		SET sluice:probe v -> -NOPERM`)
 	described := n.as(tenant, "RL.POLICY", "DESCRIBE", "own")
 	assert.Contains(t, described, `"own:vip"`)
 	assert.Contains(t, described, `"o*"`)
