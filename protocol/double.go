@@ -22,14 +22,19 @@ func AppendDouble(buffer []byte, value float64) []byte {
 	case value == 0 && math.Signbit(value):
 		return append(buffer, "-0"...)
 	case value == math.Trunc(value) && math.Abs(value) <= math.MaxInt64/2:
-		return strconv.AppendInt(buffer, int64(value), 10)
+		return AppendInt(buffer, int64(value))
 	}
 	var scratch [maxDoubleSize]byte
 	mantissa, exponentText, _ := bytes.Cut(strconv.AppendFloat(scratch[:0], value, 'e', -1, 64), []byte("e"))
 	exponent, _ := strconv.Atoi(string(exponentText))
-	_, fraction, _ := bytes.Cut(mantissa, []byte("."))
+	first, fraction, _ := bytes.Cut(mantissa, []byte("."))
 	lastPlace := exponent - len(fraction) // the power of ten of the last digit
-	if -7 < lastPlace && lastPlace <= 7 || lastPlace < 0 && -4 < exponent && exponent < 4 {
+	switch isPlain := -7 < lastPlace && lastPlace <= 7 || lastPlace < 0 && -4 < exponent && exponent < 4; {
+	case isPlain && exponent >= 0 && lastPlace < 0:
+		// Moving the point is much quicker than finding the digits again.
+		buffer = append(append(buffer, first...), fraction[:exponent]...)
+		return append(append(buffer, '.'), fraction[exponent:]...)
+	case isPlain:
 		return strconv.AppendFloat(buffer, value, 'f', -1, 64)
 	}
 	buffer = append(append(buffer, mantissa...), 'e', exponentText[0])

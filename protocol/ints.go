@@ -8,8 +8,8 @@ import (
 
 // Five writes an array of five integers, which is the shape of a decision.
 //
-// It is the one reply that does not go through redcon, whose formatting took a
-// quarter of a call's time. A test holds the two to the same bytes.
+// It does not go through redcon, whose formatting took a quarter of a call's time.
+// A test holds the two to the same bytes.
 func (w *Writer) Five(a, b, c, d, e int64) {
 	if w.Typed {
 		w.Array(5)

@@ -35,6 +35,20 @@ func TestFiveWritesWhatRedconWould(t *testing.T) {
 	}
 }
 
+func TestAppendIntWritesWhatStrconvWould(t *testing.T) {
+	values := []int64{-1, math.MinInt64, math.MaxInt64}
+	for power := range 19 {
+		values = append(values, int64(math.Pow10(power))-1, int64(math.Pow10(power)))
+	}
+	random := rand.New(rand.NewPCG(1, 0))
+	for part := range int64(1e4) {
+		values = append(values, part, part*1_0001_0001_0001, random.Int64()>>random.IntN(64))
+	}
+	for _, value := range values {
+		require.Equal(t, "x"+strconv.FormatInt(value, 10), string(AppendInt([]byte("x"), value)))
+	}
+}
+
 // Redis takes an integer only in the form in which it would write it.
 func FuzzParseInt(f *testing.F) {
 	for _, text := range []string{

@@ -5,20 +5,9 @@ import (
 	"strings"
 )
 
-// A Value is one item of a typed reply, which is for a reader in this process. It
-// has the shapes of RESP, but no number is turned into text and parsed again.
-//
-// In a buffer, a value is its marker, its number in eight bytes, and its text.
-type Value struct {
-	// Marker is RESP's first byte for the type.
-	Marker byte
-	// Number is an integer, the length of the text, or the count of an array, set
-	// or map, whose items follow. It is -1 for the nulls of RESP2.
-	Number int64
-	Text   []byte
-}
-
-const valueHeaderSize = 1 + 8
+// A typed reply is for a reader in this process. It has the shapes of RESP, but no
+// number is turned into text and parsed again. Each value is RESP's first byte for
+// its type, a number in eight bytes, and its text if it has any.
 
 func (w *Writer) typed(marker byte, number int64) {
 	w.Buffer = binary.LittleEndian.AppendUint64(append(w.Buffer, marker), uint64(number))
@@ -34,14 +23,9 @@ var lineBreaksToSpaces = strings.NewReplacer("\r", " ", "\n", " ")
 // OneLine turns line breaks into spaces.
 func OneLine(text string) string { return lineBreaksToSpaces.Replace(text) }
 
-// CutValue returns the first value of what a typed Writer wrote, and the rest.
-func CutValue(replies []byte) (value Value, rest []byte) {
-	value = Value{Marker: replies[0], Number: int64(binary.LittleEndian.Uint64(replies[1:]))}
-	rest = replies[valueHeaderSize:]
-	switch value.Marker {
-	case '$', '+', '-', ',', '=':
-		size := max(value.Number, 0)
-		value.Text, rest = rest[:size], rest[size:]
-	}
-	return value, rest
+// CutValue returns the start of the first value that a typed Writer wrote. number is
+// an integer, or the length of the text or the count of the items that rest starts
+// with. It is -1 for the nulls of RESP2.
+func CutValue(replies []byte) (marker byte, number int64, rest []byte) {
+	return replies[0], int64(binary.LittleEndian.Uint64(replies[1:])), replies[1+8:]
 }

@@ -39,6 +39,9 @@ func (w *Writer) OK() {
 	}
 }
 
+// Queued writes the status of a call inside a transaction, which no script can make.
+func (w *Writer) Queued() { w.Buffer = append(w.Buffer, "+QUEUED\r\n"...) }
+
 // Status writes a simple string. Line breaks become spaces.
 func (w *Writer) Status(text string) {
 	if w.Typed {
@@ -63,7 +66,7 @@ func (w *Writer) Int(value int64) {
 	if w.Typed {
 		w.typed(':', value)
 	} else {
-		w.Buffer = redcon.AppendInt(w.Buffer, value)
+		w.Buffer = append(AppendInt(append(w.Buffer, ':'), value), "\r\n"...)
 	}
 }
 

@@ -46,6 +46,7 @@ func BenchmarkWorker(b *testing.B) {
 		{"throttle", 1e6, 1, "CL.THROTTLE @ 999999 1 600"},
 		{"transaction", 1e4, 1, "MULTI; INCR @; EXPIRE @ 600; EXEC"},
 		{"script/bucket", 1e6, 1, "EVALSHA % 1 @ 1000000000 600000"},
+		{"script/log", 1e6, 1, "EVALSHA % 1 @ 10000 3600000"},
 		{"script/loop", 1e4, 1, "EVALSHA % 1 @ 1000000"},
 		{"script/window", 1e4, 1, "EVALSHA % 1 @ 1000000"},
 	} {

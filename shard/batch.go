@@ -10,6 +10,7 @@ import (
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/protocol"
+	"github.com/sluicedb/sluice/shard/spin"
 )
 
 // A Caller is the sender of commands.
@@ -32,6 +33,8 @@ type call struct {
 	// request is the index of a forwarded call's request, or of a held call's
 	// RemoteCalls. The start of a held call is its place among the held ones there.
 	request int32
+	// queued is set on an EXEC in a lane, and counts the calls before it that it runs.
+	queued int32
 }
 
 // The parts of calls that ran in no group of this node.
@@ -84,6 +87,9 @@ type Batch struct {
 	waiting  []int // the shards whose lanes have calls
 	held     holding
 	gathered []byte
+	// foresights has one for each shard, and covers the calls before foreseen.
+	foresights []foresight
+	foreseen   int
 	// parts has one for each group. See part.go.
 	parts []part
 	forwarding
@@ -147,7 +153,11 @@ func (b *Batch) Execute() {
 		} else if call.spec, err = b.context.Admit(&call.caller.Session, call.args); err != nil {
 			b.refuse(call, err)
 		} else if key, only := call.spec.OnlyKey(call.args); !only {
-			b.runAlone(i)
+			if exec := b.enqueueTransaction(i); exec > 0 {
+				i = exec
+			} else {
+				b.runAlone(i)
+			}
 		} else if b.enqueue(i, key); call.spec.Keys.First == 1 && !call.caller.IsRestricted() {
 			model = call
 		}
@@ -202,8 +212,11 @@ func (b *Batch) enqueue(index int, key []byte) {
 // runLanes serves idle shards first, and waits only when all that are left are busy.
 func (b *Batch) runLanes() {
 	for len(b.waiting) > 0 {
-		next := slices.IndexFunc(b.waiting, func(number int) bool { return b.set.shards[number].writer.TryLock() })
-		if next < 0 {
+		var next int
+		if !spin.Until(func() bool {
+			next = slices.IndexFunc(b.waiting, func(number int) bool { return b.set.shards[number].writer.TryLock() })
+			return next >= 0
+		}) {
 			next = 0
 			b.set.shards[b.waiting[0]].writer.Lock()
 		}
@@ -240,7 +253,11 @@ func (b *Batch) runLane(held *shard, lane *lane) {
 			b.leave(serving, from)
 			serving, from = call.caller, b.enter(call.caller)
 		}
-		if start := len(b.context.Reply.Buffer); !serving.Ended {
+		switch start := len(b.context.Reply.Buffer); {
+		case serving.Ended:
+		case call.queued > 0:
+			b.runTransaction(held.keyspace, lane.probes[i], index)
+		default:
 			b.context.RunAt(held.keyspace, lane.probes[i], call.spec, call.args)
 			b.keepReply(call, start)
 		}
@@ -266,7 +283,7 @@ func (b *Batch) runAlone(index int) {
 	case b.turnIsOver() && request.RunsScript():
 		b.putOff(index, &request)
 	case b.layout == nil:
-		b.runHolding(call, &request)
+		b.runHolding(index, &request)
 	default:
 		b.route(index, &request)
 	}
@@ -308,7 +325,7 @@ func (b *Batch) freeWatches() {
 func (b *Batch) Reset() {
 	clear(b.calls) // or they would keep callers and their requests alive
 	clear(b.parts)
-	b.calls, b.ran, b.parts = Reuse(b.calls), 0, b.parts[:0]
+	b.calls, b.ran, b.foreseen, b.parts = Reuse(b.calls), 0, 0, b.parts[:0]
 	b.gathered = Reuse(b.gathered)
 	b.context.Reply.Buffer = Reuse(b.context.Reply.Buffer)
 	b.allowance.Release()

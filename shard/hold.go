@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/shard/spin"
 )
 
 // A holding is the shards that one call has, which makes the call atomic. They are all at one time.
@@ -15,7 +16,8 @@ type holding struct {
 
 // runHolding runs a call with the shards that it needs. It reports false if this
 // node has stopped serving them, and nothing has run.
-func (b *Batch) runHolding(call *call, request *command.Request) (ran bool) {
+func (b *Batch) runHolding(index int, request *command.Request) (ran bool) {
+	call := &b.calls[index]
 	p, h := &b.parts[call.part], &b.held
 	b.context.Shards.First, b.context.Shards.End = p.extent.First, p.extent.End
 	var mayNeedMore bool
@@ -24,7 +26,7 @@ func (b *Batch) runHolding(call *call, request *command.Request) (ran bool) {
 		b.runWithoutShards(call)
 		return true
 	}
-	if b.runHeld(call, p, mayNeedMore) {
+	if b.foresee(index); b.lockAndRun(index, p, mayNeedMore) {
 		return true
 	}
 	if p.elsewhere {
@@ -34,24 +36,28 @@ func (b *Batch) runHolding(call *call, request *command.Request) (ran bool) {
 	for number := p.extent.First; number < p.extent.End; number++ {
 		h.numbers = append(h.numbers, number)
 	}
-	return b.runHeld(call, p, false)
+	return b.lockAndRun(index, p, false)
 }
 
-// runHeld takes the shards in b.held, and runs a call. It reports false if the
+// lockAndRun takes the shards in b.held, and runs a call. It reports false if the
 // part is now served elsewhere, or if the call needed more shards than it could get.
-func (b *Batch) runHeld(call *call, p *part, mayNeedMore bool) (ran bool) {
-	h, shards := &b.held, b.set.shards
+func (b *Batch) lockAndRun(index int, p *part, mayNeedMore bool) (ran bool) {
+	call, h, shards := &b.calls[index], &b.held, b.set.shards
 	h.now, ran = 0, true
 	for _, number := range h.numbers {
 		held := &shards[number]
-		held.writer.Lock()
+		spin.Lock(&held.writer)
 		h.now, ran = max(h.now, held.now), ran && p.admits(held)
 	}
 	if ran {
 		group := shards[h.numbers[0]].group
 		h.now = max(h.now, group.clock())
 		for _, number := range h.numbers {
-			shards[number].now = h.now
+			held := &shards[number]
+			db := held.keyspace.DB(call.caller.DB)
+			held.now = h.now
+			db.KeepUp(held.expiryTime())
+			b.prefetch(db, number, index)
 		}
 		b.context.SetTime(h.now)
 		denied := b.context.Decisions.Denied

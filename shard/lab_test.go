@@ -42,6 +42,12 @@ func newLab(t testing.TB, shards int, now int64) *lab {
 // run runs commands, whose arguments have no spaces, as one batch, and returns the replies.
 func (l *lab) run(commands ...string) string {
 	defer l.batch.Reset()
+	l.add(commands...)
+	l.batch.Run()
+	return string(l.batch.Replies(0, len(commands)))
+}
+
+func (l *lab) add(commands ...string) {
 	l.caller.Room = math.MaxInt32
 	for _, command := range commands {
 		var args [][]byte
@@ -50,8 +56,6 @@ func (l *lab) run(commands ...string) string {
 		}
 		l.batch.Add(&l.caller, args)
 	}
-	l.batch.Run()
-	return string(l.batch.Replies(0, len(commands)))
 }
 
 // A memoryLog is a Log that keeps records for the test to see.

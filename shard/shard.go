@@ -64,7 +64,7 @@ func LoneShards(loops int) int {
 	if loops == 1 {
 		return 1
 	}
-	return min(2*loops, most)
+	return min(4*loops, most)
 }
 
 // NewSet returns a lone node's shards, which are empty and share a memory budget.

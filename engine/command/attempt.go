@@ -45,6 +45,7 @@ func (c *Context) Attempt(spec *Spec, args [][]byte, held []int, holder ShardHol
 		if c.endAttempt(); !done {
 			mustBeShardBusy(recover())
 			a.undo.Restore()
+			c.Published = Published{}
 			c.Reply.Buffer, c.Decisions, s.transaction, s.size = c.Reply.Buffer[:replied], decisions, transaction, size
 		}
 		a.undo.Reset()
@@ -93,12 +94,13 @@ func (c *Context) endAttempt() {
 	c.attempt.holder = nil
 }
 
-// isUndoable reports whether all that a command can change is keys, which it opens one by one.
+// isUndoable reports whether all that a command can change is keys, which it opens one by one,
+// or the messages that wait for its commit.
 func (s *Spec) isUndoable() bool {
 	if s.Flags&Everywhere != 0 {
 		return s.Flags&runsScript != 0
 	}
-	return s.Keys != KeyRange{} || s.Flags&(Local|repeatable) != 0
+	return s.Keys != KeyRange{} || s.Flags&(Local|repeatable|Publishes) != 0
 }
 
 // attemptNested is runNested during an attempt. It ends the script with an error

@@ -153,7 +153,11 @@ func (c *Context) openAndTake(claim *claim, r *limiter.Rule) (limiter.Decision, 
 		return limiter.Decision{}, err
 	}
 	if key := &c.key; claim.id.Text == nil && (key.Exists() || c.startsAfresh(claim, r)) {
-		if decision, value := c.limiter.Admit(key.Value(), key.ExpiresAt(), r, c.Now, claim.cost); value != nil {
+		decision, value := c.limiter.Admit(key.Value(), key.ExpiresAt(), r, c.Now, claim.cost)
+		if value == nil {
+			decision, value = c.limiter.AdmitGeneral(key.Value(), r, c.Now, claim.cost)
+		}
+		if value != nil {
 			key.Put(keyspace.Limiter, c.Now+decision.Reset, value)
 			key.NoteDecision(true)
 			return decision, nil

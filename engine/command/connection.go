@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/keyspace"
@@ -52,10 +51,9 @@ func echo(c *Context) error {
 }
 
 func tellTime(c *Context) error {
-	var digits [20]byte
 	c.Reply.Array(2)
-	c.Reply.Bulk(strconv.AppendInt(digits[:0], c.NowMicros/1e6, 10))
-	c.Reply.Bulk(strconv.AppendInt(digits[:0], c.NowMicros%1e6, 10))
+	c.Reply.Bulk(c.formatInt(c.NowMicros / 1e6))
+	c.Reply.Bulk(c.formatInt(c.NowMicros % 1e6))
 	return nil
 }
 

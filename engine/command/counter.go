@@ -4,9 +4,9 @@ import (
 	"errors"
 	"math"
 	"math/big"
-	"strconv"
 
 	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/protocol"
 )
 
 var counterCommands = []*Spec{
@@ -22,7 +22,7 @@ var errOverflow = errors.New("ERR increment or decrement would overflow")
 const maxIntegerSize = len("-9223372036854775808")
 
 // formatInt returns digits that are valid until it is next called.
-func (c *Context) formatInt(value int64) []byte { return strconv.AppendInt(c.digits[:0], value, 10) }
+func (c *Context) formatInt(value int64) []byte { return protocol.AppendInt(c.digits[:0], value) }
 
 func addInts(a, b int64) (sum int64, ok bool) { return a + b, (a+b > a) == (b > 0) }
 

@@ -55,6 +55,14 @@ var scriptCommands = []*Spec{{
 	},
 }}
 
+// ScriptKey returns the first key that a script's call seems to declare, or nil.
+func (s *Spec) ScriptKey(args [][]byte) []byte {
+	if s.Flags&runsScript == 0 || len(args) < 4 || string(args[2]) == "0" {
+		return nil
+	}
+	return args[3]
+}
+
 var errNoScript = errors.New("NOSCRIPT No matching script. Please use EVAL.")
 
 func scriptBySource(c *Context) (*script.Script, error) {

@@ -2,9 +2,7 @@ package command_test
 
 import (
 	"bytes"
-	"math"
 	"os"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,28 +48,4 @@ func TestScriptsPayForExpensiveCommands(t *testing.T) {
 		})
 	}
 	assert.Equal(t, "nil", repeat("'incr', 'n'"))
-}
-
-// BenchmarkLimiterScripts runs whole calls, with the commands that they make.
-func BenchmarkLimiterScripts(b *testing.B) {
-	const keys, pipeline = 1000, 16
-	for name, inputs := range map[string]string{"bucket": " 1000000 10", "log": " 1000000 1000"} {
-		b.Run(name, func(b *testing.B) {
-			n, source := newNode(b, 1, ampleMemory), limiterScript(b, name)
-			var calls [keys][][]byte
-			for i := range calls {
-				calls[i] = evalArgs(source, "1 user:"+strconv.Itoa(i)+inputs)
-			}
-			b.ReportAllocs()
-			for i := 1; b.Loop(); i++ {
-				n.caller.Room = math.MaxInt32
-				if n.batch.Add(&n.caller, calls[i%keys]); i%pipeline == 0 {
-					n.batch.Run()
-					n.batch.Reset()
-					n.now++
-				}
-			}
-			n.batch.Reset()
-		})
-	}
 }

@@ -70,6 +70,7 @@ const (
 	whileSubscribed  // may be sent by a subscriber that speaks RESP2
 
 	immediate      // is not queued by MULTI
+	startsQueue    // is MULTI
 	runsQueue      // needs the shards of the queued calls and the watched keys
 	addsWatches    // must run in its turn, though it may have only one key
 	changesProfile // changes how the session's later calls run

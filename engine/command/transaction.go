@@ -7,7 +7,7 @@ import (
 )
 
 var transactionCommands = []*Spec{
-	{Name: "multi", Arity: 1, Flags: NoScript | immediate, openTo: anyone, run: multi, Summary: "Starts to queue commands for EXEC."},
+	{Name: "multi", Arity: 1, Flags: Local | NoScript | immediate | startsQueue, openTo: anyone, run: multi, Summary: "Starts to queue commands for EXEC."},
 	{Name: "exec", Arity: 1, Flags: NoScript | immediate | runsQueue, openTo: anyone, run: exec, Summary: "Runs the queued commands as one."},
 	{Name: "discard", Arity: 1, Flags: NoScript | immediate, openTo: anyone, run: discard, Summary: "Drops the queued commands."},
 	{Name: "watch", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: NoScript | immediate | addsWatches, run: watchKeys, Summary: "Makes EXEC fail if one of these keys changes first."},
@@ -40,7 +40,7 @@ type Call struct {
 
 // queued stands in for a call that Admit has put into a transaction.
 var queued = &Spec{Flags: Local, run: func(c *Context) error {
-	c.Reply.Status("QUEUED")
+	c.Reply.Queued()
 	return nil
 }}
 
@@ -78,6 +78,22 @@ func cloneArgs(args [][]byte, size int) [][]byte {
 	}
 	return clones
 }
+
+// StartsPlainTransaction reports whether an admitted call is a MULTI whose EXEC
+// will simply run the queued calls, provided that those are plain.
+func (c *Context) StartsPlainTransaction(s *Session, spec *Spec) bool {
+	return spec.Flags&startsQueue != 0 && s.transaction == nil && len(s.watches) == 0 &&
+		!s.IsRestricted() && !s.refusedCaching && c.Unwritable == nil
+}
+
+// IsPlain reports whether a call does nothing but read or write the key in its first argument.
+func (s *Spec) IsPlain(args [][]byte) bool {
+	_, only := s.OnlyKey(args)
+	return only && s.Keys.First == 1 && s.Flags&^(Reads|Writes) == 0
+}
+
+// IsExec reports whether the command is EXEC.
+func (s *Spec) IsExec() bool { return s.Flags&runsQueue != 0 }
 
 func multi(c *Context) error {
 	s := c.Session

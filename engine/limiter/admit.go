@@ -1,6 +1,10 @@
 package limiter
 
-import "github.com/sluicedb/sluice/engine/rule"
+import (
+	"encoding/binary"
+
+	"github.com/sluicedb/sluice/engine/rule"
+)
 
 // Admit is a short cut for the usual call: one that takes tokens, is allowed,
 // and finds a bucket or window in a compact form, or none. It equals all the
@@ -27,14 +31,8 @@ func (l *Limiter) Admit(value []byte, expiresAt int64, r *Rule, now, cost int64)
 	var used, wait, reset int64
 	switch r.stored {
 	case rule.Bucket:
-		level := r.drained(uint128{low: stored.amount}, now-chargedAt)
-		if used = level.divideUp(r.Period); used > r.Capacity-cost {
-			return Decision{}, nil
-		}
-		if r.Algorithm == rule.Leaky {
-			wait = level.divideUp(r.Limit)
-		}
-		level = level.plus(multiply(cost, r.Period))
+		var level uint128
+		level, used, wait = r.charged(uint128{low: stored.amount}, now-chargedAt, cost)
 		amount, reset = levelAmount(level), level.divideUp(r.Limit)
 	case rule.Fixed:
 		window := r.windowAt(now)
@@ -53,6 +51,40 @@ func (l *Limiter) Admit(value []byte, expiresAt int64, r *Rule, now, cost int64)
 	}
 	if cost <= 0 || used > r.Capacity-cost || !l.packCompact(r, amount, uint64(reset)) {
 		return Decision{}, nil
+	}
+	return Decision{true, r.Capacity - used - cost, wait, reset}, l.packed[:l.packedSize]
+}
+
+// charged returns a bucket's level after a charge, and its usage and a leaky bucket's wait before it.
+func (r *Rule) charged(level uint128, elapsed, cost int64) (after uint128, used, wait int64) {
+	if level = r.drained(level, elapsed); r.Algorithm == rule.Leaky {
+		wait = level.divideUp(r.Limit)
+	}
+	return level.plus(multiply(cost, r.Period)), level.divideUp(r.Period), wait
+}
+
+// AdmitGeneral is Admit for a bucket that is in the general form only because its
+// period is not round, as where each key has a rate of its own.
+func (l *Limiter) AdmitGeneral(value []byte, r *Rule, now, cost int64) (Decision, []byte) {
+	end := len(value) - 1
+	if end < 0 || int(value[end]) != end || IsCompact(value) || r.stored != rule.Bucket {
+		return Decision{}, nil
+	}
+	trailer := uvarints{data: value[:end]}
+	if trailer.next() != uint64(rule.Bucket) || trailer.nextInt() != r.Period {
+		return Decision{}, nil
+	}
+	unchanged := trailer.at
+	chargedAt, lifetime := trailer.nextInt(), trailer.nextInt()
+	level, used, wait := r.charged(uint128{trailer.next(), trailer.next()}, now-chargedAt, cost)
+	reset := level.divideUp(r.Limit)
+	if trailer.at < end || chargedAt+lifetime <= now || cost <= 0 || used > r.Capacity-cost || reset == Never || level.high != 0 {
+		return Decision{}, nil
+	}
+	if !l.packCompact(r, levelAmount(level), uint64(reset)) {
+		packed := binary.AppendUvarint(append(l.packed[:0], value[:unchanged]...), uint64(now))
+		packed = binary.AppendUvarint(append(binary.AppendUvarint(packed, uint64(reset)), 0), level.low)
+		l.packedSize = len(append(packed, byte(len(packed))))
 	}
 	return Decision{true, r.Capacity - used - cost, wait, reset}, l.packed[:l.packedSize]
 }

@@ -14,6 +14,7 @@ import (
 func TestAdmitEqualsTheStepsThatItSkips(t *testing.T) {
 	var rules Rules
 	admitted := make(map[rule.Algorithm]int)
+	general := 0
 	for seed := range uint64(400) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		// Half of the runs have small numbers, and half press on the forms' bounds.
@@ -27,6 +28,9 @@ func TestAdmitEqualsTheStepsThatItSkips(t *testing.T) {
 		for range 200 {
 			if r == nil || random.IntN(30) == 0 {
 				period := scales[random.IntN(len(scales))] * (1 + random.Int64N(3))
+				if random.IntN(4) == 0 {
+					period += random.Int64N(1 << 24)
+				}
 				var err error
 				r, err = rules.Parse(fmt.Appendf(nil, "%s:%d/%dms", rule.Algorithm(random.IntN(4)), number(1<<40)-1, period))
 				require.NoError(t, err)
@@ -36,6 +40,11 @@ func TestAdmitEqualsTheStepsThatItSkips(t *testing.T) {
 			}
 			cost := random.Int64N(r.Capacity+2) >> random.IntN(8)
 			decision, stored := short.Admit(value, expiresAt, r, now, cost)
+			if stored == nil {
+				if decision, stored = short.AdmitGeneral(value, r, now, cost); stored != nil {
+					general++
+				}
+			}
 
 			steps.Load(value, expiresAt, r)
 			steps.Apply(r, now)
@@ -53,6 +62,7 @@ func TestAdmitEqualsTheStepsThatItSkips(t *testing.T) {
 			}
 		}
 	}
+	assert.Greater(t, general, 1000, "buckets in the general form seldom take the short cut")
 	for algorithm := range rule.Log {
 		assert.Greater(t, admitted[algorithm], 2000, "%s seldom takes the short cut", algorithm)
 	}

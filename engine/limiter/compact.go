@@ -136,6 +136,9 @@ type stamp struct {
 
 func makeStamp(limit int64, periodCode uint64) stamp {
 	const maxBytes = 4
+	if periodCode>>(7*(maxBytes-1)) != 0 {
+		return stamp{}
+	}
 	var buffer [20]byte
 	size := len(appendUvarints(buffer[:0], abbreviate(limit), periodCode))
 	if limit == 0 || size > maxBytes {

@@ -19,12 +19,16 @@ type Rule struct {
 }
 
 // Compile prepares r for Apply.
-func Compile(r rule.Rule) Rule {
-	compiled := Rule{Rule: r, algorithm: algorithms[r.Algorithm], stored: r.Algorithm, periodCode: abbreviate(r.Period)}
-	if r.Algorithm.IsBucket() {
-		compiled.stored, compiled.stamp = rule.Bucket, makeStamp(r.Limit, compiled.periodCode)
-	}
+func Compile(r rule.Rule) (compiled Rule) {
+	compiled.compile(r)
 	return compiled
+}
+
+func (r *Rule) compile(from rule.Rule) {
+	r.Rule, r.algorithm, r.stored, r.window = from, algorithms[from.Algorithm], from.Algorithm, rule.Window{}
+	if r.periodCode, r.stamp = abbreviate(from.Period), (stamp{}); from.Algorithm.IsBucket() {
+		r.stored, r.stamp = rule.Bucket, makeStamp(from.Limit, r.periodCode)
+	}
 }
 
 func (r *Rule) windowAt(now int64) rule.Window {
@@ -38,9 +42,13 @@ func (r *Rule) windowAt(now int64) rule.Window {
 // and a rule that it returns is valid until the next one is asked for.
 type Rules struct {
 	recent *cachedRule
-	byText [1024]*cachedRule
-	bucket Rule
+	byText [cachedRules]*cachedRule
+	// seen has a part of the hash of the last text that came to each slot.
+	seen          [cachedRules]uint32
+	bucket, plain Rule
 }
+
+const cachedRules = 1024
 
 type cachedRule struct {
 	text string
@@ -54,7 +62,16 @@ func (c *Rules) Parse(text []byte) (*Rule, error) {
 	if c.recent != nil && c.recent.text == string(text) {
 		return &c.recent.Rule, nil
 	}
-	slot := &c.byText[maphash.Bytes(ruleSeed, text)%uint64(len(c.byText))]
+	hash := maphash.Bytes(ruleSeed, text)
+	// Keeping a rule costs more than reading a plain one, so it has to come twice.
+	if seen := &c.seen[hash%cachedRules]; *seen != uint32(hash>>32) {
+		*seen = uint32(hash >> 32)
+		if parsed, ok := rule.ParsePlain(text); ok {
+			c.plain.compile(parsed)
+			return &c.plain, nil
+		}
+	}
+	slot := &c.byText[hash%cachedRules]
 	if *slot == nil || (*slot).text != string(text) {
 		kept := string(text[:min(len(text), rule.MaxLength+1)])
 		parsed, err := rule.Parse(kept)

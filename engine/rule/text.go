@@ -2,8 +2,7 @@ package rule
 
 import "strings"
 
-// Where every key has a rule of its own, no cache helps and each call parses one.
-// On such short text, these are much quicker than their like in strings and strconv.
+// On text as short as a rule, these are much quicker than their like in strings and strconv.
 
 func cut(text string, separator byte) (before, after string, found bool) {
 	for i := range len(text) {
@@ -46,7 +45,7 @@ func normalize(text string) string {
 func startsWithDigit(text string) bool { return text != "" && text[0]-'0' <= 9 }
 
 // leadingNumber gives a number past MaxAmount, which all bounds refuse, for too many digits.
-func leadingNumber(text string) (number int64, rest string) {
+func leadingNumber[Text string | []byte](text Text) (number int64, rest Text) {
 	i := 0
 	for ; i < len(text) && text[i]-'0' <= 9; i++ {
 		if number <= MaxAmount {

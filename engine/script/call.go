@@ -2,7 +2,6 @@ package script
 
 import (
 	"math"
-	"strconv"
 
 	"github.com/sluicedb/sluice/engine/script/lua"
 	"github.com/sluicedb/sluice/protocol"
@@ -42,16 +41,16 @@ func (c *command) read(call lua.Call) (refusal string) {
 		if arg, ok := value.AsString(); ok {
 			call.Allocate(len(arg))
 			text = append(text, arg...)
-			steps += parseSteps(text[start:])
+			steps += parseSteps(arg)
 		} else if number, ok := value.AsNumber(); !ok {
 			call.Spend(steps)
 			return "ERR Lua redis lib command arguments must be strings or integers"
 		} else if whole := lua.Truncate(number); float64(whole) == number && -maxPlainWhole <= whole && whole <= maxPlainWhole {
-			text = strconv.AppendInt(text, whole, 10)
+			text = protocol.AppendInt(text, whole)
 			steps += len(text) - start
 		} else {
 			text = appendFraction(text, number)
-			steps += parseSteps(text[start:])
+			steps += parseSteps(lua.Borrow(text[start:]))
 		}
 		args = append(args, text[start:len(text):len(text)])
 	}
@@ -65,11 +64,11 @@ const maxPlainWhole = 1 << 62
 
 // parseSteps prices an argument that a command may read as a number. Long
 // numbers and far exponents need arbitrary precision.
-func parseSteps(arg []byte) int {
+func parseSteps(arg string) int {
 	const stepsPerDigit, farExponentSteps, nearExponentSize = 2, 5000, len("e-99")
 	steps := stepsPerDigit * len(arg)
-	for i, char := range arg {
-		switch {
+	for i := range len(arg) {
+		switch char := arg[i]; {
 		case char-'0' <= 9, char == '.', char == '-', char == '+', char == '(':
 		case char != 'e' && char != 'E' || i == 0:
 			return 0

@@ -8,38 +8,45 @@ import (
 // readValue converts the first of some typed replies.
 func (in *Interpreter) readValue(replies []byte) (value lua.Value, rest []byte) {
 	m := in.machine
-	reply, rest := protocol.CutValue(replies)
+	marker, number, rest := protocol.CutValue(replies)
 	switch {
-	case reply.Marker == ':':
-		return lua.Number(float64(reply.Number)), rest
-	case reply.Number < 0:
+	case marker == ':':
+		return lua.Number(float64(number)), rest
+	case number < 0:
 		return lua.False, rest
 	}
-	switch reply.Marker {
+	switch marker {
 	case '$':
-		return m.Copy(reply.Text), rest
+		return m.Copy(rest[:number]), rest[number:]
 	case '*':
-		table := m.Table(int(reply.Number))
-		for range reply.Number {
+		table := m.Table(int(number))
+		for range number {
 			value, rest = in.readValue(rest)
 			table.Append(value)
 		}
 		return table.Value(), rest
-	case '+':
-		return tagged(m, "ok", m.Copy(reply.Text)), rest
-	case '-':
-		return tagged(m, "err", m.Copy(reply.Text)), rest
 	case '_':
 		return lua.Nil, rest
-	case ',':
-		number, _ := m.ParseNumber(lua.Borrow(reply.Text))
-		return tagged(m, "double", lua.Number(number)), rest
-	case '=':
-		verbatim := tagged(m, "string", m.Copy(reply.Text[len("txt:"):]))
-		m.Put(verbatim.AsTable(), lua.String("format"), m.Copy(reply.Text[:len("txt")]))
-		return tagged(m, "verbatim_string", verbatim), rest
+	case '%', '~':
+		return in.readEntries(marker, int(number), rest)
 	}
-	return in.readEntries(reply.Marker, int(reply.Number), rest)
+	return readTagged(m, marker, rest[:number]), rest[number:]
+}
+
+// readTagged converts a reply that has text, and that Lua holds as a table.
+func readTagged(m *lua.Machine, marker byte, text []byte) lua.Value {
+	switch marker {
+	case '+':
+		return tagged(m, "ok", m.Copy(text))
+	case '-':
+		return tagged(m, "err", m.Copy(text))
+	case ',':
+		number, _ := m.ParseNumber(lua.Borrow(text))
+		return tagged(m, "double", lua.Number(number))
+	}
+	verbatim := tagged(m, "string", m.Copy(text[len("txt:"):]))
+	m.Put(verbatim.AsTable(), lua.String("format"), m.Copy(text[:len("txt")]))
+	return tagged(m, "verbatim_string", verbatim)
 }
 
 // readEntries converts the content of a map or a set.

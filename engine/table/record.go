@@ -38,6 +38,13 @@ func recordSize(keySize, valueSize int, expiresAt int64) int {
 	return longHeaderSize + keySize + valueSize
 }
 
+// suits reports whether a record of a new size should stay in this one's slot. A larger
+// one may leave an eighth unused, so that numbers kept as text do not move it to and fro.
+func (r record) suits(size int) bool {
+	const large = 64
+	return slotSize(size) == len(r) || large < size && size <= len(r) && len(r)-size <= len(r)/8
+}
+
 // A header is a record's first word.
 type header uint64
 

@@ -148,7 +148,7 @@ func (t *Table) rewrite(e *Entry, kind Kind, expiresAt int64, size int) {
 		}
 	}
 	needed := recordSize(len(e.Key), size, expiresAt)
-	if old == nil || slotSize(needed) != len(old) {
+	if !old.suits(needed) {
 		e.ref, e.record = t.slabs.allocate(needed)
 	}
 	e.Value = e.record.write(e.Key, e.Value, size, kind, expiresAt)

@@ -24,6 +24,7 @@ import (
 
 	"github.com/sluicedb/sluice/shard/commit"
 	"github.com/sluicedb/sluice/shard/frame"
+	"github.com/sluicedb/sluice/shard/spin"
 )
 
 // Options configure a Journal.
@@ -206,7 +207,7 @@ func (j *Journal) fail(err error) error {
 }
 
 func (j *Journal) write() error {
-	j.writing.Lock()
+	spin.Lock(&j.writing.Mutex)
 	defer j.writing.Unlock()
 	count, err := j.writeLocked()
 	if err == nil && !j.options.SyncAlways {

@@ -20,7 +20,7 @@ const (
 // AppendNumber appends a number as C's %.*g does.
 func AppendNumber(buffer []byte, number float64, digits int) []byte {
 	if whole := int64(number); digits >= Digits && float64(whole) == number && whole != 0 && math.Abs(number) < 1e14 {
-		return strconv.AppendInt(buffer, whole, 10)
+		return protocol.AppendInt(buffer, whole)
 	}
 	if name := NonFinite(number); name != "" {
 		return append(buffer, name...)
