@@ -85,6 +85,9 @@ func (n *Node) report() Report {
 // learnFrom takes from a report the groups that exist, and their times.
 func (n *Node) learnFrom(report *Report) {
 	for number, about := range report.Groups {
+		if member := n.host.Load().group(number); member != nil && about.Leading {
+			member.NoteLeaderIn(about.Term)
+		}
 		if number == rosterNumber {
 			continue
 		}
@@ -95,11 +98,22 @@ func (n *Node) learnFrom(report *Report) {
 	}
 }
 
+// learnFromEnds takes it that a split has been made once some replica ends there. If
+// the new group is down it reports nothing, and calls would not reach its parent either.
+func (n *Node) learnFromEnds(s situation) {
+	for _, seen := range s.view {
+		for _, about := range seen.Groups {
+			if i := slices.IndexFunc(s.roster.Splits, func(split Split) bool { return split.First == about.End }); i >= 0 {
+				n.learnGroup(s.roster.Splits[i].Group, about.End)
+			}
+		}
+	}
+}
+
 // Leader returns the node that probably leads a group, or "".
 func (n *Node) Leader(number int) string {
 	member := n.host.Load().group(number)
-	// A replica that its group has left behind hears nothing more.
-	if member != nil && member.LeaderID() != "" {
+	if member != nil && member.LeaderID() != "" && !member.IsLeftBehind() {
 		return member.LeaderID()
 	}
 	id, _ := n.peers.view().leader(number)

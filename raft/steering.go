@@ -74,6 +74,7 @@ func (n *Node) steer(ctx context.Context, running *sync.WaitGroup) {
 func (n *Node) freshSituation() situation {
 	n.peers.noteOwnReport(n.report())
 	s := n.situation()
+	n.learnFromEnds(s)
 	if !n.hasRoster.Load() && s.rosterIsCurrent() {
 		n.hasRoster.Store(true)
 	}

@@ -94,7 +94,9 @@ type Group struct {
 	transport *transport
 	opened    time.Time
 	changes   atomic.Int32
-	watching  sync.WaitGroup
+	// outdated is a term of this member's that it has learnt, from outside its group, to be over.
+	outdated atomic.Uint64
+	watching sync.WaitGroup
 }
 
 // Found gives an empty log the first members of its group.
@@ -226,6 +228,17 @@ func (g *Group) LeaderID() string {
 	_, id := g.raft.LeaderWithID()
 	return string(id)
 }
+
+// NoteLeaderIn tells the member that some node leads the group in a term.
+func (g *Group) NoteLeaderIn(term uint64) {
+	if own := g.Term(); term > own {
+		g.outdated.Store(own)
+	}
+}
+
+// IsLeftBehind reports whether the group has a later leader than this member has heard
+// from. One that has been removed hears nothing more, and takes long to doubt its last leader.
+func (g *Group) IsLeftBehind() bool { return g.outdated.Load() == g.Term() }
 
 // IsLeader reports whether this member takes itself to be the leader.
 func (g *Group) IsLeader() bool { return g.raft.State() == raft.Leader }

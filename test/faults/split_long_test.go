@@ -20,7 +20,7 @@ func TestAClusterGrowsToSixNodesUnderLoad(t *testing.T) {
 	const nodes = 6
 	c := newCluster(t, steadyLeaders)
 	checks, checkWatches := c.fillShards(c.Nodes[0], ""), c.watchShards()
-	load := c.startWorkload(1, c.Nodes...)
+	load, stopPipelines := c.startWorkload(1, c.Nodes...), c.startPipelines()
 	for len(c.Nodes) < nodes {
 		c.join()
 	}
@@ -40,6 +40,7 @@ func TestAClusterGrowsToSixNodesUnderLoad(t *testing.T) {
 	for _, member := range status.Nodes {
 		assert.Equal(t, [2]int{1, 3}, [2]int{leads[member.ID], holds[member.ID]}, "the groups that %s leads and holds", member.Name)
 	}
+	stopPipelines()
 	checkWatches()
 	assert.Empty(t, load.finish())
 	assert.Empty(t, load.failures)

@@ -1,9 +1,11 @@
 package faults
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -63,11 +65,49 @@ func (c cluster) watchShards() (check func()) {
 	}
 }
 
+// startPipelines has a client of each node repeat a pipeline whose commands span
+// the shards, and each depend on those before. The result stops the clients.
+func (c cluster) startPipelines() (stop func()) {
+	const increment = "return(redis.call('incr',KEYS[1]))"
+	name := c.insist(c.Nodes[0], "SCRIPT", "LOAD", increment).Text
+	ctx, cancel := context.WithCancel(c.t.Context())
+	var clients sync.WaitGroup
+	c.t.Cleanup(clients.Wait)
+	for _, n := range c.Nodes {
+		keyOn := func(shard int) string { return harness.KeyOn(shard, defaultShards, "piped-"+n.Name) }
+		var requests string
+		var count int
+		for command := range strings.SplitSeq(strings.NewReplacer("$a", keyOn(0), "$b", keyOn(5), "$c", keyOn(11)).Replace(
+			"INCR $a; EVALSHA "+name+" 1 $b; MULTI; INCR $c; EXEC; MGET $c $a $b; SET {$c}x 1; SET {$a}x 1; DEL {$a}x {$c}x; "+
+				"RL.TAKEALL {$a}l 0/s,burst=1000000 1 {$c}l 0/s,burst=1000000 1; SCRIPT EXISTS "+name+"; KEYS $b"), ";") {
+			requests, count = requests+harness.Encode(strings.Fields(command)...), count+1
+		}
+		client := n.Dial(c.t)
+		clients.Go(func() {
+			for round := 1; ctx.Err() == nil; round++ {
+				replies, err := make([]harness.Reply, count), client.TryWrite(requests)
+				for i := 0; i < count && err == nil; i++ {
+					replies[i], err = client.TryReceive()
+				}
+				want := fmt.Sprintf(`[%d %[1]d +OK +QUEUED [%[1]d] ["%[1]d" "%[1]d" "%[1]d"] +OK +OK 2 [1 0 [[1 1000000 %d 0 -1] [1 1000000 %[2]d 0 -1]]] [1] [%q]]`,
+					round, 1_000_000-round, keyOn(5))
+				if !assert.NoError(c.t, err) || !assert.Equal(c.t, want, fmt.Sprint(replies), "through %s", n.Name) {
+					return
+				}
+			}
+		})
+	}
+	return func() {
+		cancel()
+		clients.Wait()
+	}
+}
+
 func TestASplitUnderLoadShowsNoErrorAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, steadyLeaders)
 	checks, checkWatches := c.fillShards(c.Nodes[0], ""), c.watchShards()
-	load := c.startWorkload(1, c.Nodes...)
+	load, stopPipelines := c.startWorkload(1, c.Nodes...), c.startPipelines()
 	load.awaitProgress(callsPerKeySet)
 	output := c.run(c.Follower(0), "cluster", "split")
 	assert.Regexp(t, `(?s)hash tag.*CROSSSLOT: EVAL.*MSET.*\n0 +0-5 .*\n1 +6-11 `, output)
@@ -75,6 +115,7 @@ func TestASplitUnderLoadShowsNoErrorAndLosesNothing(t *testing.T) {
 	load.awaitProgress(callsPerKeySet)
 
 	c.expect(c.Nodes[1], repeatsOf("")+checks)
+	stopPipelines()
 	checkWatches()
 	assert.Empty(t, load.finish())
 	assert.Empty(t, load.failures)
@@ -134,4 +175,27 @@ func TestAConnectionWaitsOnlyForItsOwnCalls(t *testing.T) {
 	// Had the others waited for this call, it would have been given up by now.
 	silent.Signal(syscall.SIGCONT)
 	assert.Equal(t, "2", clients[2].Receive().String())
+}
+
+// No replica of the new group is there to tell a node that starts where its parent now ends.
+func TestAGroupServesWhileOneThatWasSplitOffItIsDown(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "--groups=1", "--replicas=1")
+	c.run(c.Nodes[0], "cluster", "split")
+	kept, lost := harness.KeyOn(0, 2, "key"), harness.KeyOn(1, 2, "key")
+	c.expect(c.Nodes[0], "SET "+kept+" v -> +OK")
+	harness.Eventually(t, "only one node has each group", func() bool {
+		return slices.ContainsFunc(c.Nodes, func(n *harness.Node) bool { return strings.Contains(n.Log(), "dropping a replica") })
+	})
+	down := c.Leader(1)
+	others := c.others(down)
+	for _, n := range c.Nodes {
+		n.Kill()
+	}
+	for _, n := range others {
+		n.Start()
+	}
+	for _, n := range others {
+		c.expect(n, "GET "+kept+" -> \"v\"\nGET "+lost+" -> -TRYAGAIN")
+	}
 }
