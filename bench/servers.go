@@ -52,7 +52,7 @@ func sharded(shards int) server {
 func (s server) args(addr netip.AddrPort) []string {
 	var listen string
 	switch s.program {
-	case sluiceProgram:
+	case sluiceProgram, earlierSluice:
 		listen = fmt.Sprintf("serve --listen %s", addr)
 	case redisProgram:
 		listen = fmt.Sprintf("--bind %s --port %d", addr.Addr(), addr.Port())

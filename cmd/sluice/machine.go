@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -34,8 +35,12 @@ func serveDefaults() kong.Vars {
 	}
 }
 
-// setUpMemory leaves an operator's own limit on the heap as it is.
+// setUpMemory leaves an operator's own settings for the heap as they are.
 func (c *serveCommand) setUpMemory(log *slog.Logger) {
+	if c.Cluster.inCluster() && os.Getenv("GOGC") == "" {
+		// Every entry of the log passes through the heap, which is so small that it would be collected ten times a second.
+		debug.SetGCPercent(400)
+	}
 	available := byteSize(machineMemory())
 	if available == 0 {
 		return

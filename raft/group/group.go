@@ -33,8 +33,8 @@ const commitNotice = 200 * time.Millisecond
 // QueueTime is how long a request may wait for the library's main loop.
 const QueueTime = 200 * time.Millisecond
 
-// An entry has up to a megabyte, so this bounds a message.
-const entriesPerMessage = 16
+// An entry has up to a quarter of a megabyte, so this bounds a message.
+const entriesPerMessage = 64
 
 // A Peer is a node, as a member of groups.
 type Peer struct{ ID, Address string }

@@ -14,10 +14,7 @@ import (
 	"github.com/sluicedb/sluice/raft/store"
 )
 
-const (
-	retryInterval = 25 * time.Millisecond
-	spareRest     = 5 * time.Millisecond
-)
+const retryInterval = 25 * time.Millisecond
 
 // transport is a member's raft.Transport. The library's own spends more on
 // encoding and on passing a message between goroutines than a commit's sync costs,
@@ -182,12 +179,11 @@ func (t *transport) sendAppend(id raft.ServerID, to raft.ServerAddress, request 
 		if t.config.Clock != nil {
 			groupTime = t.config.Clock.Time()
 		}
-		w.putAppend(request, groupTime)
 		sent = time.Now()
 		if err := t.diskErr(); err != nil {
 			return err
 		}
-		if err := w.send(); err != nil {
+		if err := w.sendAppend(request, groupTime); err != nil {
 			return err
 		}
 		// This node syncs while the follower does, and counts no answer before it is done.
@@ -207,13 +203,25 @@ func (t *transport) sendAppend(id raft.ServerID, to raft.ServerAddress, request 
 }
 
 // acknowledge returns when the library may count a follower's answer. One that
-// the majority did not need rests first, and then takes several entries with one
-// message and one sync. It stands in within that time if a quicker one fails.
+// the majority did not need rests first, and then takes many entries with one
+// message and one sync.
 func (t *transport) acknowledge(id raft.ServerID, request *raft.AppendEntriesRequest) {
 	count := len(request.Entries)
 	reached := store.EntryID{Term: request.Term, Index: request.PrevLogEntry + uint64(count)}
 	if needed := t.followers.noteReached(id, reached, t.otherVoters()); !needed && count > 0 && count < entriesPerMessage {
-		time.Sleep(spareRest)
+		t.rest()
+	}
+}
+
+// rest ends early if commits stop, so that a spare follower soon stands in for a quicker one that fails.
+func (t *transport) rest() {
+	const step, mostSteps = 4 * time.Millisecond, 6
+	r := t.raft.Load()
+	for range mostSteps {
+		committed := r.CommitIndex()
+		if time.Sleep(step); r.CommitIndex() == committed {
+			return
+		}
 	}
 }
 

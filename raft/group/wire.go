@@ -35,7 +35,8 @@ const (
 
 const (
 	messageHeaderSize = 5
-	maxMessageSize    = 64 << 20
+	// maxMessageSize has room for the entries of format 1, which had up to a megabyte each.
+	maxMessageSize = (entriesPerMessage + 1) << 20
 	// messageTime is how long a peer may take over one read or write of a message.
 	messageTime = 2 * time.Second
 )
@@ -83,12 +84,8 @@ func putJSON[Body any](w *wire, k kind, body Body) {
 }
 
 func (w *wire) send() error {
-	const maxKept = 2 << 20
 	le.PutUint32(w.output[1:], uint32(len(w.output)-messageHeaderSize))
 	_, err := w.conn.Write(w.output)
-	if cap(w.output) > maxKept {
-		w.output = nil
-	}
 	return err
 }
 
@@ -162,15 +159,42 @@ func (d *decoder) err() error {
 	return nil
 }
 
-func (w *wire) putAppend(r *raft.AppendEntriesRequest, groupTime time.Duration) {
+// sendAppend gathers small entries for one write, and writes large ones from where they are.
+func (w *wire) sendAppend(r *raft.AppendEntriesRequest, groupTime time.Duration) error {
+	const entryHeaderSize, mostGathered = 4 * 8, 64 << 10
 	w.start(appendKind)
 	w.putBytes(r.ID)
 	w.putBytes(r.Addr)
 	w.putWords(uint64(groupTime), r.Term, r.PrevLogEntry, r.PrevLogTerm, r.LeaderCommitIndex)
+	size := len(w.output) - messageHeaderSize
 	for _, entry := range r.Entries {
-		w.putWords(entry.Index, entry.Term, uint64(entry.Type))
-		w.putBytes(entry.Data)
+		size += entryHeaderSize + len(entry.Data)
 	}
+	le.PutUint32(w.output[1:], uint32(size))
+	for _, entry := range r.Entries {
+		w.putWords(entry.Index, entry.Term, uint64(entry.Type), uint64(len(entry.Data)))
+		if len(w.output)+len(entry.Data) <= mostGathered {
+			w.output = append(w.output, entry.Data...)
+		} else if err := w.flush(entry.Data); err != nil {
+			return err
+		}
+	}
+	return w.flush(nil)
+}
+
+// flush writes the output, and then more.
+func (w *wire) flush(more []byte) error {
+	parts := [...][]byte{w.output, more}
+	w.output = w.output[:0]
+	for _, part := range parts {
+		if len(part) == 0 {
+			continue
+		}
+		if _, err := w.conn.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func decodeAppend(body []byte) (r *raft.AppendEntriesRequest, groupTime time.Duration, err error) {

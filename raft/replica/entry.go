@@ -48,7 +48,7 @@ type Split struct {
 
 const (
 	entryHeaderSize = 2 + 3*8
-	maxEntryRecords = 1 << 20
+	maxEntryRecords = 256 << 10
 )
 
 var le = binary.LittleEndian

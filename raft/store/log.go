@@ -16,7 +16,7 @@ import (
 
 // The latest entries stay in memory, for the followers and for the state machine.
 const (
-	cachedEntries = 64
+	cachedEntries = 128
 	cachedBytes   = 4 << 20
 )
 
