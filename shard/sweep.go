@@ -13,12 +13,12 @@ const (
 	sweepStep = 500 * time.Microsecond
 	// The rests between steps: short while much has expired, else long.
 	busyRest = time.Millisecond
-	idleRest = 100 * time.Millisecond
+	idleRest = 200 * time.Millisecond
 	// A step goes on while one record in this many is found expired.
 	worthwhile = 16
 
 	sweepEffort  = 1024 // records, between looks at the time
-	pagesPerTrim = 256
+	pagesPerTrim = 512
 )
 
 // Reclaim removes expired keys in small steps, and hands their memory back to

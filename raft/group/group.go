@@ -118,7 +118,7 @@ func Start(config Config, machine Machine) (*Group, error) {
 	settings.LocalID, settings.Logger = raft.ServerID(config.Self.ID), newLogger(config.Logger)
 	// The library's own elections are only the fallback for those of election.go.
 	// It sends a heartbeat every tenth to fifth of this time.
-	fallback := config.Timeout * 3 / 2
+	fallback := 2 * config.Timeout
 	settings.HeartbeatTimeout, settings.ElectionTimeout, settings.LeaderLeaseTimeout = fallback, fallback, config.Timeout
 	settings.CommitTimeout, settings.MaxAppendEntries = commitNotice, entriesPerMessage
 	settings.ShutdownOnRemove, settings.NoLegacyTelemetry = false, true
