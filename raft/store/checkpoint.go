@@ -92,7 +92,7 @@ func (l *Log) leave(position int64) error {
 	for index, copied := covered+1, 0; index <= last; index++ {
 		var entry raft.Log
 		old, _, err := l.find(index, &entry)
-		if err != nil || old.position >= position {
+		if err != nil || !old.liesBefore(position) {
 			continue
 		}
 		if err := l.Read(index, &entry); errors.Is(err, raft.ErrLogNotFound) {
@@ -110,7 +110,7 @@ func (l *Log) leave(position int64) error {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	for i, s := range slices.Backward(l.slots) {
-		if s.position < position {
+		if s.liesBefore(position) {
 			l.first, l.slots = l.first+uint64(i)+1, slices.Clone(l.slots[i+1:])
 			break
 		}
@@ -120,6 +120,9 @@ func (l *Log) leave(position int64) error {
 	}
 	return nil
 }
+
+// liesBefore takes the start of a frame. An entry with no data, at the end of the frame before, has that very position.
+func (s slot) liesBefore(frameStart int64) bool { return s.position <= frameStart }
 
 // rewrite does nothing if the entry has been replaced since it was read.
 func (l *Log) rewrite(old slot, r record) {

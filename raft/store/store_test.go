@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -94,6 +95,17 @@ func TestAnIdleGroupPinsNoSegments(t *testing.T) {
 	assert.NoFileExists(t, filepath.Join(s.dir, logFolder, "journal.0000000000"))
 	s = reopen(t, s)
 	assert.Equal(t, []string{"first", "second"}, commandsOf(t, s.Log(0)))
+}
+
+func TestACheckpointKeepsAnEmptyEntryAtItsVeryEdge(t *testing.T) {
+	s := newStore(t)
+	commands := []string{strings.Repeat("x", 8<<10), ""}
+	log := hosted(t, s, 0, commands...)
+	s.Maintain()
+	add(t, log, "last")
+	require.NoError(t, s.Checkpoint())
+	s = reopen(t, s)
+	assert.Equal(t, append(commands, "last"), commandsOf(t, s.Log(0)))
 }
 
 func TestAnIdleStoreNeitherWritesNorSyncs(t *testing.T) {

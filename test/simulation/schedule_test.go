@@ -18,6 +18,8 @@ const (
 	episodes = 5
 	// With one fault, every machine that it leaves connected to a majority serves again within this time.
 	mendingTime = 4 * time.Second
+	// A cluster that restarts with a wrong clock among it may not learn how long it was down.
+	clockTolerance = 10 * time.Second
 )
 
 func TestSchedules(t *testing.T) {
@@ -39,6 +41,18 @@ func TestSchedules(t *testing.T) {
 }
 
 func followSchedule(w *world) {
+	// No wrong clock may refill this, or put its refill off.
+	w.expect(w.members()[0], "[1 1 0 0 3600000]", "RL.TAKE", "hourly", "1/h")
+	spent := w.now()
+	defer func() {
+		reply := w.expect(w.members()[0], "[0 1 0 ", "RL.PEEK", "hourly", "1/h")
+		if w.failed() {
+			return
+		}
+		if left := time.Duration(reply.Items[3].Int) * time.Millisecond; (time.Hour - (w.now() - spent) - left).Abs() > clockTolerance {
+			w.fail("an hour's limit that was spent at %.3f has %v to go", spent.Seconds(), left)
+		}
+	}()
 	for range episodes {
 		switch w.random.IntN(6) {
 		case 0, 1:

@@ -209,6 +209,15 @@ func (w *world) call(m *machine, c history.Call) (answered bool) {
 	return !seen.Unknown
 }
 
+// expect makes a call outside the history, whose reply must begin as wanted.
+func (w *world) expect(m *machine, want string, args ...string) harness.Reply {
+	reply, err := m.do(args...)
+	if !w.failed() && (err != nil || !strings.HasPrefix(reply.String(), want)) {
+		w.fail("%v on %s gave %v %v, not %s", args, m.name, reply, err, want)
+	}
+	return reply
+}
+
 // readAll stops the clients, and reads every key once more.
 func (w *world) readAll() {
 	w.stopClients()
