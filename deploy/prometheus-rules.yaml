@@ -123,3 +123,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.region }} lacks a global limit, which therefore holds in each region by itself."
+
+      - alert: SluiceEnvoyOverLimit
+        expr: |
+          sum by (job, domain, descriptor) (rate(sluice_envoy_over_limit_total[5m]) - rate(sluice_envoy_shadow_mode_total[5m]))
+          / sum by (job, domain, descriptor) (rate(sluice_envoy_hits_total[5m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the hits on {{ $labels.descriptor }} in {{ $labels.domain }} are over the limit."
+
+      - alert: SluiceDecisionLogDropping
+        expr: rate(sluice_decision_log_dropped_total[2m]) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps dropping events of its decision log. Check its disk, or look for a flood."

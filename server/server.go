@@ -21,6 +21,7 @@ import (
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/server/cluster"
+	"github.com/sluicedb/sluice/server/decisionlog"
 	"github.com/sluicedb/sluice/server/policyfile"
 	"github.com/sluicedb/sluice/server/pubsub"
 	"github.com/sluicedb/sluice/server/region"
@@ -53,6 +54,8 @@ type Config struct {
 	Reloads *reload.Set
 	// FrontEnds run beside RESP, and return once their ctx is done. If one fails, all stop.
 	FrontEnds []func(ctx context.Context, server *Server) error
+	// DecisionLog may be nil.
+	DecisionLog *decisionlog.Log
 	// ObserveBatch, if set, is told how long each batch of calls took.
 	ObserveBatch func(time.Duration)
 
@@ -110,7 +113,11 @@ func (s *Server) newBatch() *shard.Batch {
 		// A forwarded reply is held twice on each node: in its batch, and in its message.
 		maxBytes /= 2
 	}
-	return s.config.Shards.NewBatch(host{s}, maxBytes)
+	batch := s.config.Shards.NewBatch(host{s}, maxBytes)
+	if s.config.DecisionLog != nil {
+		batch.LogEvents(s.config.DecisionLog.Add)
+	}
+	return batch
 }
 
 // Serve serves connections until ctx is done. Then it closes the listener,

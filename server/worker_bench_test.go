@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/memory"
+	"github.com/sluicedb/sluice/server/decisionlog"
 	"github.com/sluicedb/sluice/shard"
 	"github.com/sluicedb/sluice/shard/commit"
 )
@@ -40,6 +42,10 @@ func BenchmarkWorker(b *testing.B) {
 		{"sliding", 1e6, 1, "RL.TAKE @ sliding:1000000/1d"},
 		{"log", 1e6, 1, "RL.TAKE @ log:10000/1h"},
 		{"journal", 1e6, 1, "RL.TAKE @ 1/10m,burst=1000000"},
+		{"denied", 1e6, 1, "RL.TAKE @ 0/d"},
+		{"logged/hot", 1, 1, "RL.TAKE @ 100/s,burst=100000000000"},
+		{"logged/bucket", 1e6, 1, "RL.TAKE @ 6/h,burst=1000000"},
+		{"logged/denied", 1e6, 1, "RL.TAKE @ 0/d"},
 		{"rules", 1e6, 1, "RL.TAKE @ 1/1#ms,burst=1000"},
 		{"incr", 1e6, 1, "INCR @"},
 		{"increx", 1e6, 1, "INCREX @ BYINT 1 UBOUND 1000000000 EX 600 ENX"},
@@ -56,7 +62,14 @@ func BenchmarkWorker(b *testing.B) {
 			if bench.name == "journal" {
 				shards.Lone().Serve(discardingLog{})
 			}
-			w := newWorker(newServer(nil, Config{Shards: shards, MaxClientMemory: 1 << 30, Log: slog.Default()}))
+			config := Config{Shards: shards, MaxClientMemory: 1 << 30, Log: slog.Default()}
+			if strings.HasPrefix(bench.name, "logged/") {
+				var err error
+				config.DecisionLog, err = decisionlog.Open(filepath.Join(b.TempDir(), "log"), config.Log)
+				require.NoError(b, err)
+				defer config.DecisionLog.Close()
+			}
+			w := newWorker(newServer(nil, config))
 			c := new(conn)
 			c.Start(new(access.Users).Guest())
 			serve := func(read []byte) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/protocol"
 	"github.com/sluicedb/sluice/shard/spin"
@@ -92,6 +93,9 @@ type Batch struct {
 	foreseen   int
 	// parts has one for each group. See part.go.
 	parts []part
+	// addEvents is nil unless the node keeps a decision log.
+	addEvents  func(*event.Buffer)
+	idleEvents []*event.Buffer
 	forwarding
 }
 
@@ -226,7 +230,7 @@ func (b *Batch) runLanes() {
 		held, lane := &b.set.shards[number], &b.lanes[number]
 		if p := &b.parts[b.calls[lane.calls[0]].part]; p.admits(held) {
 			denied := b.context.Decisions.Denied
-			b.enterGroup(held.group, number)
+			b.enterGroup(held.group, p, number)
 			b.runLane(held, lane)
 			b.leaveGroup(held.group, p, len(lane.calls)-(b.context.Decisions.Denied-denied))
 		} else {

@@ -61,7 +61,7 @@ func (b *Batch) lockAndRun(index int, p *part, mayNeedMore bool) (ran bool) {
 		}
 		b.context.SetTime(h.now)
 		denied := b.context.Decisions.Denied
-		b.enterGroup(group, h.numbers...)
+		b.enterGroup(group, p, h.numbers...)
 		b.serve(call, func() {
 			if mayNeedMore {
 				ran = b.context.Attempt(call.spec, call.args, h.numbers, h)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/shard/commit"
 )
 
@@ -25,6 +26,9 @@ type part struct {
 	// lastPublished is the number of its latest publication in the outbox, or 0 if none is waiting.
 	lastPublished uint64
 
+	// events wait for the commit. It is nil unless the node keeps a decision log.
+	events *event.Buffer
+
 	// ticket is set from Commit until the outcome has been acted on.
 	ticket *commit.Ticket
 }
@@ -41,7 +45,10 @@ func (p *part) admits(held *shard) bool {
 }
 
 // enterGroup follows taking some of a group's shards, and leaveGroup precedes their release.
-func (b *Batch) enterGroup(g *Group, numbers ...int) {
+func (b *Batch) enterGroup(g *Group, p *part, numbers ...int) {
+	if b.addEvents != nil {
+		b.collectEvents(p)
+	}
 	c := &b.context
 	c.Shards.First, c.Shards.End, b.scripts.groupScripts, c.Backups = g.extent.First, g.extent.End, &g.scripts, &g.backups
 	if c.Recorder = nil; g.log != nil || g.backups.running() {
@@ -157,6 +164,9 @@ func (b *Batch) Poll() (done bool) {
 		}
 		if resolved && p.lastPublished != 0 {
 			b.releaseMessages(p, err)
+		}
+		if resolved && p.events != nil {
+			b.releaseEvents(p, err)
 		}
 		if err != nil {
 			b.retract(i, err)

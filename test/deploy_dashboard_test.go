@@ -58,8 +58,10 @@ func (s site) awaitResult(query string) {
 
 func dashboardQueries(t *testing.T) (queries []string) {
 	var dashboard struct {
-		Templating struct{ List []struct{ Type, Query string } }
-		Panels     []struct {
+		Templating struct {
+			List []struct{ Type, Query string }
+		}
+		Panels []struct {
 			Type, Title string
 			Targets     []struct{ Expr string }
 		}
@@ -84,8 +86,8 @@ func dashboardQueries(t *testing.T) (queries []string) {
 func TestTheDashboardAndTheAlertsWorkOnARealPrometheus(t *testing.T) {
 	harness.Program(t, "prometheus")
 	users := fileWith(t, "users:\n  default: {role: admin, password: s3cr3t}\n  prometheus: {role: monitor, password: s3cr3t}")
-	envoyFolder := filepath.Dir(fileWith(t, "domain: edge\ndescriptors: []\n"))
-	c := harness.PlanCluster(t, 3, harness.Options{Args: httpFlags(t, "--shards=2", "--grpc=127.0.0.1:0", "--envoy-config", envoyFolder, "--users-file", users)})
+	envoyFolder := filepath.Dir(fileWith(t, "domain: edge\ndescriptors: [{key: user, rate_limit: {unit: hour, requests_per_unit: 2}}]\n"))
+	c := harness.PlanCluster(t, 3, harness.Options{Args: httpFlags(t, "--shards=2", "--decision-log=decisions.log", "--grpc=127.0.0.1:0", "--envoy-config", envoyFolder, "--users-file", users)})
 	c.Login = []string{"AUTH", secret}
 	c.Start()
 	var targets []string
@@ -106,6 +108,7 @@ func TestTheDashboardAndTheAlertsWorkOnARealPrometheus(t *testing.T) {
 	s, login := siteOf(t, survivor.Process), "Authorization: Bearer "+secret
 	for range 3 {
 		s.ask("/v1/take", `{"key":"k","policy":"api"}`, login)
+		s.ask("/json", `{"domain":"edge","descriptors":[{"entries":[{"key":"user","value":"k"}]}]}`, login)
 		dialTLS(t, lone.Address, id).Do("RL.CHECK", "k", "api")
 	}
 	s.converse("/v1/forward-auth?policy=api -> 401")

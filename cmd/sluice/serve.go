@@ -15,6 +15,7 @@ import (
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/server"
+	"github.com/sluicedb/sluice/server/decisionlog"
 	"github.com/sluicedb/sluice/server/metrics"
 	"github.com/sluicedb/sluice/server/policyfile"
 	"github.com/sluicedb/sluice/server/web"
@@ -27,6 +28,7 @@ type serveCommand struct {
 	MaxClients      int        `default:"10000" placeholder:"N" help:"Most connections at once (default: ${default})."`
 	MaxClientMemory byteSize   `default:"${max_client_memory}" placeholder:"SIZE" help:"Memory for all connections' partial requests and unsent replies. Past it, the one that holds most is closed (default: ${default})."`
 	Policies        string     `placeholder:"FILE" help:"YAML file of named policies, for RL.CHECK and the gateways. It is reloaded when it changes."`
+	DecisionLog     string     `placeholder:"FILE" help:"File to append lines of JSON to: denials, quotas that run out, and who reset, blocked, assigned or granted what. It is reopened on SIGHUP."`
 	LogLevel        slog.Level `default:"info" placeholder:"LEVEL" help:"Least level to log: debug, info, warn or error (default: ${default})."`
 
 	Storage storageFlags `embed:"" group:"Storage"`
@@ -101,6 +103,13 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	}
 	if config.Regions, err = c.Regions.links(config.Policies, reloads, log); err != nil {
 		return err
+	}
+	if c.DecisionLog != "" {
+		if config.DecisionLog, err = decisionlog.Open(c.DecisionLog, log); err != nil {
+			return fmt.Errorf("--decision-log: %w", err)
+		}
+		defer config.DecisionLog.Close()
+		reloads.OnHangup(config.DecisionLog.Reopen)
 	}
 	measures := metrics.New()
 	envoyOptions, err := c.Envoy.options(&config, measures, c.Web.HTTP != "")

@@ -41,11 +41,13 @@ func (c *Context) Attempt(spec *Spec, args [][]byte, held []int, holder ShardHol
 		c.addHeld(number)
 	}
 	replied, decisions, transaction, size := len(c.Reply.Buffer), c.Decisions, s.transaction, s.size
+	events := c.events.Mark()
 	defer func() {
 		if c.endAttempt(); !done {
 			mustBeShardBusy(recover())
 			a.undo.Restore()
 			c.Published = Published{}
+			c.events.Rewind(events)
 			c.Reply.Buffer, c.Decisions, s.transaction, s.size = c.Reply.Buffer[:replied], decisions, transaction, size
 		}
 		a.undo.Reset()

@@ -44,5 +44,8 @@ func (c *Context) block(name []byte, duration int64) error {
 		c.limiter.Block(max(c.limiter.BlockedUntil(), c.Now+duration))
 	}
 	c.storeLimiter()
+	e := blockEvent(duration)
+	e.Key = name
+	c.note(e)
 	return nil
 }

@@ -27,6 +27,9 @@ type claim struct {
 	repeated bool
 	receipt  limiter.Receipt
 
+	// onTrial is set if the limit is not enforced, and underBlock if the claim has been denied during a block.
+	onTrial, underBlock bool
+
 	capacity int64
 	decision limiter.Decision
 }
@@ -45,7 +48,7 @@ type makeshift struct {
 func (c *Context) newClaim(key, rule []byte) *claim {
 	claim := &c.claim
 	claim.key, claim.rule, claim.cost = key, rule, 1
-	claim.id, claim.isLease, claim.repeated, claim.makeshift = keyspace.CallID{}, false, false, makeshift{}
+	claim.id, claim.isLease, claim.repeated, claim.onTrial, claim.makeshift = keyspace.CallID{}, false, false, false, makeshift{}
 	return claim
 }
 
@@ -159,7 +162,9 @@ func (c *Context) openAndTake(claim *claim, r *limiter.Rule) (limiter.Decision, 
 		}
 		if value != nil {
 			key.Put(keyspace.Limiter, c.Now+decision.Reset, value)
-			key.NoteDecision(true)
+			if key.NoteDecision(true); c.events != nil {
+				c.noteUsage(claim, &r.Rule, r.Capacity-decision.Remaining)
+			}
 			return decision, nil
 		}
 	}
@@ -186,7 +191,7 @@ func (c *Context) take(claim *claim) (limiter.Decision, error) {
 		}
 		c.charge(claim, wait)
 	}
-	c.key.NoteDecision(allowed)
+	c.noteDecision(claim, allowed)
 	return c.limiter.Decide(allowed, wait), nil
 }
 
@@ -209,7 +214,8 @@ func (c *Context) takeTogether(claims []claim) (allowed bool, err error) {
 	for i := range claims {
 		claim := &claims[i]
 		if !allowed {
-			c.open(claim.key).NoteDecision(claim.decision.Allowed)
+			c.open(claim.key)
+			c.noteDecision(claim, claim.decision.Allowed)
 			continue
 		}
 		// This passed a moment ago, and nothing has touched the key since.
@@ -241,6 +247,7 @@ func (c *Context) check(claim *claim, cost int64) (allowed bool, wait int64) {
 	if claim.repeated {
 		return true, claim.receipt.Wait(c.Now)
 	}
+	claim.underBlock = c.limiter.BlockedUntil() > c.Now
 	return c.checkCost(cost)
 }
 
@@ -264,6 +271,9 @@ func (c *Context) charge(claim *claim, wait int64) {
 		c.key.StoreReceipt(claim.id, c.limiter.ChargeWithReceipt(max(0, claim.cost), wait))
 	default:
 		c.key.KeepReceipt(claim.id, c.limiter.ChargeWithReceipt(max(0, claim.cost), wait))
+	}
+	if c.events != nil {
+		c.noteUsage(claim, &c.limiter.Rule().Rule, c.limiter.Used())
 	}
 	c.storeLimiter()
 }

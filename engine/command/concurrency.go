@@ -98,6 +98,7 @@ func acquire(c *Context) error {
 		h.tidy()
 	} else {
 		decision.Wait = h.timeUntil(limit - 1)
+		c.noteDeniedHolder(limit)
 	}
 	h.key.NoteDecision(decision.Allowed)
 	c.Decisions.count(decision.Allowed)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/access"
+	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/policy"
@@ -81,6 +82,9 @@ type Context struct {
 	walked int
 
 	attempt attempt
+	// events is nil unless the node keeps a decision log.
+	events   *event.Buffer
+	ruleText []byte
 
 	recent      *Spec
 	recentName  []byte

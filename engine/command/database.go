@@ -51,6 +51,7 @@ func (c *Context) flush(empty func(shard *keyspace.Keyspace)) error {
 	for _, shard := range c.Shards.Own() {
 		empty(shard)
 	}
+	c.noteFlush()
 	c.Reply.OK()
 	return nil
 }

@@ -13,13 +13,9 @@ var envoyCommands = []*Spec{
 }
 
 func takeOnTrial(c *Context) error {
-	denied := c.Decisions.Denied
-	err := take(c)
-	if c.Decisions.Denied > denied {
-		c.Decisions.Denied--
-		c.Decisions.Allowed++
-	}
-	return err
+	claim := c.newClaim(c.args[1], c.args[2])
+	claim.onTrial = true
+	return c.takeClaim(claim)
 }
 
 func listEnvoyFiles(c *Context) error {

@@ -23,6 +23,9 @@ func del(c *Context) error {
 	var deleted int64
 	for _, name := range c.args[1:] {
 		if key := c.open(name); key.Exists() {
+			if c.events != nil {
+				c.noteDeletion(name, key.Kind())
+			}
 			key.Delete()
 			deleted++
 		}

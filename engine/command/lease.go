@@ -34,10 +34,10 @@ func lease(c *Context) error {
 	}
 	var decision limiter.Decision
 	if claim.cost = granted; granted == 0 {
-		if decision = c.peek(1); decision.Allowed {
+		if decision = c.limiter.Decide(c.check(claim, 1)); decision.Allowed {
 			decision.Wait = 0
 		}
-		c.key.NoteDecision(decision.Allowed)
+		c.noteDecision(claim, decision.Allowed)
 	} else if decision, err = c.take(claim); err != nil {
 		return err
 	} else if term > 0 && !claim.repeated && claim.id.Text != nil { // which full memory may have dropped

@@ -37,13 +37,18 @@ var limitCommands = []*Spec{
 		Summary: "Denies every take for a time; -1 means until lifted, and only 0 lifts or shortens it.",
 	},
 	{
+		Name: "sluice.look", Syntax: "key rule [COST n]", Arity: -3, Keys: oneKey, Flags: Reads | Admin | NoScript, run: look,
+		Summary: "Is RL.PEEK, but counts and logs a denial. A cluster uses it before RL.TAKEALL takes from several groups.",
+	},
+	{
 		Name: "sluice.undo", Syntax: "key rule id", Arity: 4, Keys: oneKey, Flags: Writes | Admin | NoScript, run: undo,
 		Summary: "Takes back the call with this ID, and forgets it. A cluster uses it when RL.TAKEALL is denied.",
 	},
 }
 
-func take(c *Context) error {
-	claim := c.newClaim(c.args[1], c.args[2])
+func take(c *Context) error { return c.takeClaim(c.newClaim(c.args[1], c.args[2])) }
+
+func (c *Context) takeClaim(claim *claim) error {
 	if err := claim.parseOptions(c.args[3:], costOption|idOption); err != nil {
 		return err
 	}
@@ -55,7 +60,7 @@ func take(c *Context) error {
 	if err != nil {
 		return err
 	}
-	c.Decisions.count(decision.Allowed)
+	c.Decisions.count(decision.Allowed || claim.onTrial)
 	c.replyDecision(r.Capacity, decision)
 	return nil
 }

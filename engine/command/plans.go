@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/policy"
@@ -90,6 +91,9 @@ func assign(c *Context) error {
 		// Otherwise the digest's earlier assignment would win.
 		err = shown.Assign(&o.order)
 	}
+	if err == nil {
+		shown.Note(c.assignmentEvent(named, o))
+	}
 	return c.saveAndShow(err, named, shown)
 }
 
@@ -114,10 +118,14 @@ func grant(c *Context) error {
 	if named.HasHadGrant(string(name), o.ID) || digest.HasHadGrant(string(name), o.ID) {
 		return showUsage(c)
 	}
-	if named, _, err = c.openToChange(o); err != nil {
+	named, shown, err := c.openToChange(o)
+	if err != nil {
 		return err
 	}
-	return c.saveAndShow(named.Grant(string(name), amount, c.endOf(o), o.ID), named)
+	if err = named.Grant(string(name), amount, c.endOf(o), o.ID); err == nil {
+		shown.Note(event.Event{Kind: event.Granted, Name: string(name), Value: amount, Details: c.details(event.Details{TTL: o.ttl, ID: string(o.ID)})})
+	}
+	return c.saveAndShow(err, named)
 }
 
 // An AssignmentPage is some of a policy's assignments. The last page has the cursor "0".

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/rule"
 	"github.com/sluicedb/sluice/engine/subject"
@@ -195,6 +196,7 @@ func blockPolicy(c *Context) error {
 		}
 		each.Save()
 	}
+	r.Note(blockEvent(duration))
 	c.Reply.OK()
 	return nil
 }
@@ -208,7 +210,7 @@ func resetPolicy(c *Context) error {
 		each.Reset()
 		each.Save()
 	}
-	if r.Policy.Global {
+	if r.Note(event.Event{Kind: event.Reset}); r.Policy.Global {
 		c.Reply.Status("OK in this region only; the other regions keep their counts")
 	} else {
 		c.Reply.OK()

@@ -125,6 +125,11 @@ func (c *Context) AdoptProfile(r *Request) {
 // clusterUser makes the calls that a client's own user may not, such as SLUICE.UNDO.
 var clusterUser = &access.User{Name: "cluster", Role: access.Admin}
 
+// deputy is clusterUser under the name of the call's own user, for the decision log.
+func (c *Context) deputy() *access.User {
+	return &access.User{Name: c.Session.User.Name, Role: access.Admin}
+}
+
 // newCall is for the calls that Sluice itself makes, which are known to exist.
 func newCall(name string, args ...[]byte) Call {
 	return Call{find([]byte(name)), append([][]byte{[]byte(name)}, args...)}

@@ -79,7 +79,7 @@ func holdStep(c *Context) error {
 
 // holdEach runs a step for the ticket's subjects from first up to, but not including, end.
 func (c *Context) holdEach(step string, ticketText []byte, first, end int, options [][]byte) ([]redcon.RESP, error) {
-	profile := &Profile{User: clusterUser, DB: c.Session.DB}
+	profile := &Profile{User: c.deputy(), DB: c.Session.DB}
 	var parts []Request
 	for i := first; i < end; i++ {
 		args := [][]byte{c.policies.ticket.Parties[i].Name, ticketText, strconv.AppendInt(nil, int64(i), 10), []byte(step)}

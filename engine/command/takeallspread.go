@@ -91,7 +91,10 @@ func (t *spreadTake) take() (taken []bool, err error) {
 
 // peek renews the decisions of the chosen limits, after undoing the take there if told to.
 func (t *spreadTake) peek(chosen []bool, undo bool) error {
-	profile := &Profile{User: clusterUser, DB: t.c.Session.DB, Typed: true}
+	profile, command := &Profile{User: t.c.deputy(), DB: t.c.Session.DB, Typed: true}, "sluice.look"
+	if undo {
+		command = "rl.peek" // the take has counted the denial
+	}
 	var parts []Request
 	peeks := make(map[int]int)
 	for i := range chosen {
@@ -103,13 +106,24 @@ func (t *spreadTake) peek(chosen []bool, undo bool) error {
 			parts = append(parts, Request{Profile: profile, Call: newCall("sluice.undo", key, rule, t.id)})
 		}
 		peeks[i] = len(parts)
-		parts = append(parts, Request{Profile: profile, Call: newCall("rl.peek", key, rule, []byte("cost"), cost)})
+		parts = append(parts, Request{Profile: profile, Call: newCall(command, key, rule, []byte("cost"), cost)})
 	}
 	if err := t.c.runParts(parts); err != nil {
 		return err
 	}
 	for limit, part := range peeks {
 		t.decisions[limit] = AppendDecisions(nil, parts[part].Reply)[0]
+	}
+	return nil
+}
+
+func look(c *Context) error {
+	if err := peek(c); err != nil {
+		return err
+	}
+	if allowed, _ := c.check(&c.claim, c.claim.cost); !allowed {
+		c.noteDecision(&c.claim, false)
+		c.Decisions.count(false)
 	}
 	return nil
 }

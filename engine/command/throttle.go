@@ -21,6 +21,9 @@ func throttle(c *Context) error {
 		return err
 	}
 	claim := c.newClaim(c.args[1], nil)
+	if c.events != nil {
+		claim.rule = c.throttleRuleText(&r.Rule)
+	}
 	if len(c.args) == 6 {
 		if claim.cost, err = parseBounded("quantity", c.args[5], -rule.MaxAmount, rule.MaxAmount); err != nil {
 			return err

@@ -167,6 +167,9 @@ func (l *Limiter) Remaining() int64 {
 	return max(0, l.rule.Capacity-l.used)
 }
 
+// Rule returns the rule that was applied.
+func (l *Limiter) Rule() *Rule { return l.rule }
+
 // Capacity returns the most that the rule lets a caller take at once.
 func (l *Limiter) Capacity() int64 { return l.rule.Capacity }
 

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/sluicedb/sluice/engine/wildcard"
 )
@@ -36,8 +35,9 @@ type Policy struct {
 	// keeps to its share of the limits.
 	Global, Share bool
 
-	// Counts go on from one version of the policy to the next.
-	Counts *Counts
+	// Counts and LimitCounts go on from one version of the policy to the next.
+	Counts      *Counts
+	LimitCounts map[string]*LimitCounts
 
 	exact    map[string]*Override
 	networks networks
@@ -45,13 +45,6 @@ type Policy struct {
 	plans    map[string]*Plan
 	// overridesByID is only for a global policy. See AppendOverrideID.
 	overridesByID map[string]*Override
-}
-
-// Counts are a policy's decisions on this node.
-type Counts struct {
-	Allowed, Denied, ShadowDenied atomic.Int64
-	// MissingPlan counts the calls for subjects that are assigned to a plan which the file lacks.
-	MissingPlan atomic.Int64
 }
 
 // An Override gives some subjects other limits. With none, they are unlimited.
@@ -121,13 +114,4 @@ func (p *Policy) OverrideFor(subject []byte) *Override {
 		return override
 	}
 	return p.patterns.Find(subject)
-}
-
-// Succeed makes the set the next version of old, which may be nil.
-func (s *Set) Succeed(old *Set) {
-	for name, p := range s.byName {
-		if before := old.Find([]byte(name)); before != nil {
-			p.Counts = before.Counts
-		}
-	}
 }

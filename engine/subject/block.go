@@ -1,6 +1,9 @@
 package subject
 
-import "github.com/sluicedb/sluice/engine/limiter"
+import (
+	"github.com/sluicedb/sluice/engine/event"
+	"github.com/sluicedb/sluice/engine/limiter"
+)
 
 // maxStrikes is more than a penalty has times.
 const maxStrikes = 255
@@ -32,6 +35,7 @@ func (r *Record) penalize() {
 	r.strikes = min(r.strikes+1, int64(len(times)))
 	r.Block(r.now + times[r.strikes-1])
 	r.strikesUntil = limiter.After(r.blockedUntil, times[len(times)-1])
+	r.Note(event.Event{Kind: event.Penalized, Value: times[r.strikes-1]})
 }
 
 // Reset forgets the subject's usage, block, IDs and open reservations. Its assignment and credits stay.

@@ -54,8 +54,7 @@ func (r *Record) Take(q *Request) (allowed bool) {
 	if allowed = r.check(q, q.ID == nil); allowed && !r.repeated {
 		r.charge(q)
 	} else if !allowed {
-		r.penalize()
-		r.check(q, false)
+		r.deny(q)
 	}
 	r.noteDecision(allowed)
 	return allowed
@@ -185,6 +184,9 @@ func (r *Record) chargeTerm(i int, forReceipt bool) (own int64) {
 		return r.spend(i, s.cost, forReceipt)
 	}
 	e.value, e.chargedAt, e.expiresAt, e.total = s.admitted[:s.admittedSize], r.now, r.now+s.Reset, e.total+s.cost
+	if t, used := &r.terms[i], r.terms[i].Capacity-s.Remaining; used >= t.nearLimit {
+		r.noteUsage(t, s.cost, used)
+	}
 	if r.changed = true; r.Policy.Global {
 		r.tallyUsage(i, r.now, s.cost)
 	}

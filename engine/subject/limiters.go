@@ -136,6 +136,7 @@ func (r *Record) spend(i int, tokens int64, forReceipt bool) (own int64) {
 		} else {
 			l.Charge(own)
 		}
+		r.noteUsage(t, own, l.Used())
 	})
 	r.entries[i].total += own
 	return own

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/policy"
@@ -124,8 +125,7 @@ type Denial struct {
 func (r *Record) CheckReservation(costs Costs) (_ Denial, allowed bool) {
 	q := Request{Calls: 1, Costs: costs}
 	if !r.check(&q, true) {
-		r.penalize()
-		r.check(&q, false)
+		r.deny(&q)
 		r.noteDecision(false)
 		if !r.Policy.Shadow {
 			r.Policy.Counts.Denied.Add(1)
@@ -139,6 +139,7 @@ func (r *Record) CheckReservation(costs Costs) (_ Denial, allowed bool) {
 		clear(r.states)
 	}
 	if d := r.decideSlot(policy.MaxOpenTickets); !d.Allowed && !r.repeated {
+		r.Note(event.Event{Kind: event.Denied, Name: TicketsName})
 		return Denial{TicketsName, d.Wait}, false
 	}
 	return Denial{}, true

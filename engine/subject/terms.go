@@ -18,6 +18,9 @@ type term struct {
 	role    role
 	share   bool
 	tallyID uint64
+	// counts is nil for a share.
+	counts    *policy.LimitCounts
+	nearLimit int64
 }
 
 // shareSuffix ends the name of the entry of a limit's share.
@@ -67,15 +70,15 @@ func (c *termsCache) find(key termsKey, limits []policy.Limit) []term {
 	if old := c.policy; len(c.compiled) >= mostKept || old == nil || old != key.policy && old.Counts == key.policy.Counts {
 		c.compiled = make(map[termsKey][]term)
 	}
-	terms = compile(withOwnLimits(key.policy, limits, []byte(key.own)), key.shares)
+	terms = compile(key.policy, withOwnLimits(key.policy, limits, []byte(key.own)), key.shares)
 	c.compiled[key], c.policy = terms, key.policy
 	return terms
 }
 
-func compile(limits []policy.Limit, shares int64) (terms []term) {
+func compile(p *policy.Policy, limits []policy.Limit, shares int64) (terms []term) {
 	for i := range limits {
 		limit := &limits[i]
-		t := term{Limit: limit, code: policy.Code(limit.Name), role: otherRole}
+		t := term{Limit: limit, code: policy.Code(limit.Name), role: otherRole, counts: p.CountsOf(limit.Name), nearLimit: policy.NearLimit(limit.Capacity)}
 		if limit.Unnamed {
 			t.role = unnamedCalls
 		} else if limit.CountsCalls() {

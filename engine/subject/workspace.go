@@ -1,6 +1,7 @@
 package subject
 
 import (
+	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/policy"
@@ -19,6 +20,8 @@ type Regions interface {
 type Workspace struct {
 	// Regions must be set before a record of a global policy is opened. It is nil if there are none.
 	Regions Regions
+	// OnEvent is nil unless the node keeps a decision log.
+	OnEvent func(event.Event)
 
 	now     int64
 	records []*Record

@@ -79,7 +79,13 @@ func (c *claim) note(outcome *server.Outcome, index int, a *action) {
 		// An adjustment's verdict is on the next request, not on this one.
 		decision.Allowed, decision.Wait = c.decision.Allowed, c.decision.Wait
 	}
-	c.decision = decision
+	switch c.decision = decision; {
+	case c.hasRoom:
+	case a == try && decision.Allowed:
+		c.noteRoom(c.cost)
+	case a == try || a == peek:
+		c.noteRoom(0)
+	}
 }
 
 func (x *exchange) decimal(n int64) []byte {

@@ -71,6 +71,8 @@ func (x *exchange) settleDenial() {
 // chargePassive charges the claims that cannot deny. What they owe comes first,
 // because the reply of a shadow policy does not show whether it took the cost.
 func (x *exchange) chargePassive() {
+	// A settlement does not tell how many of its hits were over the limit.
+	x.runEach(peek, func(c *claim) bool { return isPassive(c) && c.owed > 0 && !isPolicy(c) && !c.hasRoom })
 	x.runEach(settle, func(c *claim) bool { return isPassive(c) && c.owed > 0 })
 	for c := range x.each(isPassive) {
 		c.cost -= c.owed
@@ -171,7 +173,11 @@ func (x *exchange) takeLimits() bool {
 		next++
 	}
 	for c := range x.each(isLimitGate) {
-		c.taken = allowed && c.err == nil
+		if c.taken = allowed && c.err == nil; c.taken {
+			c.noteRoom(c.cost)
+		} else {
+			c.noteRoom(0)
+		}
 	}
 	return allowed
 }

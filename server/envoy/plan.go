@@ -68,6 +68,10 @@ type claim struct {
 	err      error
 	// taken is set once the cost has been charged.
 	taken bool
+
+	// For the metrics, hits is the whole cost, and room is what the limit had left before the request, if that is known.
+	hits, room int64
+	hasRoom    bool
 }
 
 type role uint8
@@ -116,6 +120,9 @@ func (x *exchange) plan(request *rls.RateLimitRequest) error {
 	}
 	x.dropReplaced()
 	x.mergeRepeats()
+	for i := range x.claims {
+		x.claims[i].hits = x.claims[i].cost
+	}
 	return nil
 }
 

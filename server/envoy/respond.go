@@ -31,6 +31,7 @@ func (x *exchange) respond(headers bool) (*rls.RateLimitResponse, error) {
 	for c := range x.each(isUndecidedPolicy) {
 		x.metrics.CountEnvoyUndecided(c.policy.Name, c.denies())
 	}
+	x.countHits()
 	reports := make([]report, len(x.claims))
 	response := &rls.RateLimitResponse{OverallCode: codeOf(x.allowed), Statuses: make([]*rls.RateLimitResponse_DescriptorStatus, len(reports))}
 	for i := range reports {

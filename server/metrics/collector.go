@@ -34,6 +34,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, value := range config.Reloads.Values() {
 		s.with("files", strings.ReplaceAll(strings.ToLower(value.Name()), " ", "_")).reloads(value.Status())
 	}
+	if config.DecisionLog != nil {
+		written, dropped := config.DecisionLog.Counts()
+		s.counter("decision_log_written", "Events that are in the decision log.", written)
+		s.counter("decision_log_dropped", "Events that the decision log had no room for, or could not write.", dropped)
+	}
 	if config.Journal != nil {
 		s.journal(config.Journal)
 	}
@@ -131,6 +136,11 @@ var missingPlans = prometheus.NewDesc(prefix+"policy_missing_plan_total",
 
 var policyDecisions = prometheus.NewDesc(prefix+"policy_decisions_total", "Decisions made on this node under a policy.", []string{"policy", "outcome"}, nil)
 
+var (
+	overLimit = prometheus.NewDesc(prefix+"policy_over_limit_total", "Calls that a limit of a policy had no room for.", []string{"policy", "name"}, nil)
+	nearLimit = prometheus.NewDesc(prefix+"policy_near_limit_total", "Charges that left over 80% of a limit of a policy used.", []string{"policy", "name"}, nil)
+)
+
 func (s scrape) policies(file *policyfile.File) {
 	s.files("policy_file", "policies", file.Status())
 	for _, policy := range file.Policies().All() {
@@ -141,6 +151,10 @@ func (s scrape) policies(file *policyfile.File) {
 		count("denied", policy.Counts.Denied.Load())
 		count("shadow_denied", policy.Counts.ShadowDenied.Load())
 		s.sendAs(missingPlans, prometheus.CounterValue, float64(policy.Counts.MissingPlan.Load()), policy.Name)
+		for name, counts := range policy.LimitCounts {
+			s.sendAs(overLimit, prometheus.CounterValue, float64(counts.OverLimit.Load()), policy.Name, name)
+			s.sendAs(nearLimit, prometheus.CounterValue, float64(counts.NearLimit.Load()), policy.Name, name)
+		}
 	}
 }
 

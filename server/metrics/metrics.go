@@ -27,11 +27,14 @@ type Metrics struct {
 	mistakes  *prometheus.CounterVec
 
 	shadowDenied, envoyUndecided, unavailable *prometheus.CounterVec
+
+	descriptors *descriptorCounts
 }
 
 // New returns metrics that have seen nothing.
 func New() *Metrics {
 	return &Metrics{
+		descriptors: &descriptorCounts{counts: make(map[descriptorLabels]*hitCounts)},
 		shadowDenied: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: prefix + "envoy_shadow_denied_total",
 			Help: "Descriptors that a limit in shadow_mode would have denied.",
@@ -94,7 +97,7 @@ func (m *Metrics) CountProxyMistake(cause string) { m.mistakes.WithLabelValues(c
 // Handler serves the metrics of a node, as far as the user that userOf returns may see them.
 func (m *Metrics) Handler(node *server.Server, userOf func(*http.Request) *access.User) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.latency, m.undecided, m.mistakes, m.shadowDenied, m.envoyUndecided, m.unavailable, collector{node},
+	registry.MustRegister(m.latency, m.undecided, m.mistakes, m.shadowDenied, m.envoyUndecided, m.unavailable, m.descriptors, collector{node},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	scrapes := semaphore.NewWeighted(maxScrapes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -218,3 +218,34 @@ tests:
         exp_alerts:
           - exp_labels: {job: s, region: us, severity: warning}
             exp_annotations: {summary: "us lacks a global limit, which therefore holds in each region by itself."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_envoy_hits_total{job="s", domain="edge", descriptor="user"}', values: 0+100x30}
+      - {series: 'sluice_envoy_over_limit_total{job="s", domain="edge", descriptor="user"}', values: 0+50x30}
+      - {series: 'sluice_envoy_shadow_mode_total{job="s", domain="edge", descriptor="user"}', values: 0+0x30}
+      - {series: 'sluice_envoy_hits_total{job="s", domain="edge", descriptor="trial"}', values: 0+100x30}
+      - {series: 'sluice_envoy_over_limit_total{job="s", domain="edge", descriptor="trial"}', values: 0+50x30}
+      - {series: 'sluice_envoy_shadow_mode_total{job="s", domain="edge", descriptor="trial"}', values: 0+50x30}
+      - {series: 'sluice_envoy_hits_total{job="s", domain="edge", descriptor="calm"}', values: 0+100x30}
+      - {series: 'sluice_envoy_over_limit_total{job="s", domain="edge", descriptor="calm"}', values: 0+5x30}
+      - {series: 'sluice_envoy_shadow_mode_total{job="s", domain="edge", descriptor="calm"}', values: 0+0x30}
+    alert_rule_test:
+      - {alertname: SluiceEnvoyOverLimit, eval_time: 10m}
+      - alertname: SluiceEnvoyOverLimit
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: s, domain: edge, descriptor: user, severity: warning}
+            exp_annotations: {summary: "50% of the hits on user in edge are over the limit."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'sluice_decision_log_dropped_total{job="s", instance="a"}', values: 0+10x20}
+      - {series: 'sluice_decision_log_dropped_total{job="s", instance="once"}', values: 0 10x20}
+    alert_rule_test:
+      - {alertname: SluiceDecisionLogDropping, eval_time: 1m}
+      - alertname: SluiceDecisionLogDropping
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: s, instance: a, severity: warning}
+            exp_annotations: {summary: "a keeps dropping events of its decision log. Check its disk, or look for a flood."}

@@ -29,6 +29,8 @@ type Config struct {
 type node struct {
 	entry
 	limit *Limit
+	// label is set for a domain, to its name as metrics can give it.
+	label string
 	// shared is set if all that match the value's wildcard count together.
 	shared bool
 
@@ -121,7 +123,7 @@ func (c *Config) Match(key []byte, domain string, d *common.RateLimitDescriptor)
 	limit := at.limit
 	var err error
 	if override != nil {
-		limit, err = overridingLimit(override)
+		limit, err = overridingLimit(at.label, override)
 	}
 	if limit == nil {
 		return nil, key[:start], err

@@ -27,8 +27,11 @@ const maxWarnings = 20
 type builder struct {
 	*Config
 	// path is that of the file being read.
-	path  string
-	nodes int
+	path string
+	// domain and entries lead to the descriptor being read.
+	domain  *node
+	entries []entry
+	nodes   int
 }
 
 func (b *builder) warn(text string) {
@@ -65,9 +68,10 @@ func (b *builder) addFile(content []byte) error {
 			return errNoDomain
 		}
 		if found = true; b.domains[document.Domain] == nil {
-			b.domains[document.Domain] = new(node)
+			b.domains[document.Domain] = &node{label: asLabel(document.Domain)}
 		}
-		if err := b.addAll(b.domains[document.Domain], document.Descriptors); err != nil {
+		b.domain = b.domains[document.Domain]
+		if err := b.addAll(b.domain, document.Descriptors); err != nil {
 			return fmt.Errorf("domain %q: %w", document.Domain, err)
 		}
 	}
@@ -100,15 +104,34 @@ func (b *builder) add(parent *node, d descriptorYAML) (err error) {
 	if d.DetailedMetric || d.ValueToMetric {
 		b.warn("detailed_metric and value_to_metric have no effect, because no metric's label holds a key")
 	}
+	b.entries = append(b.entries, n.entry)
+	defer func() { b.entries = b.entries[:len(b.entries)-1] }()
 	if d.RateLimit != nil {
 		if n.limit, err = d.RateLimit.limit(); err != nil {
 			return err
 		}
 		n.limit.Shadow, n.limit.Quota, n.limit.CountDenied = d.ShadowMode, d.QuotaMode, d.CountDenied
+		n.limit.Domain, n.limit.Descriptor = b.domain.label, b.label()
 	}
 	parent.adopt(n)
 	return b.addAll(n, d.Descriptors)
 }
+
+// maxLabelSize keeps aliases from making a small file into many long labels.
+const maxLabelSize = 200
+
+func (b *builder) label() string {
+	var text []byte
+	for i := 0; i < len(b.entries) && len(text) < maxLabelSize; i++ {
+		if text = fmt.Appendf(text, ".%.*s", maxLabelSize, b.entries[i].key); b.entries[i].value != "" {
+			text = fmt.Appendf(text, "_%.*s", maxLabelSize, b.entries[i].value)
+		}
+	}
+	return asLabel(string(text[1:min(len(text), 1+maxLabelSize)]))
+}
+
+// asLabel mends what is not UTF-8, which would fail a whole scrape.
+func asLabel(text string) string { return strings.ToValidUTF8(text, "\ufffd") }
 
 func (y *limitYAML) limit() (*Limit, error) {
 	limit, err := y.window()

@@ -20,6 +20,10 @@ type Limit struct {
 	// Stated is the limit as responses give it. They all share it.
 	Stated *rls.RateLimitResponse_RateLimit
 
+	// Domain and Descriptor label the limit's metrics. The second is its place in the
+	// file, as envoyproxy/ratelimit names it: KEY_VALUE.KEY_VALUE, or KEY where there is no value.
+	Domain, Descriptor string
+
 	// Replaces names the limits that do not apply to a request that has this one.
 	Replaces []string
 	Shadow   bool
@@ -65,10 +69,12 @@ func newLimit(requests uint32, unitName string, multiplier *wrapperspb.UInt32Val
 	}, nil
 }
 
-func overridingLimit(override *common.RateLimitDescriptor_RateLimitOverride) (*Limit, error) {
+func overridingLimit(domain string, override *common.RateLimitDescriptor_RateLimitOverride) (*Limit, error) {
 	limit, err := newLimit(override.GetRequestsPerUnit(), override.GetUnit().String(), override.GetUnitMultiplier())
 	if err != nil {
 		return nil, fmt.Errorf("a descriptor's limit override: %w", err)
 	}
+	// Its entries are the caller's choice, so they cannot be a label.
+	limit.Domain, limit.Descriptor = domain, "(override)"
 	return limit, nil
 }

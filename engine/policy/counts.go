@@ -1,0 +1,54 @@
+package policy
+
+import "sync/atomic"
+
+// Counts are a policy's decisions on this node.
+type Counts struct {
+	Allowed, Denied, ShadowDenied atomic.Int64
+	// MissingPlan counts the calls for subjects that are assigned to a plan which the file lacks.
+	MissingPlan atomic.Int64
+}
+
+// LimitCounts are those of the limits that have one name in a policy, under all its plans and overrides.
+type LimitCounts struct {
+	// OverLimit counts the calls that the limit had no room for, and NearLimit
+	// the charges that left more than NearLimit of its capacity used.
+	OverLimit, NearLimit atomic.Int64
+}
+
+// NearLimit returns the usage above which a limit is nearly used up. It is 80%, as in envoyproxy/ratelimit.
+func NearLimit(capacity int64) int64 { return capacity * 4 / 5 }
+
+// CountsOf returns the counts of a limit. No one reads them if the policy is in no set that is in use.
+func (p *Policy) CountsOf(name string) *LimitCounts {
+	if counts := p.LimitCounts[name]; counts != nil {
+		return counts
+	}
+	return new(LimitCounts)
+}
+
+// Succeed makes the set the next version of old, which may be nil.
+func (s *Set) Succeed(old *Set) {
+	for name, p := range s.byName {
+		before := old.Find([]byte(name))
+		if before == nil {
+			before = &Policy{Counts: p.Counts}
+		}
+		p.Counts, p.LimitCounts = before.Counts, make(map[string]*LimitCounts)
+		p.inheritCounts(before, p.Limits)
+		for i := range p.Overrides {
+			p.inheritCounts(before, p.Overrides[i].Limits)
+		}
+		for _, plan := range p.Plans {
+			p.inheritCounts(before, plan.Limits)
+		}
+	}
+}
+
+func (p *Policy) inheritCounts(before *Policy, limits []Limit) {
+	for i := range limits {
+		if name := limits[i].Name; p.LimitCounts[name] == nil {
+			p.LimitCounts[name] = before.CountsOf(name)
+		}
+	}
+}

@@ -1,0 +1,28 @@
+package shard
+
+import "github.com/sluicedb/sluice/engine/event"
+
+// LogEvents has the batch give its calls' events to add, once their commit has
+// succeeded. The function must not block, and must not keep the buffer.
+func (b *Batch) LogEvents(add func(*event.Buffer)) { b.addEvents = add }
+
+// collectEvents comes before calls run in a part.
+func (b *Batch) collectEvents(p *part) {
+	if p.events == nil {
+		if last := len(b.idleEvents) - 1; last >= 0 {
+			p.events, b.idleEvents = b.idleEvents[last], b.idleEvents[:last]
+		} else {
+			p.events = new(event.Buffer)
+		}
+	}
+	b.context.SetEvents(p.events)
+}
+
+// releaseEvents acts on the outcome of a part's commit.
+func (b *Batch) releaseEvents(p *part, failure error) {
+	if failure == nil && len(p.events.Records) > 0 {
+		b.addEvents(p.events)
+	}
+	p.events.Reset()
+	p.events, b.idleEvents = nil, append(b.idleEvents, p.events)
+}
