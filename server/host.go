@@ -15,6 +15,8 @@ type host struct{ *Server }
 
 func (h host) Broker() command.Broker { return h.broker }
 
+func (h host) SentinelName() string { return h.config.SentinelName }
+
 func (h host) Policies() *policy.Set { return h.config.Policies.Policies() }
 
 func (h host) Regions() command.Regions {

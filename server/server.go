@@ -36,6 +36,8 @@ type Config struct {
 	Shards *shard.Set
 	// Cluster is nil on a lone node.
 	Cluster *cluster.Router
+	// SentinelName is the name under which Sentinel clients ask for the cluster's leader.
+	SentinelName string
 	// Journal is the shards' log, which INFO reports, or nil.
 	Journal *journal.Journal
 	// KeyMemory is the shards' budget, which INFO reports.
@@ -151,7 +153,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		running.Go(func() { s.closeRemovedUsers(ctx) })
 	}
 	if config.Cluster != nil {
-		running.Go(func() { config.Cluster.Announce(ctx) })
+		running.Go(func() { config.Cluster.Announce(ctx, config.SentinelName) })
 	}
 	if config.Regions != nil {
 		running.Go(func() { config.Regions.Run(ctx, s) })

@@ -79,7 +79,7 @@ func awaitSameCounts(t *testing.T, a, b *harness.Client, channels string) {
 
 func TestPubSubAnswersLikeRedis(t *testing.T) {
 	t.Parallel()
-	redis, lone, cluster := harness.Redis(t), harness.Sluice(t, "--shards", "8"), harness.NewCluster(t, 3)
+	redis, lone, cluster := harness.Redis(t), harness.Sluice(t, "--shards", "8"), harness.NewCluster(t, 3, "--election-timeout", "1s")
 	leader, follower := cluster.Leader(0).Process, cluster.Follower(0).Process
 	play := func(protocol string, subscribeOn, publishOn *harness.Process) []string {
 		subscriber, publisher := subscribeOn.Dial(t), publishOn.Dial(t)
@@ -138,7 +138,7 @@ func TestMessagesReachEveryNodeOfSeveralGroups(t *testing.T) {
 	var subscribers []*harness.Client
 	for _, node := range cluster.Nodes {
 		subscribers = append(subscribers, node.Dial(t))
-		subscribers[len(subscribers)-1].Do("PSUBSCRIBE", "*")
+		subscribers[len(subscribers)-1].Do("PSUBSCRIBE", "n*")
 	}
 	for _, node := range cluster.Nodes {
 		c := node.Dial(t)

@@ -30,6 +30,7 @@ func serveDefaults() kong.Vars {
 	return kong.Vars{
 		"cluster_shards":    strconv.Itoa(defaultClusterShards),
 		"replicas":          strconv.Itoa(defaultReplicas),
+		"sentinel_name":     defaultSentinelName,
 		"max_memory":        byteSize(available / 2).String(),
 		"max_client_memory": byteSize(min(available/8, mostClientMemory)).String(),
 	}

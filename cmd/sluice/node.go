@@ -26,6 +26,7 @@ const (
 	// A shard is never cut, so this bounds the groups. It shares out evenly among 2, 3, 4 or 6.
 	defaultClusterShards = 12
 	defaultReplicas      = 3
+	defaultSentinelName  = "mymaster"
 
 	removalNotice = "this node has been removed from the cluster, and has stopped; to add it again, start it with an empty --dir"
 )
@@ -38,6 +39,7 @@ type nodeFlags struct {
 	PeerListen        string        `placeholder:"ADDR" help:"Address to listen for peers on. With --peers, the default is this node's entry."`
 	PeerAdvertise     string        `placeholder:"ADDR" help:"With --join, the address at which peers reach this node, if not that of --peer-listen."`
 	Advertise         string        `placeholder:"ADDR" help:"RESP address that the slot map gives for this node, if not that of --listen."`
+	SentinelName      string        `default:"${sentinel_name}" placeholder:"NAME" help:"Name under which Sentinel clients ask for the leader (default: ${default})."`
 	Groups            int           `placeholder:"N" help:"Raft groups that a new cluster starts with (default: 1, or one for each founder if there are more founders than replicas)."`
 	Replicas          int           `default:"${replicas}" placeholder:"N" help:"Copies of each group, fixed when the cluster is made (default: ${default})."`
 	Ack               string        `default:"majority" enum:"majority,leader" placeholder:"majority|leader" help:"Reply once a majority has a change on disk, or at once, at the risk of losing the last 100 ms (default: ${default})."`
@@ -52,11 +54,13 @@ func (f *nodeFlags) inCluster() bool { return f.Node != "" }
 func (f *nodeFlags) check(storage storageFlags) error {
 	const mostReplicas = 7
 	switch {
-	case !f.inCluster() && *f != nodeFlags{Replicas: defaultReplicas, Ack: "majority", ElectionTimeout: group.DefaultTimeout}:
+	case !f.inCluster() && *f != nodeFlags{SentinelName: defaultSentinelName, Replicas: defaultReplicas, Ack: "majority", ElectionTimeout: group.DefaultTimeout}:
 		return errors.New("a node of a cluster needs --node NAME")
 	case !f.inCluster():
 	case !nodeName.MatchString(f.Node):
 		return errors.New("--node takes up to 63 letters, digits, dots, dashes and underscores")
+	case !nodeName.MatchString(f.SentinelName):
+		return errors.New("--sentinel-name takes up to 63 letters, digits, dots, dashes and underscores")
 	case f.Peers == "" && (f.Join == "" || f.PeerListen == ""):
 		return errors.New("--node needs --peers to found a cluster, or --peer-listen and --join to join one")
 	case f.Peers != "" && f.PeerAdvertise != "":
@@ -179,7 +183,7 @@ func (c *serveCommand) serveInCluster(ctx context.Context, listener net.Listener
 		return err
 	}
 	node := config.Cluster.Node()
-	config.Shards = node.Shards()
+	config.Shards, config.SentinelName = node.Shards(), c.Cluster.SentinelName
 	defer func() { err = errors.Join(err, node.Close()) }()
 
 	// Clients are served until the node has handed over all that it leads.

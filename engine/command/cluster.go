@@ -41,7 +41,7 @@ var clusterCommands = []*Spec{
 		{Name: "cluster|info", Arity: 2, openTo: anyone, run: withTopology(clusterInfo), Summary: "Returns the cluster's state."},
 		{Name: "cluster|slots", Arity: 2, openTo: anyone, run: withTopology(clusterSlots), Summary: "Returns the leader of each run of slots."},
 		{Name: "cluster|shards", Arity: 2, openTo: anyone, run: withTopology(clusterShards), Summary: "Returns the slots of each leader."},
-		{Name: "cluster|nodes", Arity: 2, openTo: anyone, run: withTopology(clusterNodes), Summary: "Returns a line for each node."},
+		{Name: "cluster|nodes", Arity: 2, openTo: anyone, run: unlessProbing(withTopology(clusterNodes)), Summary: "Returns a line for each node."},
 		{Name: "cluster|myid", Arity: 2, openTo: anyone, run: withTopology(clusterMyID), Summary: "Returns this node's ID."},
 		{Name: "cluster|keyslot", Syntax: "key", Arity: 3, openTo: anyone, run: clusterKeySlot, Summary: "Returns a key's slot."},
 		{Name: "cluster|status", Arity: 2, openTo: anyone, run: withTopology(clusterStatus), Summary: "Returns nodes, shards, leaders and lag, as JSON."},
@@ -64,6 +64,18 @@ func withTopology(reply func(*Context, Topology)) func(*Context) error {
 		}
 		reply(c, c.Cluster.Topology())
 		return nil
+	}
+}
+
+func unlessProbing(run func(*Context) error) func(*Context) error {
+	return func(c *Context) error {
+		if c.Cluster == nil {
+			return noCluster(c)
+		}
+		if err := c.Session.probe.checkNodes(c.Cluster); err != nil {
+			return err
+		}
+		return run(c)
 	}
 }
 

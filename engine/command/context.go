@@ -25,6 +25,8 @@ type Host interface {
 	// EnvoyFiles returns the path and the content of each file of --envoy-config.
 	EnvoyFiles() []Field
 	Broker() Broker
+	// SentinelName is the name under which Sentinel clients ask for the leader.
+	SentinelName() string
 	// Clients returns the open connections, oldest first.
 	Clients() []Client
 	// Kill closes another connection.

@@ -38,6 +38,7 @@ func (emptyHost) Info() []command.InfoSection { return nil }
 func (emptyHost) Settings() []command.Field   { return nil }
 func (emptyHost) EnvoyFiles() []command.Field { return nil }
 func (emptyHost) Broker() command.Broker      { return nil }
+func (emptyHost) SentinelName() string        { return "" }
 func (emptyHost) Users() *access.Users        { return new(access.Users) }
 func (emptyHost) Clients() []command.Client   { return nil }
 func (emptyHost) Kill(int64)                  {}

@@ -114,6 +114,8 @@ func (s *Spec) checkChannels(args [][]byte) error {
 			}
 		case len(name) > maxChannelSize:
 			return errChannelSize
+		case s.Flags&Publishes != 0 && isSentinelChannel(name):
+			return fmt.Errorf("ERR only Sluice itself publishes on '%s', which Sentinel clients follow", name)
 		}
 	}
 	return nil

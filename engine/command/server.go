@@ -29,6 +29,7 @@ func configGet(c *Context) error {
 	settings := c.Host.Settings()
 	var matches []Field
 	for _, arg := range c.args[2:] {
+		c.Session.probe.noteSetting(arg)
 		pattern, err := parsePattern(bytes.ToLower(arg))
 		if err != nil {
 			return err

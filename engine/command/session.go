@@ -28,6 +28,7 @@ type Session struct {
 	size int
 	// refusedCaching dooms the next command or transaction: see clientCaching.
 	refusedCaching bool
+	probe          typeProbe
 
 	published atomic.Pointer[Profile]
 }

@@ -6,9 +6,7 @@ package libraries
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -80,17 +78,14 @@ func (s server) url() string {
 
 // runTrials runs a script, whose last line is the outcomes of its trials by name.
 func runTrials(t *testing.T, interpreter, script string, trials int) {
-	script, err := filepath.Abs(script)
-	require.NoError(t, err)
-	require.FileExists(t, script) // which also has go test notice a change to it
+	script = scriptPath(t, script)
 	onEachServer(t, func(t *testing.T, server server) {
 		output, exitCode := harness.Run(t, interpreter, harness.Options{Args: []string{
 			script, server.url(), strconv.Itoa(limit), fmt.Sprint(window.Seconds()), strconv.Itoa(connections), strconv.Itoa(callsEach),
 		}})
 		require.Zero(t, exitCode)
-		lines := strings.Split(strings.TrimSpace(output), "\n")
 		var outcomes map[string]outcome
-		require.NoError(t, json.Unmarshal([]byte(lines[len(lines)-1]), &outcomes))
+		require.NoError(t, json.Unmarshal(lastLine(output), &outcomes))
 		assert.Len(t, outcomes, trials)
 		for name, outcome := range outcomes {
 			t.Run(name, outcome.check)
@@ -98,20 +93,28 @@ func runTrials(t *testing.T, interpreter, script string, trials int) {
 	})
 }
 
-func TestPythonLimits(t *testing.T) {
+func pythonProgram(t *testing.T) string {
 	python := harness.Program(t, "python3")
 	if _, exitCode := harness.Run(t, python, harness.Options{Args: []string{"-c", "import limits, redis"}}); exitCode != 0 {
 		harness.Missing(t, "python3 lacks the packages limits and redis")
 	}
+	return python
+}
+
+func TestPythonLimits(t *testing.T) {
 	const strategies, protocols, interfaces = 3, 2, 2
-	runTrials(t, python, "python/trials.py", strategies*protocols*interfaces)
+	runTrials(t, pythonProgram(t), "python/trials.py", strategies*protocols*interfaces)
+}
+
+func nodeProgram(t *testing.T) string {
+	node := harness.Program(t, "node")
+	if _, exitCode := harness.Run(t, node, harness.Options{Dir: "node", Args: []string{"-e", "require.resolve('bottleneck')"}}); exitCode != 0 {
+		harness.Missing(t, "the npm packages are not installed: run npm ci in test/libraries/node")
+	}
+	return node
 }
 
 func TestNodeLibraries(t *testing.T) {
-	node := harness.Program(t, "node")
-	if _, exitCode := harness.Run(t, node, harness.Options{Dir: "node", Args: []string{"-e", "require.resolve('rate-limit-redis')"}}); exitCode != 0 {
-		harness.Missing(t, "the npm packages are not installed: run npm ci in test/libraries/node")
-	}
 	const libraries, clients = 3, 2
-	runTrials(t, node, "node/trials.js", libraries*clients)
+	runTrials(t, nodeProgram(t), "node/trials.js", libraries*clients)
 }
