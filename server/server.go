@@ -66,8 +66,10 @@ type Config struct {
 	// GuestTime, if set, is how long a client has to authenticate, so that
 	// strangers cannot keep all the connections.
 	GuestTime time.Duration
-	// TLS, if set, is required of every connection.
+	// TLS, if set, is required of every connection but those of UnixSocket.
 	TLS *tls.Config
+	// UnixSocket, if set, is a second listener for RESP.
+	UnixSocket net.Listener
 
 	// Loops is the number of event loops. With none, connections are streams.
 	Loops      int
@@ -77,7 +79,7 @@ type Config struct {
 	MaxClientMemory int64
 }
 
-// A Server serves the connections of one listener.
+// A Server serves a node's RESP connections.
 type Server struct {
 	config   Config
 	listener net.Listener
@@ -122,7 +124,7 @@ func (s *Server) newBatch() *shard.Batch {
 	return batch
 }
 
-// Serve serves connections until ctx is done. Then it closes the listener,
+// Serve serves connections until ctx is done. Then it closes the listeners,
 // sends the replies that are due, closes all connections and returns.
 func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	s := newServer(listener, config)
@@ -158,16 +160,21 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	if config.Regions != nil {
 		running.Go(func() { config.Regions.Run(ctx, s) })
 	}
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	s.accept(ctx)
+	var accepting sync.WaitGroup
+	if config.UnixSocket != nil {
+		accepting.Go(func() { s.accept(ctx, config.UnixSocket) })
+	}
+	s.accept(ctx, listener)
+	accepting.Wait()
 	s.handshakes.Wait()
 	return tasks.Wait()
 }
 
-func (s *Server) accept(ctx context.Context) {
+func (s *Server) accept(ctx context.Context, listener net.Listener) {
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	const retryAfter = 50 * time.Millisecond
 	for {
-		socket, err := s.listener.Accept()
+		socket, err := listener.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
@@ -182,7 +189,13 @@ func (s *Server) accept(ctx context.Context) {
 }
 
 func (s *Server) admit(ctx context.Context, socket net.Conn) {
-	c, admitted := s.clients.add(socket.RemoteAddr().String())
+	address := socket.RemoteAddr().String()
+	_, isUnix := socket.(*net.UnixConn)
+	if isUnix {
+		// Such a client has no address, so it gets the one that Redis shows.
+		address = socket.LocalAddr().String() + ":0"
+	}
+	c, admitted := s.clients.add(address)
 	if !admitted {
 		// This fits a new socket's buffer, so it does not block.
 		_, _ = io.WriteString(socket, "-ERR max number of clients reached\r\n")
@@ -192,7 +205,7 @@ func (s *Server) admit(ctx context.Context, socket net.Conn) {
 	if c.User == nil && s.config.GuestTime > 0 {
 		c.guestTimer = time.AfterFunc(s.config.GuestTime, c.killIfGuest)
 	}
-	if s.config.TLS == nil {
+	if s.config.TLS == nil || isUnix {
 		s.assignDriver(c, socket)
 		return
 	}

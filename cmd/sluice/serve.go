@@ -23,6 +23,7 @@ import (
 
 type serveCommand struct {
 	Listen          string     `default:"127.0.0.1:6379" placeholder:"ADDR" help:"Address to serve RESP on (default: ${default})."`
+	UnixSocket      string     `placeholder:"PATH" help:"Also serve RESP on a Unix socket, for its owner and group. It takes the same passwords, and no TLS."`
 	Shards          *int       `placeholder:"N" help:"Number of shards, each with one writer (default: from the cores for a lone node, and ${cluster_shards} for a new cluster)."`
 	MaxMemory       byteSize   `default:"${max_memory}" placeholder:"SIZE" help:"Memory for keys, such as 4GiB. At this cap new keys are refused and none is evicted (default: ${default}, half of this machine or cgroup)."`
 	MaxClients      int        `default:"10000" placeholder:"N" help:"Most connections at once (default: ${default})."`
@@ -110,6 +111,13 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		}
 		defer config.DecisionLog.Close()
 		reloads.OnHangup(config.DecisionLog.Reopen)
+	}
+	if c.UnixSocket != "" {
+		if config.UnixSocket, err = listenOnUnixSocket(c.UnixSocket); err != nil {
+			return fmt.Errorf("--unix-socket %s: %w", c.UnixSocket, err)
+		}
+		// Closing it removes the file, also if the node fails to start.
+		defer func() { _ = config.UnixSocket.Close() }()
 	}
 	measures := metrics.New()
 	envoyOptions, err := c.Envoy.options(&config, measures, c.Web.HTTP != "")
