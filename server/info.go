@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/keyspace"
 )
@@ -17,6 +20,7 @@ func (h host) Info() []command.InfoSection {
 		mode = command.Mode(h.config.Cluster)
 	}
 	open, accepted, rejected := h.clients.counts()
+	channels, patterns := h.broker.LocalTopics()
 	_, port, _ := net.SplitHostPort(h.listener.Addr().String())
 	return []command.InfoSection{
 		section("Server",
@@ -30,24 +34,52 @@ func (h host) Info() []command.InfoSection {
 			number("event_loops", len(h.loops))),
 		section("Clients",
 			number("connected_clients", open),
+			number("blocked_clients", 0),
 			number("maxclients", h.config.MaxClients)),
-		section("Memory",
-			number("used_memory", h.config.KeyMemory.Used()),
-			number("maxmemory", h.config.KeyMemory.Limit()),
-			text("maxmemory_policy", "noeviction"),
-			number("mem_clients_normal", h.clients.memory.Used())),
+		h.memory(),
 		h.persistence(),
 		section("Stats",
 			number("total_connections_received", accepted),
 			number("rejected_connections", rejected),
 			number("total_commands_processed", counts.Commands.Load()),
+			number("total_net_input_bytes", h.bytesIn.Load()),
+			number("total_net_output_bytes", h.bytesOut.Load()),
+			number("expired_keys", h.config.Shards.ExpiredKeys()),
+			number("evicted_keys", 0),
+			number("pubsub_channels", channels),
+			number("pubsub_patterns", patterns),
 			number("decisions_allowed", counts.Allowed.Load()),
 			number("decisions_denied", counts.Denied.Load())),
 		h.policies(),
 		h.regions(),
 		section("Replication", text("role", "master")),
+		cpu(),
 		section("Cluster", flag("cluster_enabled", h.config.Cluster != nil)),
 	}
+}
+
+func (h host) memory() command.InfoSection {
+	facts := section("Memory",
+		number("used_memory", h.config.KeyMemory.Used()),
+		number("maxmemory", h.config.KeyMemory.Limit()),
+		text("maxmemory_policy", "noeviction"),
+		number("mem_clients_normal", h.clients.memory.Used()))
+	// Only Linux has this file.
+	if self, err := procfs.Self(); err == nil {
+		if stat, err := self.Stat(); err == nil {
+			facts.Fields = append(facts.Fields, number("used_memory_rss", stat.ResidentMemory()))
+		}
+	}
+	return facts
+}
+
+func cpu() command.InfoSection {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // it fails only for a bad argument
+	seconds := func(name string, used unix.Timeval) command.Field {
+		return text(name, fmt.Sprintf("%d.%06d", used.Sec, used.Usec))
+	}
+	return section("CPU", seconds("used_cpu_sys", usage.Stime), seconds("used_cpu_user", usage.Utime))
 }
 
 func (h host) policies() command.InfoSection {
@@ -74,7 +106,12 @@ func (h host) regions() command.InfoSection {
 }
 
 func (h host) persistence() command.InfoSection {
-	facts := section("Persistence", number("loading", 0), flag("journal_enabled", h.config.Journal != nil))
+	writeStatus := "ok"
+	if h.DiskErr() != nil {
+		writeStatus = "err"
+	}
+	facts := section("Persistence", number("loading", 0), flag("journal_enabled", h.config.Journal != nil),
+		flag("aof_enabled", h.keepsLog()), text("aof_last_write_status", writeStatus))
 	if journal := h.config.Journal; journal != nil {
 		status := journal.Status()
 		facts.Fields = append(facts.Fields,
@@ -87,9 +124,11 @@ func (h host) persistence() command.InfoSection {
 	return facts
 }
 
+func (h host) keepsLog() bool { return h.config.Journal != nil || h.config.Cluster != nil }
+
 func (h host) Settings() []command.Field {
 	appendOnly := "no"
-	if h.config.Journal != nil || h.config.Cluster != nil {
+	if h.keepsLog() {
 		appendOnly = "yes"
 	}
 	return []command.Field{

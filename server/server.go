@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicedb/sluice/engine/access"
@@ -92,6 +93,8 @@ type Server struct {
 	// idleWorkers are lent to streams for one read, and to loops while a batch waits.
 	idleWorkers sync.Pool
 	meeting     meeting
+	// bytesIn and bytesOut count the traffic of RESP connections.
+	bytesIn, bytesOut atomic.Int64
 }
 
 func newServer(listener net.Listener, config Config) *Server {

@@ -32,6 +32,8 @@ type worker struct {
 	mayWait bool
 	// sawLarge is set while args may point into a connection's own large request.
 	sawLarge bool
+	// bytesIn and bytesOut are added to the server's counts once for the whole batch.
+	bytesIn, bytesOut int
 	// began is the server's uptime when the batch started, if batches are observed.
 	began time.Duration
 
@@ -79,6 +81,7 @@ func (w *worker) receive(c *conn, data []byte) {
 		w.turns = append(w.turns, turn)
 		return
 	}
+	w.bytesIn += len(data)
 	var ended error
 	if start := len(w.opened); c.cipher != nil {
 		w.opened, ended = c.cipher.open(w.opened, data)
@@ -201,6 +204,7 @@ func (w *worker) collect(turn *turn) {
 		w.sealed = turn.conn.cipher.seal(w.sealed, turn.replies)
 		turn.replies = w.sealed[start:]
 	}
+	w.bytesOut += len(turn.replies)
 }
 
 func (t *turn) fail(err error) {
@@ -211,6 +215,9 @@ func (t *turn) fail(err error) {
 
 // reset leaves no pointer to memory that no connection is charged with any more.
 func (w *worker) reset() {
+	w.server.bytesIn.Add(int64(w.bytesIn))
+	w.server.bytesOut.Add(int64(w.bytesOut))
+	w.bytesIn, w.bytesOut = 0, 0
 	w.batch.Reset()
 	clear(w.turns)
 	w.done = false

@@ -134,6 +134,14 @@ func (s *Set) Keys() (total int) {
 	return total
 }
 
+// ExpiredKeys returns how many keys the node has removed after they expired.
+func (s *Set) ExpiredKeys() (total int64) {
+	for _, shard := range s.keyspaces.All {
+		total += shard.Swept()
+	}
+	return total
+}
+
 // KeysIn returns the number of a shard's keys in all databases, or the last count
 // if the shard is busy: a long command must not make a node look dead.
 func (s *Set) KeysIn(number int) int {

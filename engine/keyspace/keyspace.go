@@ -6,6 +6,8 @@
 package keyspace
 
 import (
+	"sync/atomic"
+
 	"github.com/sluicedb/sluice/engine/record"
 	"github.com/sluicedb/sluice/engine/table"
 	"github.com/sluicedb/sluice/engine/top"
@@ -26,6 +28,7 @@ type Keyspace struct {
 	undo            *Undo
 	busiest, denied top.Sketch
 	watches         map[uint64]watch
+	swept           atomic.Int64
 }
 
 // New returns an empty keyspace. Call Clear when done, to free its memory.
@@ -49,6 +52,9 @@ func (k *Keyspace) Top(denied bool) *top.Sketch {
 	}
 	return &k.busiest
 }
+
+// Swept returns how many expired keys have been removed. Any goroutine may call it.
+func (k *Keyspace) Swept() int64 { return k.swept.Load() }
 
 // Clear empties all the databases.
 func (k *Keyspace) Clear() {
@@ -124,11 +130,11 @@ func (db *DB) Scan(cursor uint32, now int64, visit func(name []byte, kind Kind))
 
 // Sweep reclaims expired keys and receipts, as table.Table.Sweep does.
 func (db *DB) Sweep(now int64, effort int) (examined, removed int) {
-	for _, t := range [...]*table.Table{db.keys, db.receipts} {
-		e, r := t.Sweep(now, effort)
-		examined, removed = examined+e, removed+r
+	if examined, removed = db.keys.Sweep(now, effort); removed > 0 {
+		db.keyspace.swept.Add(int64(removed))
 	}
-	return examined, removed
+	receiptsExamined, receiptsRemoved := db.receipts.Sweep(now, effort)
+	return examined + receiptsExamined, removed + receiptsRemoved
 }
 
 // KeepUp sweeps in proportion to the keys that were added since it last did,
