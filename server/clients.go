@@ -3,6 +3,7 @@ package server
 import (
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -50,6 +51,7 @@ func (cs *clients) add(address string) (c *conn, admitted bool) {
 	c = &conn{address: address, opened: time.Now()}
 	c.Start(cs.guest)
 	c.ID, c.Subscriber = cs.accepted, c
+	c.Host, _, _ = net.SplitHostPort(address)
 	cs.open[c.ID] = c
 	cs.closing.Add(1)
 	return c, true

@@ -20,8 +20,6 @@ type Router interface {
 	// Forward answers the callers' requests, which were routed by layout. It does
 	// not block, and calls notify after it has called Finish on any of them.
 	Forward(layout *command.Layout, callers []RemoteCalls, notify func())
-	// Release sends requests whose answers no one waits for.
-	Release(requests []command.Request)
 }
 
 // RemoteCalls are those of one caller's calls that this node cannot run. Until

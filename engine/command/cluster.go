@@ -15,6 +15,9 @@ import (
 // call the methods after Layout, which wait for other nodes.
 type Cluster interface {
 	Topology() Topology
+	Scans() Scans
+	// Release sends requests whose answers no one waits for.
+	Release(requests []Request)
 	Layout() *Layout
 
 	// Run answers requests. Those for one group run in order.
@@ -39,9 +42,9 @@ func Mode(cluster Cluster) string {
 var clusterCommands = []*Spec{
 	{Name: "cluster", Arity: -2, Summary: "Describes and changes the cluster.", subcommands: []*Spec{
 		{Name: "cluster|info", Arity: 2, openTo: anyone, run: withTopology(clusterInfo), Summary: "Returns the cluster's state."},
-		{Name: "cluster|slots", Arity: 2, openTo: anyone, run: withTopology(clusterSlots), Summary: "Returns the leader of each run of slots."},
-		{Name: "cluster|shards", Arity: 2, openTo: anyone, run: withTopology(clusterShards), Summary: "Returns the slots of each leader."},
-		{Name: "cluster|nodes", Arity: 2, openTo: anyone, run: unlessProbing(withTopology(clusterNodes)), Summary: "Returns a line for each node."},
+		{Name: "cluster|slots", Arity: 2, openTo: anyone, run: readingMap(clusterSlots), Summary: "Returns the leader of each run of slots."},
+		{Name: "cluster|shards", Arity: 2, openTo: anyone, run: readingMap(clusterShards), Summary: "Returns the slots of each leader."},
+		{Name: "cluster|nodes", Arity: 2, openTo: anyone, run: unlessProbing(readingMap(clusterNodes)), Summary: "Returns a line for each node."},
 		{Name: "cluster|myid", Arity: 2, openTo: anyone, run: withTopology(clusterMyID), Summary: "Returns this node's ID."},
 		{Name: "cluster|keyslot", Syntax: "key", Arity: 3, openTo: anyone, run: clusterKeySlot, Summary: "Returns a key's slot."},
 		{Name: "cluster|status", Arity: 2, openTo: anyone, run: withTopology(clusterStatus), Summary: "Returns nodes, shards, leaders and lag, as JSON."},
@@ -57,26 +60,29 @@ var clusterCommands = []*Spec{
 // Clients tell a lone node by these words.
 func noCluster(*Context) error { return errors.New("ERR This instance has cluster support disabled") }
 
-func withTopology(reply func(*Context, Topology)) func(*Context) error {
+func inCluster(run func(*Context) error) func(*Context) error {
 	return func(c *Context) error {
 		if c.Cluster == nil {
 			return noCluster(c)
 		}
-		reply(c, c.Cluster.Topology())
-		return nil
+		return run(c)
 	}
 }
 
+func withTopology(reply func(*Context, Topology)) func(*Context) error {
+	return inCluster(func(c *Context) error {
+		reply(c, c.Cluster.Topology())
+		return nil
+	})
+}
+
 func unlessProbing(run func(*Context) error) func(*Context) error {
-	return func(c *Context) error {
-		if c.Cluster == nil {
-			return noCluster(c)
-		}
+	return inCluster(func(c *Context) error {
 		if err := c.Session.probe.checkNodes(c.Cluster); err != nil {
 			return err
 		}
 		return run(c)
-	}
+	})
 }
 
 func acceptInCluster(c *Context) error {

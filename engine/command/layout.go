@@ -11,6 +11,9 @@ import (
 // An Extent is a group and its shards, from First up to, but not including, End.
 type Extent struct{ Group, First, End int }
 
+// firstShard is the part for a call that may run anywhere in the group. No split can cut it in two.
+func (e Extent) firstShard() Extent { return Extent{e.Group, e.First, e.First + 1} }
+
 // A Layout says which group has which shards. It never changes: a split makes a new one.
 type Layout struct {
 	// Groups are in the order of their shards.
@@ -79,7 +82,10 @@ func (l *Layout) Route(r *Request) (group int, err error) {
 	case len(l.Groups) == 1:
 		return 0, nil
 	case spec.shardOf != nil:
-		return l.OfShard(min(spec.shardOf(r.Args), l.Shards()-1)), nil
+		if shard := spec.shardOf(r.Args); shard != Spread {
+			return l.OfShard(min(shard, l.Shards()-1)), nil
+		}
+		return Spread, nil
 	case spec.spread != nil:
 		return l.routeSpreadable(r), nil
 	}

@@ -137,15 +137,9 @@ func publish(c *Context) error {
 // that its connection sent before, whichever groups that went to. The message then
 // leaves from the group of the channel's slot, which keeps a channel's messages in order.
 func spreadPublish(c *Context) error {
-	layout, parts := c.Cluster.Layout(), []Request{c.newPart(c.spreading.Call)}
-	group := layout.Groups[layout.OfKey(c.args[1])]
-	// No split can cut a part of one shard in two.
-	parts[0].Part = Extent{group.Group, group.First, group.First + 1}
-	replies, err := c.gather(parts)
-	if err == nil {
-		sameReply(c, replies)
-	}
-	return err
+	layout, part := c.Cluster.Layout(), c.newPart(c.spreading.Call)
+	part.Part = layout.Groups[layout.OfKey(c.args[1])].firstShard()
+	return c.relay(part)
 }
 
 func listChannels(c *Context) (err error) {

@@ -11,8 +11,8 @@ import (
 )
 
 var scanCommands = []*Spec{{
-	Name: "scan", Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Arity: -2, Flags: Reads | Everywhere, openTo: tenants, run: scan, shardOf: shardOfCursor,
-	Summary: "Returns some keys, and the cursor for the next ones.",
+	Name: "scan", Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Arity: -2, Flags: Reads | Everywhere, openTo: tenants, run: scan,
+	shardOf: shardOfCursor, spread: spreadScan, Summary: "Returns some keys, and the cursor for the next ones.",
 }, {
 	Name: "keys", Syntax: "pattern", Arity: 2, Flags: Reads | Everywhere, openTo: tenants, run: matchingKeys, spread: onAllGroups(joinArrays),
 	Summary: "Returns all keys that match. Every shard waits meanwhile.",
@@ -44,9 +44,12 @@ func (c scanCursor) number() uint64 {
 	return uint64(c.process)<<40 | uint64(c.shard)<<32 | uint64(c.within)
 }
 
-// shardOfCursor sends a scan to the group that it has got to.
+// shardOfCursor sends a scan to the group that it has got to, or else to spreadScan.
 func shardOfCursor(args [][]byte) int {
-	cursor, _ := parseCursor(args[1]) // the first group reports one that is invalid
+	cursor, _ := parseCursor(args[1]) // spreadScan reports one that is invalid
+	if cursor.process == 0 {
+		return Spread
+	}
 	return cursor.shard
 }
 
@@ -68,14 +71,10 @@ func parsePattern(arg []byte) (*glob.Pattern, error) {
 	return pattern, nil
 }
 
-func scan(c *Context) error {
-	cursor, err := parseCursor(c.args[1])
-	if err != nil {
-		return err
-	}
-	var filter keyFilter
-	count := int64(10)
-	for args := c.args[2:]; len(args) > 0; args = args[2:] {
+func parseScan(args [][]byte) (cursor scanCursor, count int64, filter keyFilter, err error) {
+	cursor, err = parseCursor(args[1])
+	count = 10
+	for args = args[2:]; len(args) > 0 && err == nil; args = args[2:] {
 		switch {
 		case len(args) == 1:
 			err = errSyntax
@@ -90,15 +89,23 @@ func scan(c *Context) error {
 		default:
 			err = errSyntax
 		}
-		if err != nil {
-			return err
-		}
 	}
-	names, cursor := c.walk(cursor, count, filter)
+	return cursor, count, filter, err
+}
+
+func scan(c *Context) error {
+	cursor, count, filter, err := parseScan(c.args)
+	if err == nil {
+		names, next := c.walk(cursor, count, filter)
+		c.replyPage(next, names)
+	}
+	return err
+}
+
+func (c *Context) replyPage(next scanCursor, names [][]byte) {
 	c.Reply.Array(2)
-	c.Reply.String(strconv.FormatUint(cursor.number(), 10))
+	c.Reply.String(strconv.FormatUint(next.number(), 10))
 	c.replyAll(names)
-	return nil
 }
 
 func matchingKeys(c *Context) error {

@@ -9,6 +9,8 @@ import (
 // A Session is what a connection's commands remember between them.
 type Session struct {
 	ID int64
+	// Host is the client's address without its port, or "" if the session has no connection.
+	Host string
 	Profile
 	// Ended is set once the connection should run nothing more.
 	Ended bool

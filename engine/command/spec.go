@@ -33,7 +33,7 @@ type Spec struct {
 
 	run func(*Context) error
 	// In a cluster of several groups, a call goes to the group of its keys' one slot,
-	// unless one of these is set. spread runs it in parts, and shardOf says where it runs.
+	// unless one of these is set. spread runs it in parts, and shardOf says where it runs, or gives Spread.
 	spread  func(*Context) error
 	shardOf func(args [][]byte) int
 

@@ -61,6 +61,15 @@ func (c *Context) gather(parts []Request) ([]redcon.RESP, error) {
 	return replies, nil
 }
 
+// relay runs a call's only part, and replies what that does.
+func (c *Context) relay(part Request) error {
+	replies, err := c.gather([]Request{part})
+	if err == nil {
+		sameReply(c, replies)
+	}
+	return err
+}
+
 // covers is true of all groups, unless the call at hand is itself a part.
 func (c *Context) covers(group Extent) bool {
 	part := c.spreading.Part

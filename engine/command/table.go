@@ -25,7 +25,7 @@ func init() {
 	register("pubsub", pubSubCommands)
 	register("scripting", scriptCommands)
 	register("connection", connectionCommands, clientCommands)
-	register("cluster", clusterCommands, sentinelCommands)
+	register("cluster", clusterCommands, sentinelCommands, clusterScanCommands)
 	register("server", databaseCommands)
 	register("server", serverCommands, transferCommands, envoyCommands, introspectionCommands)
 }

@@ -112,7 +112,7 @@ func (r *Router) resume(c *shard.RemoteCalls) {
 // Run is part of command.Cluster.
 func (r *Router) Run(requests []command.Request) { r.settle(requests, partRoom, nil) }
 
-// Release is part of shard.Router. What it cannot free, the leader frees after a while.
+// Release is part of command.Cluster. What it cannot free, the leader frees after a while.
 func (r *Router) Release(requests []command.Request) {
 	if len(requests) > 0 {
 		go r.attempt(requests, partRoom)

@@ -24,6 +24,7 @@ import (
 type Router struct {
 	node   *raft.Node
 	broker *pubsub.Broker
+	scans  *scans
 	// newBatch is set, and then hosted closed, once the node's server has started.
 	newBatch    func() *shard.Batch
 	hosted      chan struct{}
@@ -39,7 +40,7 @@ type Router struct {
 // Start makes this process a node of a cluster, as raft.Start does.
 func Start(ctx context.Context, config raft.Config) (*Router, error) {
 	r := &Router{hosted: make(chan struct{}), links: make(map[string]*link)}
-	r.broker = pubsub.NewBroker(r)
+	r.broker, r.scans = pubsub.NewBroker(r), newScans(time.Now)
 	config.ServeBroker = r.broker.Serve
 	var err error
 	r.node, err = raft.Start(ctx, config, func(conn net.Conn) {
