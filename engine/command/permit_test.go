@@ -232,3 +232,17 @@ func TestATicketNeedsAllItsSubjectsInScope(t *testing.T) {
 	}
 	n.expect(tenant, "RL.SETTLE nonsense -> -ERR")
 }
+
+func TestAnyUserMayFollowFailoversAndHearNothingElse(t *testing.T) {
+	n := newSharedNode(t)
+	n.caller.Subscriber = new(sharedHost)
+	for _, user := range []*access.User{tenant, {Role: access.Decide}, {Role: access.Monitor}} {
+		n.caller.UnsubscribeAll(pubsub.NewBroker(nil))
+		assert.True(t, isRefused(n.as(user, "SUBSCRIBE", "+switch-master", "foreign:news")))
+		assert.True(t, isRefused(n.as(user, "PUBLISH", "+sentinel", "hello")))
+		assert.False(t, isRefused(n.as(user, "ROLE")))
+		assert.False(t, isRefused(n.as(user, "SUBSCRIBE", "+switch-master")))
+		delivery := command.Delivery{Message: &command.Message{Channel: "+switch-master", Payload: "moved"}, Topic: command.Topic{Name: "+switch-master"}}
+		assert.Contains(t, string(n.caller.AppendMessages(nil, []command.Delivery{delivery})), "moved")
+	}
+}

@@ -13,14 +13,14 @@ import (
 
 var sentinelCommands = []*Spec{
 	{Name: "sentinel", Arity: -2, Summary: "Tells a Sentinel client where the leader is.", subcommands: []*Spec{
-		{Name: "sentinel|get-master-addr-by-name", Syntax: "name", Arity: 3, Flags: NoScript, run: masterAddress, Summary: "Returns the leader's host and port."},
-		{Name: "sentinel|masters", Arity: 2, Flags: NoScript, run: listMasters, Summary: "Describes the leader, in a list of one."},
-		{Name: "sentinel|master", Syntax: "name", Arity: 3, Flags: NoScript, run: ofMaster(replyMaster), Summary: "Describes the leader."},
-		{Name: "sentinel|replicas", Syntax: "name", Arity: 3, Flags: NoScript, run: ofMaster(replyReplicas), Summary: "Describes all nodes but the leader."},
-		{Name: "sentinel|slaves", Syntax: "name", Arity: 3, Flags: NoScript, run: ofMaster(replyReplicas), Summary: "Is the older name of REPLICAS."},
-		{Name: "sentinel|sentinels", Syntax: "name", Arity: 3, Flags: NoScript, run: ofMaster(replySentinels), Summary: "Describes all nodes but this one."},
+		{Name: "sentinel|get-master-addr-by-name", Syntax: "name", Arity: 3, Flags: NoScript, openTo: anyone, run: masterAddress, Summary: "Returns the leader's host and port."},
+		{Name: "sentinel|masters", Arity: 2, Flags: NoScript, openTo: anyone, run: listMasters, Summary: "Describes the leader, in a list of one."},
+		{Name: "sentinel|master", Syntax: "name", Arity: 3, Flags: NoScript, openTo: anyone, run: ofMaster(replyMaster), Summary: "Describes the leader."},
+		{Name: "sentinel|replicas", Syntax: "name", Arity: 3, Flags: NoScript, openTo: anyone, run: ofMaster(replyReplicas), Summary: "Describes all nodes but the leader."},
+		{Name: "sentinel|slaves", Syntax: "name", Arity: 3, Flags: NoScript, openTo: anyone, run: ofMaster(replyReplicas), Summary: "Is the older name of REPLICAS."},
+		{Name: "sentinel|sentinels", Syntax: "name", Arity: 3, Flags: NoScript, openTo: anyone, run: ofMaster(replySentinels), Summary: "Describes all nodes but this one."},
 	}},
-	{Name: "role", Arity: 1, Flags: NoScript, run: role, Summary: "Tells whether this node is the leader, or else which one is."},
+	{Name: "role", Arity: 1, Flags: NoScript, openTo: anyone, run: role, Summary: "Tells whether this node is the leader, or else which one is."},
 }
 
 // The channels on which a node announces a new leader. No client may publish on
@@ -32,6 +32,15 @@ const (
 
 func isSentinelChannel(name []byte) bool {
 	return string(name) == switchMasterChannel || string(name) == newReplicaChannel
+}
+
+// sentinelTopics are what Sentinel clients subscribe to. All but the first two are events that never come.
+var sentinelTopics = []string{switchMasterChannel, newReplicaChannel, "switch-master", "+slave-reconf-done", "+sentinel", "[-+]sdown", "[-+]odown"}
+
+// followsFailovers reports whether a call subscribes to nothing else, which any user may do.
+func (s *Spec) followsFailovers(args [][]byte) bool {
+	return s.Flags&whileSubscribed != 0 && s.Channels.First != 0 &&
+		!slices.ContainsFunc(args[s.Channels.First:], func(name []byte) bool { return !slices.Contains(sentinelTopics, string(name)) })
 }
 
 var errNoSentinel = errors.New("ERR SENTINEL needs a cluster: a lone node has no failover to follow, so connect to it as to a single Redis")
