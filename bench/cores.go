@@ -153,7 +153,8 @@ func (n *innerNode) loop(c call, keys load.Keys, stop *atomic.Bool) (decisions i
 		for i := range callers {
 			callers[i].Room = math.MaxInt32
 			for input, _ := pipelines[i].Fill(keys); len(input) > 0; {
-				start, size := len(args), 0
+				start := len(args)
+				var size int
 				if args, size, err = parser.Next(input, args); err != nil {
 					return 0, err
 				}

@@ -118,7 +118,7 @@ func (n *Node) stage(renewed identity) (_ *Recovery, err error) {
 
 	n.shards = shard.NewClusterSet(renewed.Shards, memory.NewBudget(math.MaxInt64))
 	config := (&host{node: n}).replicaConfig()
-	config.FormerScripts = func() ([]byte, bool) { return n.roster.Load().formerScripts.records(), true }
+	config.FormerScripts = func() ([]byte, bool) { return n.roster.Load().scriptRecords(), true }
 	var salvaged []*replica.Replica
 	for _, log := range old.Logs() {
 		if !log.State().Hosted || log.Group() == rosterNumber {

@@ -137,10 +137,10 @@ func (n *Node) formerScripts() (records []byte, known bool) {
 	if !n.ready.Load() || !n.knowsRoster() {
 		return nil, false
 	}
-	return n.roster.Load().formerScripts.records(), true
+	return n.roster.Load().scriptRecords(), true
 }
 
-func (s formerScripts) records() (records []byte) {
+func (s formerScripts) scriptRecords() (records []byte) {
 	for _, name := range slices.Sorted(maps.Keys(s.Scripts)) {
 		records = (&record.Record{Op: record.Script, Value: s.Scripts[name]}).AppendTo(records)
 	}

@@ -49,18 +49,17 @@ func (d *disk) settings(isAlive func() bool) store.Disk {
 		case d.failure != nil:
 			return &fs.PathError{Op: "sync", Path: file.Name(), Err: d.failure}
 		}
-		return d.noteSynced(file.Name())
+		d.noteSynced(file.Name())
+		return nil
 	}}
 }
 
-func (d *disk) noteSynced(path string) error {
-	identity, err := os.Stat(path)
-	if err != nil {
-		return nil //nolint:nilerr // the file has been retired meanwhile
+func (d *disk) noteSynced(path string) {
+	// The file may have been retired meanwhile.
+	if identity, err := os.Stat(path); err == nil {
+		content, _ := os.ReadFile(path)
+		d.synced[path] = syncedFile{identity, content}
 	}
-	content, _ := os.ReadFile(path)
-	d.synced[path] = syncedFile{identity, content}
-	return nil
 }
 
 func (d *disk) set(change func(*disk)) {

@@ -109,7 +109,7 @@ func (m *machine) run(p *process, router *cluster.Router) {
 	select {
 	case <-p.alive.Done():
 	case <-node.Ended().Done():
-		if cause := context.Cause(node.Ended()); p.isAlive() && !(errors.Is(cause, raft.ErrRemoved) && m.removed.Load()) {
+		if cause := context.Cause(node.Ended()); p.isAlive() && (!errors.Is(cause, raft.ErrRemoved) || !m.removed.Load()) {
 			m.world.fail("%s has exited by itself: %v", m.name, cause)
 		}
 		p.kill()

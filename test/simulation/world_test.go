@@ -148,7 +148,7 @@ func (w *world) check(err error) {
 	}
 }
 
-func (w *world) addMachine(config raft.Config) *machine {
+func (w *world) addMachine(config raft.Config) {
 	name := string(rune('a' + len(w.machines)))
 	m := &machine{world: w, name: name, config: config, disk: &disk{dir: filepath.Join(w.dir, name), synced: make(map[string]syncedFile)}}
 	w.check(os.Mkdir(m.disk.dir, 0o700))
@@ -162,7 +162,6 @@ func (w *world) addMachine(config raft.Config) *machine {
 			}
 		})
 	}
-	return m
 }
 
 // members returns the machines that have not been ordered out.
