@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -52,13 +54,31 @@ func (p *Policy) parseLimits(node *yaml.Node) (limits []Limit, err error) {
 			return err
 		}
 		limit.Concurrent = limit.Concurrent || strings.HasPrefix(text, ConcurrentPrefix)
-		if err := p.setRule(&limit, text); err != nil {
+		if err := cmp.Or(checkIntent(&limit, text), p.setRule(&limit, text)); err != nil {
 			return yamlfile.Errorf(value, "the limit %q: %v", limit.Name, err)
 		}
 		limits = append(limits, limit)
 		return atLine(key, checkLimits(limits))
 	})
 	return limits, err
+}
+
+var (
+	countsTokens = regexp.MustCompile(`(?i)tokens?\s*(/|per\b)`)
+	wholeNumber  = regexp.MustCompile(`^\d+$`)
+)
+
+// checkIntent refuses a named limit whose rule shows that it is meant as another kind.
+func checkIntent(limit *Limit, text string) error {
+	switch {
+	case limit.CountsCalls() && countsTokens.MatchString(text):
+		return fmt.Errorf("a limit counts calls unless it has a unit; write {rule: %s, unit: tokens}", text)
+	case limit.CountsCalls() && wholeNumber.MatchString(text):
+		return fmt.Errorf("write a rule such as %s/m, or {concurrent: %[1]s} for open reservations", text)
+	case strings.EqualFold(text, unlimited):
+		return errors.New("only a plan or an override can make one limit unlimited; give it a rule here")
+	}
+	return nil
 }
 
 func atLine(node *yaml.Node, err error) error {
@@ -103,6 +123,9 @@ func oneRule(node *yaml.Node) (string, error) {
 
 // parseList reads unnamed limits, or the word unlimited.
 func (p *Policy) parseList(node *yaml.Node) (limits []Limit, err error) {
+	if i := slices.IndexFunc(node.Content, isByName); i >= 0 && node.Kind == yaml.SequenceNode {
+		return nil, yamlfile.Errorf(node.Content[i], `%q is no algorithm; for limits by name, write "rpm: 60/m" with no dash before it`, node.Content[i].Content[0].Value)
+	}
 	items := joinRules(node)
 	if len(items) == 1 && word(items[0]) == unlimited {
 		return nil, nil
@@ -186,6 +209,10 @@ func (p *Policy) parsePlans(node *yaml.Node) error {
 		if plan.Limits = p.Limits; value.Kind != yaml.MappingNode || len(value.Content) > 0 {
 			plan.Limits, err = p.parseReplacement(value)
 		}
+		if err == nil && len(plan.Limits) > 0 && plan.Limits[0].Unnamed && len(p.Limits) > 0 && !p.Limits[0].Unnamed {
+			// A list would drop the policy's other limits without a word.
+			err = yamlfile.Errorf(key, "the policy's limits have names, so the plan %q must name those that it replaces, as in {%s: %s}", plan.Name, p.Limits[0].Name, p.Limits[0].Text)
+		}
 		p.plans[plan.Name], p.Plans = plan, append(p.Plans, plan)
 		return err
 	})
@@ -213,16 +240,16 @@ func parsePenalty(node *yaml.Node) (times []int64, err error) {
 	if node.Kind == yaml.SequenceNode {
 		items = node.Content
 	}
-	if len(items) > maxPenalties {
-		return nil, yamlfile.Errorf(node, "a penalty may have at most %d times", maxPenalties)
-	}
 	for _, item := range items {
-		text := yamlfile.Resolve(item).Value
-		asRate, err := rule.Parse("1/" + text)
-		if err != nil || strings.Contains(text, ",") {
-			return nil, yamlfile.Errorf(item, "a penalty is a list of times from 1ms to 366d, such as [1m, 15m, 24h], and %q is none", text)
+		for text := range strings.SplitSeq(yamlfile.Resolve(item).Value, ", ") {
+			asRate, err := rule.Parse("1/" + text)
+			if err != nil || strings.Contains(text, ",") {
+				return nil, yamlfile.Errorf(item, "a penalty is a list of times from 1ms to 366d, such as [1m, 15m, 24h], and %q is none", text)
+			}
+			if times = append(times, asRate.Period); len(times) > maxPenalties {
+				return nil, yamlfile.Errorf(node, "a penalty may have at most %d times", maxPenalties)
+			}
 		}
-		times = append(times, asRate.Period)
 	}
 	return times, nil
 }
