@@ -24,7 +24,7 @@ func TestPlansCreditsAndBlocks(t *testing.T) {
 		require.NoError(t, err)
 	}
 	assert.Equal(t, "tokens", expect(t, FromServer, false, 550)(c.Check(ctx, "ann", llm, Unit("tokens", 551))).Name)
-	assert.Len(t, expect(t, FromServer, true, 3)(c.Check(ctx, "ann", llm, Unit("Tokens", 200))).Limits(), 3)
+	assert.Len(t, expect(t, FromServer, true, 8)(c.Check(ctx, "ann", llm, Unit("Tokens", 200))).Limits(), 3)
 	usage, err := c.Usage(ctx, "ann", "llm")
 	require.NoError(t, err)
 	assert.Equal(t, LimitUsage{"tokens", "0/s,burst=500", "tokens", 500, 200, 350, 50, Never}, usage.Limits[1])

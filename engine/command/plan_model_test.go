@@ -24,14 +24,14 @@ type plainLimiter struct {
 
 // live returns the charges that count at now, oldest first.
 func (l *plainLimiter) live(r rule.Rule, now int64) (charges []plainCharge) {
-	drained := (now - l.changedAt) * r.Limit
+	drained, window := (now-l.changedAt)*r.Limit, r.Window(now)
 	for _, c := range l.charges {
 		var counts bool
 		switch r.Algorithm {
 		case rule.Fixed:
-			counts = r.Window(now).Contains(c.at)
+			counts = window.Contains(c.at)
 		case rule.Sliding:
-			counts = c.at >= r.Window(now).Start-r.Period
+			counts = c.at >= window.Start-r.Period
 		case rule.Log:
 			counts = c.at+r.Period > now
 		default:
@@ -49,8 +49,9 @@ func divideUp(a, b int64) int64 { return (a + b - 1) / b }
 
 func (l *plainLimiter) used(r rule.Rule, now int64) int64 {
 	var whole, fading int64
+	window := r.Window(now)
 	for _, c := range l.live(r, now) {
-		switch window := r.Window(now); {
+		switch {
 		case r.Algorithm == rule.Bucket:
 			fading += c.weight
 		case r.Algorithm == rule.Sliding && c.at < window.Start:

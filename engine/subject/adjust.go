@@ -101,6 +101,9 @@ func (r *Record) refund(i int, tokens int64, id []byte) {
 		}
 	}
 	t := &r.terms[i]
+	if found || late {
+		tokens -= r.refundCredits(t, tokens, id, take.ChargedAt)
+	}
 	if own, exists := r.stored.KeptReceipt(r.limitID(t, id)); exists && own.ChargedAt == take.ChargedAt {
 		take = own
 	} else if !t.CountsCalls() {
@@ -122,4 +125,19 @@ func (r *Record) refund(i int, tokens int64, id []byte) {
 		take.Returnable -= min(tokens, take.Returnable)
 		r.stored.StoreReceiptUntil(r.limitID(t, id), take, take.ChargedAt+limiter.RefundLifetime)
 	}
+}
+
+// refundCredits gives up to most credits back to the grants that paid for a take, and returns how many it gave.
+func (r *Record) refundCredits(t *term, most int64, id []byte, chargedAt int64) (given int64) {
+	for n := 0; given < most; n++ {
+		drawn, found := r.stored.KeptReceipt(r.creditID(t, n, id))
+		if !found || drawn.ChargedAt != chargedAt {
+			break
+		}
+		amount := min(most-given, drawn.Returnable)
+		r.addCredits(grant{t.code, amount, drawn.ActAt})
+		drawn.Returnable, given = drawn.Returnable-amount, given+amount
+		r.stored.StoreReceipt(r.creditID(t, n, id), drawn)
+	}
+	return given
 }

@@ -163,6 +163,7 @@ func (r *Record) charge(q *Request) {
 		if wait = max(wait, s.Wait); s.cost == 0 {
 			continue
 		}
+		r.cells = r.cells[:0]
 		own := r.chargeTerm(i, remembers)
 		if charged = true; s.admittedSize == 0 {
 			after := r.decideTokens(i, 0)
@@ -170,6 +171,10 @@ func (r *Record) charge(q *Request) {
 		}
 		if t := &r.terms[i]; remembers && (own != q.Calls || !t.CountsCalls()) {
 			r.keepReceipt(r.limitID(t, q.ID), limiter.Receipt{ChargedAt: r.now, Granted: own, Returnable: own})
+		}
+		for j := 0; remembers && j < len(r.cells); j++ {
+			drawn := r.cells[len(r.cells)-1-j]
+			r.keepReceipt(r.creditID(&r.terms[i], j, q.ID), limiter.Receipt{ChargedAt: r.now, Granted: drawn.tokens, Returnable: drawn.tokens, ActAt: drawn.mark})
 		}
 	}
 	if remembers && charged {
@@ -201,12 +206,15 @@ func (r *Record) Binding() (*policy.Limit, limiter.Decision) {
 	}
 	binding := 0
 	for i := 1; i < len(r.states); i++ {
-		if r.states[i].BindsBefore(r.states[binding].Decision) {
+		if !r.hasFreeSlot(i) && (r.hasFreeSlot(binding) || r.states[i].BindsBefore(r.states[binding].Decision)) {
 			binding = i
 		}
 	}
 	return r.terms[binding].Limit, r.states[binding].Decision
 }
+
+// hasFreeSlot is for a concurrent limit that allows. It does not bind, since further checks would not use it up.
+func (r *Record) hasFreeSlot(i int) bool { return r.terms[i].Concurrent && r.states[i].Allowed }
 
 // Limits returns how many limits the subject has.
 func (r *Record) Limits() int {

@@ -9,7 +9,8 @@ import (
 
 // A call with an ID leaves one receipt under the record's key, so a repeat is
 // known whatever has become of the limits. A take leaves one more for each limit
-// that it charged another amount, which a refund under its ID needs to know.
+// that it charged another amount, and for each grant that it drew on.
+// A refund under its ID needs to know these.
 
 // What a receipt is for, where that is not a take. Each has IDs of its own.
 const (
@@ -17,6 +18,7 @@ const (
 	adjustmentPurpose  = 'a'
 	reservationPurpose = 'r'
 	grantPurpose       = 'g'
+	creditPurpose      = 'c'
 )
 
 func takeID(text []byte) keyspace.CallID { return keyspace.CallID{Text: text} }
@@ -30,6 +32,11 @@ func (r *Record) callID(purpose byte, code uint32, text []byte) keyspace.CallID 
 
 func (r *Record) limitID(t *term, text []byte) keyspace.CallID {
 	return r.callID(limitPurpose, t.code, text)
+}
+
+// creditID names the receipt of the nth grant that a take drew on, counted from the last. Its ActAt is the grant's expiry time.
+func (r *Record) creditID(t *term, n int, text []byte) keyspace.CallID {
+	return r.callID(creditPurpose, t.code+uint32(n), text)
 }
 
 // findReceipt returns a call's receipt. One from before a reset is found, but is not live.
