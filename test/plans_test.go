@@ -40,11 +40,11 @@ func planFlags(t *testing.T, more ...string) []string {
 // usageOf shows a subject's plan, and name=used for each limit, with +credits if it has any.
 func usageOf(c *harness.Client, subject, policy string) string {
 	usage := c.Do("RL.POLICY", "USAGE", subject, policy)
-	text := usage.Field("plan").Text
+	parts := []string{usage.Field("plan").Text}
 	for _, limit := range usage.Field("limits").Items {
-		text += strings.TrimSuffix(fmt.Sprintf(" %s=%d+%d", limit.Field("name").Text, limit.Field("used").Int, limit.Field("credits").Int), "+0")
+		parts = append(parts, strings.TrimSuffix(fmt.Sprintf("%s=%d+%d", limit.Field("name").Text, limit.Field("used").Int, limit.Field("credits").Int), "+0"))
 	}
-	return text
+	return strings.Join(parts, " ")
 }
 
 func TestPlansOnALoneNode(t *testing.T) {

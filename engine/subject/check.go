@@ -111,11 +111,12 @@ func (r *Record) admit(i int, maxWait int64) bool {
 // none of its unit still denies when it has nothing left.
 func (r *Record) decide(i int, cost int64) (d limiter.Decision) {
 	t := &r.terms[i]
-	if t.Concurrent {
+	switch {
+	case t.Concurrent:
 		d = r.decideSlot(t.Capacity)
-	} else if t.Unit != "" {
+	case t.Unit != "":
 		d = r.decideTokens(i, max(1, cost))
-	} else {
+	default:
 		d = r.decideTokens(i, cost)
 	}
 	if r.repeated {

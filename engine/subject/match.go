@@ -69,7 +69,7 @@ func (r *Record) rearrange() {
 	for i := range matched {
 		matched[i].code, matched[i].role = r.terms[i].code, r.terms[i].role
 	}
-	r.entries = append(matched, spare...)
+	r.entries = slices.Concat(matched, spare)
 }
 
 func (r *Record) hasPeriodOf(t *term, e *entry) bool {

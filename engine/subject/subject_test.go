@@ -52,15 +52,17 @@ func (f *fixture) take() bool {
 
 func tokens(amount int64) Costs { return Costs{{[]byte("tokens"), amount}} }
 
-func (f *fixture) reserve(ticket uint64, estimate, lifetime int64) {
+const estimate = 100
+
+func (f *fixture) reserve(ticket uint64) {
 	r := f.open()
 	denial, allowed := r.CheckReservation(tokens(estimate))
 	require.True(f.t, allowed, denial)
-	r.Reserve(&Reservation{Ticket: ticket, ExpiresAt: f.now + lifetime})
+	r.Reserve(&Reservation{Ticket: ticket, ExpiresAt: f.now + rule.Hour})
 	r.Save()
 }
 
-func (f *fixture) settle(ticket uint64, estimate, actual int64) bool {
+func (f *fixture) settle(ticket uint64, actual int64) bool {
 	r := f.open()
 	defer r.Save()
 	return r.Settle(ticket, tokens(estimate), tokens(actual))
@@ -121,13 +123,13 @@ func TestHoldsAreExactAsTheirListGrowsAndShrinks(t *testing.T) {
 	for _, size := range []int{1, 0, 3, 1, 700, 2, 40, 0, 2, 0} {
 		for len(open) != size {
 			if grows := random.IntN(4) > 0; len(open) == 0 || grows == (len(open) < size) {
-				open, spent = append(open, random.Uint64()), spent+100
-				f.reserve(open[len(open)-1], 100, rule.Hour)
+				open, spent = append(open, random.Uint64()), spent+estimate
+				f.reserve(open[len(open)-1])
 			} else {
 				i, actual := random.IntN(len(open)), random.Int64N(150)
-				require.True(t, f.settle(open[i], 100, actual))
-				require.False(t, f.settle(open[i], 100, 0))
-				open, spent = slices.Delete(open, i, i+1), spent+actual-100
+				require.True(t, f.settle(open[i], actual))
+				require.False(t, f.settle(open[i], 0))
+				open, spent = slices.Delete(open, i, i+1), spent+actual-estimate
 			}
 			f.now++
 			require.Equal(t, []int64{spent, int64(len(open))}, f.used())
@@ -140,11 +142,11 @@ func TestHoldsAreExactAsTheirListGrowsAndShrinks(t *testing.T) {
 func TestASettlementAmongManyOpenTicketsLogsLittle(t *testing.T) {
 	f := newFixture(t, budgetAndStreams)
 	for ticket := range uint64(5000) {
-		f.reserve(1+ticket, 100, rule.Hour)
+		f.reserve(1+ticket)
 	}
 	f.recorder.Finish()
-	require.True(t, f.settle(1, 100, 10))
-	f.reserve(9999, 100, rule.Hour)
+	require.True(t, f.settle(1, 10))
+	f.reserve(9999)
 	assert.Less(t, len(f.recorder.Finish()), 2000)
 }
 
@@ -179,7 +181,7 @@ func TestARecordThatIsCutShortIsNotValid(t *testing.T) {
 	r := f.open()
 	require.NoError(t, r.Grant("budget", 5, limiter.Never, nil))
 	r.Save()
-	f.reserve(1, 100, rule.Hour)
+	f.reserve(1)
 	value := f.open().stored.Value()
 	for size := range value {
 		assert.False(t, Valid(value[:size], f.now), size)

@@ -139,11 +139,13 @@ func (x *exchange) parseRule() error {
 }
 
 func (x *exchange) call(op *operation, user *access.User, options ...[]byte) {
-	args := append(x.args[:0], op.command...)
+	words := op.command
 	if op.byPolicy != nil && x.given.has(policyField) {
-		args = append(args[:0], op.byPolicy...)
+		words = op.byPolicy
 	}
-	if args = x.appendArguments(args, x.given&(1<<keyField)); op.needsLimit && x.given.has(ruleField) {
+	x.args = append(x.args[:0], words...)
+	args := x.appendArguments(x.args, x.given&(1<<keyField))
+	if op.needsLimit && x.given.has(ruleField) {
 		args = append(args, x.sharingRule)
 	}
 	args = append(x.appendArguments(args, x.given&^(1<<keyField|1<<ruleField)), options...)
