@@ -33,6 +33,8 @@ func cutShebang(source string) (found flags, body string, err error) {
 			case "no-writes":
 				found.noWrites = true
 			case "", "allow-oom", "allow-stale", "no-cluster", "allow-cross-slot-keys":
+			case "allow-key-locking":
+				// Upstash's scripts ask to hold only their own keys, which all scripts do here.
 			default:
 				return found, "", fmt.Errorf("ERR Unexpected flag in script shebang: %.128s", name)
 			}
