@@ -13,7 +13,9 @@ async function tryBottleneck(datastore, Redis) {
   const maxConcurrent = 2
   const jobsEach = 10
   // With no heartbeat, only a message can tell an instance that another has freed a place.
-  const options = { id: datastore, datastore, Redis, maxConcurrent, heartbeatInterval: 3_600_000 }
+  // An instance that has been silent must then not be dropped either.
+  const hour = 3_600_000
+  const options = { id: datastore, datastore, Redis, maxConcurrent, heartbeatInterval: hour, clientTimeout: hour }
   const limiters = [0, 1, 2].map((i) => new Bottleneck({ ...options, clientOptions: servers[i % servers.length] }))
   for (const limiter of limiters) await limiter.ready()
 
