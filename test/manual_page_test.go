@@ -34,7 +34,7 @@ type manualPage struct {
 type codeBlock struct{ place, language, text string }
 
 func readPages(t *testing.T) (pages []*manualPage) {
-	for _, pattern := range []string{"*.md", "docs/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/guides/*.md"} {
 		paths, err := filepath.Glob(filepath.Join(treeRoot, pattern))
 		require.NoError(t, err)
 		require.NotEmpty(t, paths)
@@ -106,7 +106,7 @@ func TestManualLinks(t *testing.T) {
 		}
 	}
 	for _, p := range pages {
-		if filepath.Dir(p.path) == "docs" {
+		if strings.HasPrefix(p.path, "docs/") {
 			assert.Contains(t, listed, p.path, "README.md lists each page of the manual")
 		}
 	}

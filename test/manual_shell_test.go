@@ -56,11 +56,13 @@ func (r *manualReader) run(s exampleStep) {
 		r.exports += line + "\n"
 	case strings.HasPrefix(line, "sluice serve"):
 		r.serve(line)
-	case program == "sluice", program == "redis-cli", program == "curl":
+	case strings.HasPrefix(line, "go run ./examples/") && strings.HasSuffix(s.typed, "&"):
+		r.serveExample(strings.TrimPrefix(line, "go run "))
+	case program == "sluice", program == "redis-cli", program == "curl", program == "jq":
 		r.prepareFor(line)
 		p := r.start(line, r.folder, defaultAddress)
 		require.Zero(r.t, p.Wait(), "%s: %s", r.place, line)
-		r.compare(s, p.Log())
+		r.compare(s, strings.ReplaceAll(p.Log(), "\r\n", "\n"))
 	case program == "go", program == "docker", program == "kubectl", strings.HasPrefix(program, "scripts/"):
 		// These take minutes, or need more than a test has.
 		checkMention(r.t, line)
@@ -76,7 +78,7 @@ func (r *manualReader) start(line, folder, node string) *harness.Process {
 	_, port, _ := net.SplitHostPort(node)
 	line = strings.NewReplacer("redis-cli ", "redis-cli -p "+port+" ", "curl ", "curl --silent --noproxy '*' ").Replace(line)
 	return harness.Start(r.t, harness.Program(r.t, "bash"), harness.Options{
-		Args: []string{"-c", r.exports + "exec " + line},
+		Args: []string{"-o", "pipefail", "-c", r.exports + "exec " + line},
 		Env:  []string{"PATH=" + filepath.Dir(harness.Binary(r.t)) + ":" + os.Getenv("PATH"), "SLUICE_LISTEN=" + node, "SLUICE_ADDRESS=" + node},
 		Dir:  folder,
 	})
@@ -101,7 +103,23 @@ func (r *manualReader) serve(line string) {
 			r.start(strings.Replace(nodeFlag.ReplaceAllString(line, "--node "+match[1]), "0.0.0.0:6379", own, 1), r.t.TempDir(), own)
 		}
 	}
-	r.awaitServing(defaultAddress, r.start(line, r.folder, defaultAddress))
+	node := r.start(line, r.folder, defaultAddress)
+	r.awaitServing(defaultAddress, node)
+	if strings.Contains(line, "--http ") {
+		require.NotNil(r.t, node.AwaitLog("listening for HTTP"), r.place)
+	}
+}
+
+// serveExample builds one of the sample servers, and starts it with the page's flags.
+func (r *manualReader) serveExample(line string) {
+	source, flags, _ := strings.Cut(line, " ")
+	output, exitCode := harness.Run(r.t, "go", harness.Options{
+		Args: []string{"build", "-buildvcs=false", "-o", filepath.Join(r.folder, "example"), source}, Dir: treeRoot,
+	})
+	require.Zero(r.t, exitCode, "%s: %s", r.place, output)
+	// With its usual timeout, it would decide by itself whenever a busy machine delays the node.
+	example := r.start("./example --timeout "+harness.Patience.String()+" "+flags, r.folder, defaultAddress)
+	require.NotNil(r.t, example.AwaitLog("serving"), "%s: the example did not start", r.place)
 }
 
 func (r *manualReader) awaitServing(address string, node *harness.Process) {
@@ -112,16 +130,19 @@ func (r *manualReader) awaitServing(address string, node *harness.Process) {
 // prepareFor provides what a page takes for granted.
 func (r *manualReader) prepareFor(line string) {
 	const otherNode, oldRedis = "other-node:6379", "old-redis:6379"
-	if strings.HasPrefix(line, "redis-cli") {
-		harness.Program(r.t, "redis-cli")
+	for _, program := range []string{"redis-cli", "curl", "jq"} {
+		if strings.Contains(line, program+" ") {
+			harness.Program(r.t, program)
+		}
 	}
 	switch {
-	case strings.HasPrefix(line, "curl"):
-		harness.Program(r.t, "curl")
+	case strings.HasPrefix(line, "curl"), strings.HasPrefix(line, "jq"):
 	case strings.Contains(line, otherNode):
 		r.needNode(otherNode)
 	case strings.Contains(line, oldRedis):
-		r.addresses[oldRedis] = harness.Redis(r.t).Address
+		if r.addresses[oldRedis] == "" {
+			r.addresses[oldRedis] = harness.Redis(r.t).Address
+		}
 		r.needNode(defaultAddress)
 	case !strings.HasPrefix(line, "sluice policies"):
 		r.needNode(defaultAddress)
