@@ -1,6 +1,7 @@
 package test
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -21,6 +22,7 @@ import (
 //	console           the same after "$ ", or calls after "> ", with what they print below them
 //	yaml              a file of Sluice's, which later commands can name, or another program's
 //	go                the body of a function, which must compile
+//	json              objects, one to a line, which must be valid
 //	text              no example, such as a grammar
 //
 // In what is printed, "..." stands for any text.
@@ -51,6 +53,10 @@ func (r *manualReader) follow(b codeBlock) {
 	case b.language == "sh":
 		for _, s := range splitSteps(b.text, "") {
 			r.run(s)
+		}
+	case b.language == "json":
+		for line := range strings.Lines(b.text) {
+			assert.True(r.t, json.Valid([]byte(line)), "%s: %s", b.place, line)
 		}
 	case b.language == "yaml":
 		r.save(b.text)
