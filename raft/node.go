@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/raft/peer"
 	"github.com/sluicedb/sluice/raft/replica"
@@ -54,6 +55,8 @@ type Config struct {
 	ElectionTimeout time.Duration
 	// PolicyDigest tells which policies the node holds.
 	PolicyDigest func() string
+	// PolicyTotals returns the node's counts of their decisions.
+	PolicyTotals func() map[string]policy.Totals
 	// ServeBroker takes the connections on which other nodes relay published messages.
 	ServeBroker func(net.Conn)
 	Memory      *memory.Budget

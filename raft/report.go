@@ -21,6 +21,8 @@ type Report struct {
 	RosterIndex uint64
 	// Reaches lists the members that answer this one directly, in order.
 	Reaches []string
+	// Allowed and Denied count the decisions that it has made since it started.
+	Allowed, Denied int64
 	// Wall is what its wall clock reads.
 	Wall time.Duration
 }
@@ -62,6 +64,7 @@ func (n *Node) report() Report {
 		Advertise: n.config.Advertise, Stopping: n.stopping.Load(), RosterIndex: n.roster.Load().Index,
 		Policies: n.config.PolicyDigest(), Groups: make(map[int]GroupReport), Reaches: n.peers.reaches(), Wall: n.config.Wall.Now(),
 	}
+	report.Allowed, report.Denied = n.shards.Counts().Allowed.Load(), n.shards.Counts().Denied.Load()
 	if err := n.DiskErr(); err != nil {
 		report.DiskFailure = err.Error()
 	}

@@ -16,6 +16,7 @@ func (n *Node) Topology() command.Topology {
 		topology.Nodes = append(topology.Nodes, command.ClusterNode{
 			ID: member.ID, Name: member.Name, Address: seen.Advertise, PeerAddress: member.Address,
 			Self: member.ID == n.ID(), Up: seen.up, Leaving: member.Leaving, Policies: seen.Policies, DiskFailure: seen.DiskFailure,
+			Allowed: seen.Allowed, Denied: seen.Denied, CountedAtMillis: seen.Wall.Milliseconds(),
 		})
 	}
 	preferred := s.preferredLeaders()

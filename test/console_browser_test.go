@@ -89,12 +89,17 @@ func (b browser) await(selector, want string) {
 // for the page may replace the element at any time.
 func (b browser) click(selector string) {
 	b.t.Helper()
-	at := evaluate[[2]float64](b, `(e => {
+	at := b.middleOf(selector)
+	b.do(chromedp.MouseClickXY(at[0], at[1]))
+}
+
+func (b browser) middleOf(selector string) [2]float64 {
+	b.t.Helper()
+	return evaluate[[2]float64](b, `(e => {
 		e.scrollIntoView({block: "center"});
 		const box = e.getBoundingClientRect();
 		return [box.x + box.width / 2, box.y + box.height / 2];
 	})(document.querySelector(%q))`, selector)
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
 }
 
 // enter types text over a field's value, and presses Enter.
@@ -107,4 +112,46 @@ func (b browser) enter(selector, text string) {
 func (b browser) requireNoSidewaysScroll() {
 	b.t.Helper()
 	require.Zero(b.t, evaluate[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`))
+}
+
+// hover moves the mouse to the middle of an element.
+func (b browser) hover(selector string) {
+	b.t.Helper()
+	at := b.middleOf(selector)
+	b.do(chromedp.MouseEvent("mouseMoved", at[0], at[1]))
+}
+
+// choose picks the option of a menu that has this value.
+func (b browser) choose(selector, value string) {
+	b.t.Helper()
+	harness.Eventually(b.t, selector+" offers "+value, func() bool {
+		return evaluate[bool](b, `((menu, value) => [...menu.options].some(option => option.value === value) && (menu.value = value,
+			menu.dispatchEvent(new Event("input", {bubbles: true})), menu.dispatchEvent(new Event("change", {bubbles: true}))))(document.querySelector(%q), %q)`, selector, value)
+	})
+}
+
+func (b browser) isVisible(selector string) bool {
+	b.t.Helper()
+	return evaluate[bool](b, `document.querySelector(%q).checkVisibility()`, selector)
+}
+
+func (b browser) awaitGone(selector string) {
+	b.t.Helper()
+	harness.Eventually(b.t, selector+" is gone", func() bool { return !b.isVisible(selector) })
+}
+
+// lookUp types a key, and waits until its state has want in it.
+func (b browser) lookUp(key, policy, want string) {
+	b.t.Helper()
+	b.choose("#key-policy", policy)
+	b.enter("#key", key)
+	b.await("#key-state", want)
+}
+
+// press clicks a button of the key on show, and waits for the page's message.
+func (b browser) press(button, message string) {
+	b.t.Helper()
+	harness.Eventually(b.t, button+" is offered", func() bool { return b.isVisible(button) })
+	b.click(button)
+	b.await("#key-outcome", message)
 }

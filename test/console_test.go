@@ -33,6 +33,7 @@ func consolePolicyFile(t *testing.T, content string) string {
 }
 
 func TestConsoleInChromium(t *testing.T) {
+	t.Parallel()
 	chromium := newBrowser(t)
 	policies := consolePolicyFile(t, consolePolicies)
 	node := harness.SluiceWith(t, harness.Options{
@@ -55,24 +56,17 @@ func TestConsoleInChromium(t *testing.T) {
 		page.await("#policies", "free 2/h 1000/day staff:* → unlimited allow 2 1")
 
 		page.click("#busiest button")
-		page.await("#key-state", shown+" bucket Used at last charge 2")
-		page.click("#reset")
-		page.await("#key-outcome", "Reset.")
+		page.await("#key-state", shown+" Algorithm bucket Used at last charge 2")
+		page.press("#reset", "Reset.")
 		assert.Zero(t, client.Do("EXISTS", key).Int)
 
 		page.click("#busiest li:nth-child(2) button")
-		page.await("#key-state", "Remaining 0 of 2")
-		page.click("#reset")
-		page.await("#key-outcome", "Reset.")
-		page.click("#block")
-		page.await("#key-outcome", "Blocked.")
+		page.await("#key-state", "2/h 2 of 2 – 0")
+		page.press("#reset", "Reset.")
+		page.press("#block", "Blocked.")
 		assert.Zero(t, client.Do("RL.CHECK", "ada", "free").Items[0].Int)
-		page.click("#lift")
-		page.await("#key-outcome", "lifted")
+		page.press("#lift", "lifted")
 		assert.EqualValues(t, 1, client.Do("RL.CHECK", "ada", "free").Items[0].Int)
-
-		page.enter("#key", `a\b`)
-		page.await("#key-error", "write a backslash as")
 
 		require.NoError(t, os.WriteFile(policies, []byte("policies:\n  free:\n    limits: [fast]\n"), 0o600))
 		page.await("#policies .alert", `invalid rule "fast"`)
@@ -96,9 +90,14 @@ func TestConsoleInChromium(t *testing.T) {
 		page.click(".lane svg")
 		page.await(".lane:nth-of-type(5)", "denied, retry in")
 
+		page.enter("[data-view=algorithms] [name=rule]", "1000/s,burst=5")
+		page.await(".lane:nth-of-type(1)", "Allowed 204 Denied 1,796")
+
 		page.click(`a[href="#race"]`)
 		page.await(".lane:nth-of-type(2)", "Allowed 5 Denied 35 Over the limit 0")
 		page.requireNoSidewaysScroll()
+		page.enter("[name=clients]", "2.5")
+		page.await(".alert", "clients must be a whole number")
 		page.click(`a[href="#outage"]`)
 		page.await(".lane h3", "No outage Fail open Fail closed Local fallback")
 		page.requireNoSidewaysScroll()
@@ -106,20 +105,43 @@ func TestConsoleInChromium(t *testing.T) {
 	})
 
 	t.Run("cluster", func(t *testing.T) {
-		flags := []string{"--shards", "1", "--http", "127.0.0.1:0", "--region", "eu", "--regions", "us=" + harness.Listen(t).Addr().String()}
+		flags := []string{"--shards", "1", "--election-timeout", "1s", "--http", "127.0.0.1:0", "--region", "eu", "--regions", "us=" + harness.Listen(t).Addr().String()}
 		cluster := harness.PlanCluster(t, 3, harness.Options{Args: flags})
-		cluster.Nodes[0].Options.Env = []string{"SLUICE_POLICIES=" + consolePolicyFile(t, consolePolicies)}
+		for _, node := range cluster.Nodes {
+			node.Options.Env = []string{"SLUICE_POLICIES=" + consolePolicyFile(t, consolePolicies+"  only-"+node.Name+": {limits: [1/s]}\n")}
+		}
 		cluster.Start()
-		cluster.Nodes[1].Dial(t).Do("RL.TAKE", "anywhere", "1/h")
-		page := chromium.open(t, consoleURL(t, cluster.Nodes[0].Process), narrowWindow)
-		page.await("#whose", "Only node a's figures")
+		cluster.SpreadLeaders()
+		leader, serving := cluster.Leader(0), cluster.Follower(0)
+		caller := serving.Dial(t)
+		converse(t, caller, "RL.TAKE anywhere 1/h -> [1\nRL.CHECK ada free COST 3 -> [0\nSELECT 2 -> +OK\nRL.BLOCK eve -1 -> +OK")
+		page := chromium.open(t, consoleURL(t, serving.Process), narrowWindow)
+		page.await("#whose", "The whole cluster")
+		page.await("#figures", "Allowed since start 1 Denied since start 1")
 		page.await("#busiest", "anywhere 1")
-		page.await("#policies .alert", "b, c: no file")
-		page.await("#cluster", "up "+cluster.Leader(0).Address+" 0 1")
-		page.await("#regions", "Usage that node a sends to the others us")
+		page.await("#blocked", "eve database 2 until lifted")
+		page.await("#policies", "allow 0 1")
+		page.await("#policies .alert", "The nodes hold different files")
+		page.await("#cluster", "up "+leader.Address+" 0 2")
+		page.await("#regions", "Usage that node "+serving.Name+" sends to the others us")
 		page.requireNoSidewaysScroll()
-		cluster.Nodes[2].Kill()
-		page.await("#cluster", "c down")
+		harness.Eventually(t, "calls that another node decides show as a rate", func() bool {
+			caller.Do("RL.TAKE", "anywhere", "0/h")
+			return evaluate[bool](page, `parseInt(document.querySelector("#figures .denied dd").innerText) > 0`)
+		})
+
+		leader.Kill()
+		page.await("#cluster", leader.Name+" down")
+		page.await("#whose", "The 2 of 3 nodes")
+		serving.Kill()
+		page.await(".banner", "The node does not answer. What is shown below is from")
+		page.await("#cluster", "this node not answering")
+		page.await("#figures", "Allowed a second – Denied a second –")
+		assert.Zero(t, evaluate[int](page, `document.querySelectorAll("#cluster .tag.allowed").length`), "a node still shows as up")
+		assert.Equal(t, "0.45", evaluate[string](page, `getComputedStyle(document.querySelector("#figures")).opacity`))
+		serving.Options.Args = append(serving.Options.Args, "--http", httpAddress(t, serving.Process))
+		serving.Start()
+		page.awaitGone(".banner")
 	})
 }
 
@@ -146,10 +168,15 @@ func TestConsoleCalls(t *testing.T) {
 		{"POST", "console/key/reset", json, `{"key": "` + strings.Repeat("k", 65<<10) + `"}`, 413, "at most 65536 bytes"},
 		{"POST", "console/key/block", json, `{"key": "counter"}`, 400, "give ms"},
 		{"POST", "console/key/block", json, `{"key": "counter", "ms": -1}`, 400, "WRONGTYPE"},
-		{"POST", "console/key", json, `{"key": "counter"}`, 200, `{"type":"string","ttl_ms":-1}`},
-		{"POST", "console/key", json, `{"key": "staff:ada", "policy": "free"}`, 200, `{"keys":[],"plan":"override"}`},
-		{"POST", "console/key/block", json, `{"key": "", "ms": -1}`, 200, `"OK"`},
+		{"POST", "console/key", json, `{"key": "counter"}`, 200, `{"type":"string","blocked_ms":0,"ttl_ms":-1}`},
+		{"POST", "console/key", json, `{"key": "staff:ada", "policy": "free"}`, 200, `{"plan":"override","blocked_ms":0,"limits":[]}`},
+		{"POST", "console/key/block", json, `{"key": "", "ms": -1}`, 200, `"Blocked."`},
 		{"POST", "console/key", json, `{"key": ""}`, 200, `"blocked_ms":-1`},
+		{"POST", "console/key/reset", json, `{"key": "counter", "db": 16, "confirmed": true}`, 400, "from 0 to 15"},
+		{"POST", "console/key/reset", json, `{"key": "counter"}`, 200, `{"question":`},
+		{"POST", "console/key/assign", json, `{"key": "counter", "plan": "pro"}`, 400, "only a subject of a policy"},
+		{"POST", "console/key/assign", json, `{"key": "ada", "policy": "free", "limits": "5/m"}`, 400, "write each limit as"},
+		{"POST", "console/blocked", json, `{"cursors": {"99": "0"}}`, 400, "out of range"},
 		{"POST", "console/workbench/race", json, `{"clients": 1000, "limit": 1}`, 400, "1 to 12 clients"},
 	} {
 		request, err := http.NewRequestWithContext(t.Context(), call.method, url+call.path, strings.NewReader(call.body))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/raft"
 	"github.com/sluicedb/sluice/raft/group"
 	"github.com/sluicedb/sluice/raft/peer"
@@ -144,6 +145,7 @@ func (c *serveCommand) raftConfig(listening net.Addr, config server.Config) (raf
 		Dir: c.Storage.Dir, Name: f.Node, Address: address, Listen: f.PeerListen, Advertise: advertise, Secrets: secrets,
 		Founders: founders, Shards: shards, Groups: groups, ExpectedShards: c.shards(), Replicas: f.Replicas, Join: f.Join,
 		AckLeader: f.Ack == "leader", ElectionTimeout: f.ElectionTimeout,
+		PolicyTotals: func() map[string]policy.Totals { return config.Policies.Policies().Totals() },
 		PolicyDigest: config.Policies.Digest, Memory: config.KeyMemory, Log: config.Log,
 	}, err
 }

@@ -120,3 +120,25 @@ func release(c *Context) error {
 	c.replyOutcome(held)
 	return nil
 }
+
+// inspectHolders lists those whose slots end first.
+func inspectHolders(c *Context) error {
+	const mostListed = 100
+	h, err := c.openHolders()
+	if err != nil {
+		return err
+	}
+	c.Reply.Map(4)
+	c.replyStrings("algorithm", keyspace.Concurrency.String())
+	c.replyNumberField("held", h.count())
+	c.replyNumberField("reset_ms", h.timeUntil(0))
+	listed := int(min(h.count(), mostListed))
+	c.Reply.String("holders")
+	c.Reply.Array(listed)
+	h.Range(h.lapsed, h.lapsed+listed, func(holder []byte, until float64) {
+		c.Reply.Array(2)
+		c.Reply.Bulk(holder)
+		c.Reply.Int(int64(until) - c.Now)
+	})
+	return nil
+}

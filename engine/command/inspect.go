@@ -1,8 +1,6 @@
 package command
 
 import (
-	"maps"
-
 	"github.com/tidwall/redcon"
 
 	"github.com/sluicedb/sluice/engine/keyspace"
@@ -12,70 +10,103 @@ import (
 
 var inspectCommands = []*Spec{
 	{
-		Name: "rl.top", Syntax: "[DENIED] [COUNT n]", Arity: -1, Flags: Reads | Everywhere, openTo: monitors | tenants, run: topKeys, spread: onAllGroups(mergeTop),
+		Name: "rl.top", Syntax: "[DENIED] [WITHDB] [COUNT n]", Arity: -1, Flags: Reads | Everywhere, openTo: monitors | tenants, run: topKeys, spread: onAllGroups(mergeTop),
 		Summary: "Returns the busiest or most denied keys of the last minute, each with its approximate count.",
 	},
 	{
 		Name: "rl.inspect", Syntax: "key", Arity: 2, Keys: oneKey, Flags: Reads, run: inspect,
-		Summary: "Describes a limiter without its rule: its usage at its last charge, and when it is restored or unblocked.",
+		Summary: "Describes a limiter without its rule: its usage at its last charge, and when it is restored or unblocked. For a key of RL.ACQUIRE, lists its holders.",
+	},
+	{
+		Name: "rl.blocked", Syntax: "cursor [COUNT n]", Arity: -2, Flags: Reads | Everywhere, openTo: tenants, run: listBlocked, shardOf: shardOfCursor,
+		Summary: "Looks through some keys, and returns the next cursor and those keys and subjects that are blocked.",
 	},
 }
 
-// parseTop reads the options of RL.TOP.
-func parseTop(args [][]byte) (denied bool, count int, err error) {
+type topOptions struct {
+	denied, withDB bool
+	count          int64
+}
+
+func parseTop(args [][]byte) (o topOptions, err error) {
 	const usual, most = 10, 256
-	number := int64(usual)
+	o.count = usual
 	for args = args[1:]; len(args) > 0 && err == nil; args = args[1:] {
 		switch {
 		case is(args[0], "denied"):
-			denied = true
+			o.denied = true
+		case is(args[0], "withdb"):
+			o.withDB = true
 		case is(args[0], "count") && len(args) > 1:
 			args = args[1:]
-			number, err = parseBounded("COUNT", args[0], 1, most)
+			o.count, err = parseBounded("COUNT", args[0], 1, most)
 		default:
 			err = errSyntax
 		}
 	}
-	return denied, int(number), err
+	return o, err
+}
+
+// name returns what a key is counted under: a byte for its database, if that is asked for, and then the key.
+func (o topOptions) name(key string, db int) string {
+	if !o.withDB {
+		db = 0
+	}
+	return string(rune(db)) + key
 }
 
 func topKeys(c *Context) error {
-	denied, count, err := parseTop(c.args)
+	o, err := parseTop(c.args)
 	if err != nil {
 		return err
 	}
-	totals := make(map[string]int64)
-	for _, shard := range c.Shards.Own() {
-		shard.Top(denied).AddTo(totals, c.Now)
+	totals, inDB := make(map[string]int64), make(map[string]int64)
+	for db := range keyspace.Databases {
+		for _, shard := range c.Shards.Own() {
+			shard.DB(db).Top(o.denied).AddTo(inDB, c.Now)
+		}
+		for key, count := range inDB {
+			if ownsKey(c.Session.User, []byte(key)) {
+				totals[o.name(key, db)] += count
+			}
+		}
+		clear(inDB)
 	}
-	maps.DeleteFunc(totals, func(key string, _ int64) bool { return !ownsKey(c.Session.User, []byte(key)) })
-	c.replyTop(totals, count)
+	c.replyTop(totals, o)
 	return nil
 }
 
 func mergeTop(c *Context, replies []redcon.RESP) {
+	o, _ := parseTop(c.args) // the groups have accepted the options
 	totals := make(map[string]int64)
 	for _, reply := range replies {
-		for pair := range reply.ForEach {
-			key := nextItem(&pair).String()
-			totals[key] = nextItem(&pair).Int()
+		for entry := range reply.ForEach {
+			key, count, db := nextItem(&entry).String(), nextItem(&entry).Int(), nextItem(&entry).Int()
+			totals[o.name(key, int(db))] = count
 		}
 	}
-	_, count, _ := parseTop(c.args) // the groups have accepted the options
-	c.replyTop(totals, count)
+	c.replyTop(totals, o)
 }
 
-func (c *Context) replyTop(totals map[string]int64, count int) {
-	entries := top.Largest(totals, count)
+func (c *Context) replyTop(totals map[string]int64, o topOptions) {
+	entries, fields := top.Largest(totals, int(o.count)), 2
+	if o.withDB {
+		fields++
+	}
 	c.Reply.Array(len(entries))
 	for _, entry := range entries {
-		c.Reply.Array(2)
-		c.Reply.String(entry.Key)
-		c.Reply.Int(entry.Count)
+		c.Reply.Array(fields)
+		c.Reply.String(entry.Key[1:])
+		if c.Reply.Int(entry.Count); o.withDB {
+			c.Reply.Int(int64(entry.Key[0]))
+		}
 	}
 }
 
 func inspect(c *Context) error {
+	if c.open(c.args[1]).Kind() == keyspace.Concurrency {
+		return inspectHolders(c)
+	}
 	key, err := c.openAs(c.args[1], keyspace.Limiter)
 	if err != nil {
 		return err

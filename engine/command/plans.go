@@ -128,6 +128,20 @@ func grant(c *Context) error {
 	return c.saveAndShow(err, named)
 }
 
+func showAssignment(c *Context) error {
+	_, r, err := c.openEither()
+	switch {
+	case err != nil:
+	case c.Session.Typed:
+		writeDocument(c, r.Assignment())
+	case r.Assigned():
+		c.replyAssignment(r.Assignment())
+	default:
+		c.Reply.Null()
+	}
+	return err
+}
+
 // An AssignmentPage is some of a policy's assignments. The last page has the cursor "0".
 type AssignmentPage struct {
 	Cursor      string                `json:"cursor"`
@@ -193,15 +207,19 @@ func (c *Context) replyAssignments(page AssignmentPage) {
 	c.Reply.String(page.Cursor)
 	c.Reply.Array(len(page.Assignments))
 	for _, a := range page.Assignments {
-		c.Reply.Map(6)
-		c.replyStrings("key", a.Key, "plan", a.Plan, "plan_missing")
-		c.Reply.Flag(a.PlanMissing)
-		c.Reply.String("limits")
-		c.Reply.Map(len(a.Limits))
-		for _, name := range slices.Sorted(maps.Keys(a.Limits)) {
-			c.replyStrings(name, a.Limits[name])
-		}
-		c.replyStrings("anchor", a.Anchor)
-		c.replyNumberField("ttl_ms", a.TTL)
+		c.replyAssignment(a)
 	}
+}
+
+func (c *Context) replyAssignment(a *subject.Assignment) {
+	c.Reply.Map(6)
+	c.replyStrings("key", a.Key, "plan", a.Plan, "plan_missing")
+	c.Reply.Flag(a.PlanMissing)
+	c.Reply.String("limits")
+	c.Reply.Map(len(a.Limits))
+	for _, name := range slices.Sorted(maps.Keys(a.Limits)) {
+		c.replyStrings(name, a.Limits[name])
+	}
+	c.replyStrings("anchor", a.Anchor)
+	c.replyNumberField("ttl_ms", a.TTL)
 }

@@ -55,6 +55,10 @@ var policyCommands = []*Spec{
 			Summary: "Replaces a subject's plan, own limits and start of the month, or with no option removes them. Replies its usage.",
 		},
 		{
+			Name: "rl.policy|assignment", Syntax: "subject policy", Arity: 4, Keys: subjectKey, Flags: readsSubject, run: showAssignment,
+			Summary: "Returns a subject's assignment, or nil.",
+		},
+		{
 			Name: "rl.policy|assignments", Syntax: "policy cursor [COUNT n]", Arity: -4, Flags: Reads | Everywhere, openTo: tenants, policyAt: 2, run: listAssignments, shardOf: shardOfAssignments,
 			Summary: "Returns some of a policy's assignments, and the cursor for the next ones.",
 		},

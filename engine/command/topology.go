@@ -31,6 +31,10 @@ type ClusterNode struct {
 	Policies string `json:"policies"`
 	// DiskFailure says why the node's replicas take no part, if they do not.
 	DiskFailure string `json:"disk_failure,omitempty"`
+	// Allowed and Denied are the decisions that the node has made since it started, as of a time on its own clock.
+	Allowed         int64 `json:"allowed"`
+	Denied          int64 `json:"denied"`
+	CountedAtMillis int64 `json:"counted_at_ms"`
 }
 
 // A ClusterShard is a run of slots, and the nodes that keep it. All but its slots

@@ -129,12 +129,12 @@ func AppendLimitDecisions(limits []LimitDecision, reply []byte) (_ []LimitDecisi
 }
 
 // writeDocument replies to a typed session with a value that is too rare and too varied for a form of its own.
-func writeDocument[Document subject.Usage | Reservation | AssignmentPage](c *Context, document Document) {
+func writeDocument[Document subject.Usage | Reservation | *subject.Assignment | AssignmentPage](c *Context, document Document) {
 	encoded, _ := json.Marshal(document) // which cannot fail for these types
 	c.Reply.Buffer = append(append(c.Reply.Buffer, documentMarker), encoded...)
 }
 
-// DocumentIn returns the JSON of a subject.Usage, a Reservation or an AssignmentPage in a typed reply, or nil.
+// DocumentIn returns the JSON of a subject.Usage, a Reservation, an assignment or an AssignmentPage in a typed reply, or nil.
 func DocumentIn(reply []byte) []byte {
 	if len(reply) == 0 || reply[0] != documentMarker {
 		return nil

@@ -68,9 +68,8 @@ func (k *Key) Probe() Probe { return k.entry.Probe() }
 
 // NoteDecision counts a decision on the key towards Top.
 func (k *Key) NoteDecision(allowed bool) {
-	keyspace := k.db.keyspace
-	if keyspace.busiest.Count(k.entry.Key, k.now); !allowed {
-		keyspace.denied.Count(k.entry.Key, k.now)
+	if k.db.busiest.Count(k.entry.Key, k.now); !allowed {
+		k.db.denied.Count(k.entry.Key, k.now)
 	}
 }
 

@@ -23,12 +23,11 @@ const Never = table.Never
 // A Keyspace is one shard's part of all the databases. It is not safe for
 // concurrent use.
 type Keyspace struct {
-	dbs             [Databases]DB
-	recorder        *Recorder
-	undo            *Undo
-	busiest, denied top.Sketch
-	watches         map[uint64]watch
-	swept           atomic.Int64
+	dbs      [Databases]DB
+	recorder *Recorder
+	undo     *Undo
+	watches  map[uint64]watch
+	swept    atomic.Int64
 }
 
 // New returns an empty keyspace. Call Clear when done, to free its memory.
@@ -44,14 +43,6 @@ func New(budget *memory.Budget) *Keyspace {
 
 // DB returns a database by its number.
 func (k *Keyspace) DB(number int) *DB { return &k.dbs[number] }
-
-// Top returns the counts of the keys that were decided on, or of those denied.
-func (k *Keyspace) Top(denied bool) *top.Sketch {
-	if denied {
-		return &k.denied
-	}
-	return &k.busiest
-}
 
 // Swept returns how many expired keys have been removed. Any goroutine may call it.
 func (k *Keyspace) Swept() int64 { return k.swept.Load() }
@@ -90,8 +81,18 @@ type DB struct {
 	// parts has those of each policy.
 	parts map[string][]Part
 
+	busiest, denied top.Sketch
+
 	sweptSize   int    // for KeepUp
 	receiptName []byte // scratch
+}
+
+// Top returns the counts of the keys that were decided on, or of those denied.
+func (db *DB) Top(denied bool) *top.Sketch {
+	if denied {
+		return &db.denied
+	}
+	return &db.busiest
 }
 
 // Len returns the number of keys, with any that have expired and wait for Sweep.

@@ -9,9 +9,9 @@ import (
 // Move takes the keyspace through a step of the clock. It calls moveKey once for
 // each key, expired or not, which must change no other key and delete none.
 func (k *Keyspace) Move(s limiter.Step, moveKey func(*Key)) {
-	k.busiest, k.denied = top.Sketch{}, top.Sketch{}
 	for i := range k.dbs {
 		db := &k.dbs[i]
+		db.busiest, db.denied = top.Sketch{}, top.Sketch{}
 		key := Key{db: db}
 		visitAll(db.keys, &key.entry, func() { moveKey(&key) })
 		db.moveReceipts(s)

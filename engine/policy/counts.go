@@ -9,6 +9,25 @@ type Counts struct {
 	MissingPlan atomic.Int64
 }
 
+// Totals are a policy's decisions at one moment.
+type Totals struct{ Allowed, Denied, ShadowDenied int64 }
+
+// Plus returns the sum of two nodes' totals.
+func (t Totals) Plus(other Totals) Totals {
+	return Totals{t.Allowed + other.Allowed, t.Denied + other.Denied, t.ShadowDenied + other.ShadowDenied}
+}
+
+// Totals returns those of the policies that have made any decision. The set may be nil.
+func (s *Set) Totals() map[string]Totals {
+	all := make(map[string]Totals)
+	for _, p := range s.All() {
+		if totals := (Totals{p.Counts.Allowed.Load(), p.Counts.Denied.Load(), p.Counts.ShadowDenied.Load()}); totals != (Totals{}) {
+			all[p.Name] = totals
+		}
+	}
+	return all
+}
+
 // LimitCounts are those of the limits that have one name in a policy, under all its plans and overrides.
 type LimitCounts struct {
 	// OverLimit counts the calls that the limit had no room for, and NearLimit

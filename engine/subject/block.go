@@ -16,6 +16,9 @@ func (r *Record) blockEnd() int64 {
 	return r.blockedUntil
 }
 
+// BlockedFor returns what is left of the subject's block, which may be limiter.Never.
+func (r *Record) BlockedFor() int64 { return r.timeUntil(r.blockEnd()) }
+
 // Block denies all calls until the given time, unless they are denied for longer already.
 func (r *Record) Block(until int64) {
 	r.blockedUntil, r.changed = max(r.blockedUntil, until), true

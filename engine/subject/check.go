@@ -140,7 +140,7 @@ func (r *Record) decideTokens(i int, cost int64) limiter.Decision {
 }
 
 func (r *Record) underBlock(d limiter.Decision) limiter.Decision {
-	blockedFor := r.timeUntil(r.blockEnd())
+	blockedFor := r.BlockedFor()
 	if blockedFor == 0 {
 		return d
 	}

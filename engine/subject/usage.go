@@ -27,7 +27,7 @@ type LimitUsage struct {
 
 // Usage describes each of the subject's limits.
 func (r *Record) Usage() Usage {
-	usage := Usage{Plan: r.plan, Blocked: Millis(r.timeUntil(r.blockEnd())), Limits: make([]LimitUsage, r.Limits())}
+	usage := Usage{Plan: r.plan, Blocked: Millis(r.BlockedFor()), Limits: make([]LimitUsage, r.Limits())}
 	if r.missingPlan {
 		usage.MissingPlan = string(r.assigned().plan)
 	}

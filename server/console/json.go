@@ -7,6 +7,8 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"reflect"
+	"strings"
 
 	"github.com/sluicedb/sluice/server/gateway"
 )
@@ -60,6 +62,9 @@ func readJSON[Body any](w http.ResponseWriter, r *http.Request) (body Body, err 
 	if errors.Is(err, errBadEscape) {
 		return body, err
 	}
+	if wrong, is := errors.AsType[*json.UnmarshalTypeError](err); is && wrong.Field != "" && reflect.Zero(wrong.Type).CanInt() {
+		return body, fmt.Errorf("%s must be a whole number within its bounds", wrong.Field)
+	}
 	if err != nil {
 		return body, fmt.Errorf("the body is not the JSON that this call takes: %w", err)
 	}
@@ -78,7 +83,7 @@ func writeError(w http.ResponseWriter, err error) {
 	} else if gateway.Forbidden(err) {
 		status = http.StatusForbidden
 	}
-	writeJSON(w, status, map[string]string{"error": err.Error()})
+	writeJSON(w, status, map[string]string{"error": strings.TrimPrefix(err.Error(), "ERR ")})
 }
 
 func writeJSON[Value any](w http.ResponseWriter, status int, value Value) {

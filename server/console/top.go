@@ -7,7 +7,7 @@ import (
 	"github.com/sluicedb/sluice/engine/top"
 )
 
-const topShown = 9
+const topShown = 7
 
 type topLists struct {
 	Busiest []topEntry `json:"busiest"`
@@ -29,7 +29,7 @@ func (s session) top() (lists topLists, err error) {
 }
 
 func (s session) topList(words ...string) ([]topEntry, error) {
-	reply, err := s.call(append(words, "count", strconv.Itoa(topShown))...)
+	reply, err := s.call(0, append(words, "withdb", "count", strconv.Itoa(topShown))...)
 	if err != nil {
 		return nil, err
 	}
@@ -37,17 +37,17 @@ func (s session) topList(words ...string) ([]topEntry, error) {
 	for pair := range reply.ForEach {
 		fields := items(pair)
 		key := fields[0].Bytes()
-		entries = append(entries, topEntry{target: s.targetOf(key), Count: fields[1].Int(), Cut: len(key) >= top.MaxKeySize})
+		entries = append(entries, topEntry{target: s.targetOf(key, int(fields[2].Int())), Count: fields[1].Int(), Cut: len(key) >= top.MaxKeySize})
 	}
 	return entries, nil
 }
 
 // targetOf names a policy's key by its subject, as the policy's callers do.
-func (s session) targetOf(key []byte) target {
+func (s session) targetOf(key []byte, db int) target {
 	if name, _, subject, ok := policy.ParseKey(key); ok {
-		if found := s.server.Config().Policies.Policies().Find(name); found != nil {
-			return target{Key: keyText(subject), Policy: found.Name}
+		if found := s.policies().Find(name); found != nil {
+			return target{Key: keyText(subject), Policy: found.Name, DB: db}
 		}
 	}
-	return target{Key: keyText(key)}
+	return target{Key: keyText(key), DB: db}
 }

@@ -47,7 +47,7 @@ func (h *handler) forwardAuth(w http.ResponseWriter, r *http.Request) {
 	if credentials == "" || user == nil {
 		const message = "the proxy must send " + proxyField + `, with its credentials, or "none" if the node has no password`
 		h.mistakes.report(r, badCredentials, message)
-		turnAway(w, http.StatusUnauthorized, message)
+		turnAway(w, r, http.StatusUnauthorized, message)
 		return
 	}
 	p := proxied{exchange: h.exchanges.get(), user: user}

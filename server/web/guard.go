@@ -51,17 +51,17 @@ func field(r *http.Request, name string) string {
 // admit returns the request's user, or else answers it and returns nil.
 func (g *guard) admit(w http.ResponseWriter, r *http.Request) *access.User {
 	if g.checksHost && !g.knowsHost(r.Host) {
-		turnAway(w, http.StatusForbidden, "this node has no password, so it answers only to localhost, IP addresses and the names in --http-hosts")
+		turnAway(w, r, http.StatusForbidden, "this node has no password, so it answers only to localhost, IP addresses and the names in --http-hosts")
 		return nil
 	}
 	if g.origins.Check(r) != nil {
-		turnAway(w, http.StatusForbidden, "a page of another origin may not use this node")
+		turnAway(w, r, http.StatusForbidden, "a page of another origin may not use this node")
 		return nil
 	}
 	user := g.userOf(r)
 	if user == nil {
 		w.Header().Set("WWW-Authenticate", `Basic realm="Sluice", charset="UTF-8"`)
-		turnAway(w, http.StatusUnauthorized, "give a user's name and password as Basic, or the default user's password as Bearer")
+		turnAway(w, r, http.StatusUnauthorized, "give a user's name and password as Basic, or the default user's password as Bearer")
 	}
 	return user
 }
@@ -90,7 +90,7 @@ func (g *guard) page(next http.Handler) http.Handler {
 		switch user := g.admit(w, r); {
 		case user == nil:
 		case !user.Role.MayMonitor():
-			fail(w, http.StatusForbidden, "the role decide may not see metrics or the console")
+			turnAway(w, r, http.StatusForbidden, "the role decide may not see metrics or the console")
 		default:
 			http.MaxBytesHandler(next, maxBodySize).ServeHTTP(w, r)
 		}

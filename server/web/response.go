@@ -5,9 +5,11 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluicedb/sluice/limitheader"
+	"github.com/sluicedb/sluice/server/console"
 	"github.com/sluicedb/sluice/server/gateway"
 )
 
@@ -79,10 +81,13 @@ func refuse(w http.ResponseWriter, err error) {
 // hangUp has the connection closed after the response.
 func hangUp(w http.ResponseWriter) { w.Header().Set("Connection", "close") }
 
-// turnAway answers a stranger, who may not keep a connection.
-func turnAway(w http.ResponseWriter, status int, message string) {
-	hangUp(w)
-	fail(w, status, message)
+// turnAway answers a stranger, who may not keep a connection. A person who has opened the console gets a page.
+func turnAway(w http.ResponseWriter, r *http.Request, status int, message string) {
+	if hangUp(w); r.URL.Path == "/" && strings.Contains(field(r, "Accept"), "text/html") {
+		console.Refuse(w, status, message)
+	} else {
+		fail(w, status, message)
+	}
 }
 
 func fail(w http.ResponseWriter, status int, message string) {

@@ -1,6 +1,6 @@
 // The five algorithms side by side.
 
-import { html } from "./dom.js";
+import { find, html, input, menu } from "./dom.js";
 import { count, duration, when } from "./format.js";
 import { startScene, swatch } from "./scene.js";
 import { drawTimeline } from "./timeline.js";
@@ -13,15 +13,17 @@ const texts = {
   log: { title: "Sliding log", about: "Remembers each request, so no period ever holds more than the limit." },
 };
 
+/** @param {HTMLElement} view */
 export function startAlgorithms(view) {
-  const fields = view.querySelector("form").elements;
+  const fields = { rule: input(view, "rule"), pattern: menu(view, "pattern"), clock: input(view, "clock") };
+  /** @type {number[]} */
   let singles = [];
   let length = 0;
   const clock = () => Math.floor(fields.clock.valueAsNumber * length);
 
   // Another rule may have another period, so the times mean nothing under it.
   fields.rule.addEventListener("input", () => (singles = []));
-  const play = startScene(view, () => ({ rule: fields.rule.value, pattern: fields.pattern.value, singles }), (timeline, setup) => {
+  const play = startScene(view, () => ({ rule: fields.rule.value, pattern: fields.pattern.value, singles }), (/** @type {Timeline} */ timeline, setup) => {
     length = timeline.length;
     return drawTimeline(timeline, {
       texts,
@@ -35,19 +37,20 @@ export function startAlgorithms(view) {
     singles = [...singles, clock()];
     play();
   }
-  fields.send.addEventListener("click", send);
-  fields.clear.addEventListener("click", () => {
+  find(view, "[name=send]", HTMLElement).addEventListener("click", send);
+  find(view, "[name=clear]", HTMLElement).addEventListener("click", () => {
     singles = [];
     play();
   });
   view.addEventListener("click", ({ target, clientX }) => {
-    const box = target.closest("svg")?.getBoundingClientRect();
+    const box = target instanceof Element && target.closest("svg")?.getBoundingClientRect();
     if (!box) return;
-    fields.clock.value = (clientX - box.left) / box.width;
+    fields.clock.value = String((clientX - box.left) / box.width);
     send();
   });
 }
 
+/** @param {Decision | undefined} decision */
 function verdict(decision) {
   if (!decision) return undefined;
   const { at, allowed, remaining, wait } = decision;

@@ -1,83 +1,93 @@
-// Shows one key's state, and resets or blocks it.
+// Looks up one key or subject, and keeps its state up to date.
 
+import { followState, hideActions, startActions } from "./actions.js";
 import { call, newestCall, poll } from "./api.js";
-import { byID, figure, html, keyName, tag, update } from "./dom.js";
-import { count, duration, when } from "./format.js";
+import { byID, html, input, menu, offer, update } from "./dom.js";
+import { describe } from "./state.js";
 
-/** The target on show. The buttons act on it, whatever has been typed since. */
+const typingMillis = 250;
+
+const form = byID("look-up");
+const fields = { key: input(form, "key"), policy: menu(form, "policy"), db: menu(form, "db"), rule: input(form, "rule") };
+const getState = newestCall("key", { alert: byID("key-error"), panel: byID("key-state"), show, fail: hideUnlessShown });
+
+/**
+ * What the form names, and so what the buttons act on. It is unset while someone types.
+ * @type {Target | undefined}
+ */
 let wanted;
-const getState = newestCall(byID("key-error"), show);
+let typing = 0;
+let policiesDigest = "";
 
 export function startInspector() {
-  byID("look-up").addEventListener("submit", (event) => {
+  offer(fields.db, Array.from({ length: 16 }, (_, db) => [String(db), String(db)]));
+  form.addEventListener("submit", (event) => {
     event.preventDefault();
-    lookUp({ key: byID("key").value, policy: byID("key-policy").value });
+    lookUpForm();
   });
-  byID("reset").addEventListener("click", () => change("key/reset", {}, "Reset"));
-  byID("block").addEventListener("click", () => change("key/block", { ms: Number(byID("block-time").value) }, "Blocked"));
-  byID("lift").addEventListener("click", () => change("key/block", { ms: 0 }, "The block is lifted"));
-  poll(() => wanted && byID("inspector").checkVisibility() && getState("key", wanted));
+  form.addEventListener("input", () => {
+    clear();
+    if (fields.key.value !== "") typing = setTimeout(lookUpForm, typingMillis);
+  });
+  startActions(refresh);
+  clear();
+  poll(() => byID("inspector").checkVisibility() && refresh());
 }
 
-export function offerPolicies(policies) {
-  update(byID("key-policy"), new Option("no policy", ""), policies.map(({ name }) => new Option(name, name)));
-  byID("key-policy").hidden = policies.length === 0;
+/**
+ * Fills the menu with all the policies, whenever their file has changed.
+ * @param {string} digest
+ */
+export async function followPolicies(digest) {
+  if (digest === policiesDigest) return;
+  /** @type {string[] | undefined} */
+  const names = await call("policies").catch(() => undefined); // the next status tries again
+  if (!names) return;
+  policiesDigest = digest;
+  // A policy that has left the file stays chosen, or the form would come to name another key.
+  offerPolicies(new Set([...names, fields.policy.value]));
 }
 
-export function lookUp(target) {
-  wanted = target;
-  byID("key").value = target.key;
-  byID("key-policy").value = target.policy;
-  byID("key-outcome").textContent = "";
-  byID("key-actions").hidden = true;
-  byID("key-state").replaceChildren();
-  byID("inspector").scrollIntoView({ block: "nearest" });
-  getState("key", target);
+/** @param {Set<string>} names */
+function offerPolicies(names) {
+  offer(fields.policy, [...new Set(["", ...names])].map((name) => [name || "none", name]));
 }
 
-async function change(path, details, done) {
-  const report = byID("key-outcome");
-  report.textContent = "";
-  try {
-    const target = wanted;
-    const { outcome } = await call(path, { ...target, ...details });
-    if (target !== wanted) return;
-    await getState("key", target);
-    report.className = "note";
-    report.textContent = outcome?.replace(/^OK(.*)/, `${done}$1.`) ?? `${done}.`;
-  } catch (error) {
-    report.className = "alert";
-    report.textContent = error.message;
-  }
+/** @param {Target} target */
+export function lookUp({ key, policy = "", db = 0 }) {
+  offerPolicies(new Set([...[...fields.policy.options].map(({ value }) => value), policy]));
+  [fields.key.value, fields.policy.value, fields.db.value, fields.rule.value] = [key, policy, String(db), ""];
+  lookUpForm();
+  byID("inspector").focus({ preventScroll: true });
+  form.scrollIntoView({ block: "nearest" });
 }
 
-function show({ keys, plan }, target) {
-  update(byID("key-state"),
-    html("p.row.name", keyName(target.key), target.policy && tag(target.policy), plan && plan !== "default" && tag(plan)),
-    keys.length === 0 ? html("p.empty", "This subject is unlimited.") : keys.map(describe));
-  const blockable = keys.every((key) => key.limiter || key.type === "none");
-  byID("key-actions").hidden = keys.length === 0;
-  byID("reset").textContent = blockable ? "Reset" : "Delete";
-  byID("block").hidden = byID("block-time").hidden = !blockable;
-  byID("lift").hidden = !keys.some((key) => key.limiter?.blocked_ms);
+function clear() {
+  clearTimeout(typing);
+  wanted = undefined;
+  getState.cancel();
+  hideActions();
+  byID("rule-field").hidden = fields.policy.value !== "";
+  update(byID("key-state"), html("p.empty", fields.key.value === "" ? "Choose a key from a list, or type one." : "Looking it up…"));
 }
 
-function describe({ type, ttl_ms: ttl = 0, limiter, quota }) {
-  const blocked = limiter?.blocked_ms;
-  const figures = [quota && figure("Remaining", `${count(quota.remaining)} of ${count(quota.limit)}`)];
-  if (limiter) {
-    figures.push(
-      limiter.used > 0 && !quota && figure("Used at last charge", count(limiter.used)),
-      limiter.used > 0 && !quota && figure("Last charge", `${duration(limiter.charged_ms_ago)} ago`),
-      figure("Restored", when(limiter.reset_ms)));
-  } else if (type !== "none") {
-    figures.push(figure("Expires", when(ttl)));
-  }
-  return html("div.stored",
-    html("p.row",
-      html("code", quota?.rule ?? (limiter?.used ? limiter.algorithm : type !== "none" && type)),
-      quota && tag(quota.name),
-      type === "none" && "Nothing is stored, so the full quota is there.",
-      blocked && tag(blocked < 0 ? "blocked until lifted" : `blocked for ${duration(blocked)}`, ".denied")),
-    html("dl.figures.small", figures));
+function lookUpForm() {
+  clear();
+  wanted = { key: fields.key.value, policy: fields.policy.value, db: Number(fields.db.value) };
+  refresh();
+}
+
+async function refresh() {
+  if (wanted) await getState({ ...wanted, rule: wanted.policy ? "" : fields.rule.value.trim() });
+}
+
+/** @type {(state: KeyState, body: object) => void} */
+function show(state) {
+  if (!wanted) return;
+  update(byID("key-state"), describe(wanted, state));
+  followState(wanted, state);
+}
+
+function hideUnlessShown() {
+  if (!byID("key-state").querySelector(".name")) update(byID("key-state"));
 }

@@ -10,9 +10,9 @@ const unstarted = new Map([["algorithms", startAlgorithms], ["race", startRace],
 function route() {
   const views = [...document.querySelectorAll("main")];
   const current = views.find((view) => `#${view.dataset.view}` === location.hash) ?? views[0];
-  const name = current.dataset.view;
+  const name = current.dataset.view ?? "";
   for (const view of views) view.hidden = view !== current;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  for (const link of document.querySelectorAll("a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   unstarted.get(name)?.(current);
   unstarted.delete(name);
 }

@@ -1,6 +1,6 @@
 // An outage under each failure mode.
 
-import { html } from "./dom.js";
+import { html, input, menu } from "./dom.js";
 import { count } from "./format.js";
 import { startScene, swatch } from "./scene.js";
 import { drawTimeline } from "./timeline.js";
@@ -12,11 +12,13 @@ const texts = {
   local: { title: "Local fallback", about: "Each of three instances keeps to a third of the rule, and starts with that third in full." },
 };
 
+/** @param {HTMLElement} view */
 export function startOutage(view) {
-  startScene(view, ({ rule, pattern }) => ({ rule: rule.value, pattern: pattern.value }),
-    (timeline) => drawTimeline(timeline, { texts, hint: "Tinted: the server cannot be reached", footnoteOf }));
+  startScene(view, () => ({ rule: input(view, "rule").value, pattern: menu(view, "pattern").value }),
+    (/** @type {Timeline} */ timeline) => drawTimeline(timeline, { texts, hint: "Tinted: the server cannot be reached", footnoteOf }));
 }
 
+/** @param {Lane} lane */
 function footnoteOf({ outage, decisions }) {
   if (!outage) return undefined;
   const during = decisions.filter(({ at }) => outage.from <= at && at < outage.to);

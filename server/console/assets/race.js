@@ -1,14 +1,20 @@
 // A GET-then-SET race beside the atomic command.
 
-import { figure, html } from "./dom.js";
+import { figure, html, input } from "./dom.js";
 import { count } from "./format.js";
 import { lane, legend, startScene, swatch } from "./scene.js";
 
+/** @param {HTMLElement} view */
 export function startRace(view) {
-  startScene(view, ({ clients, limit }) => ({ clients: Number(clients.value), limit: Number(limit.value) }), draw);
+  startScene(view, () => ({ clients: Number(input(view, "clients").value), limit: Number(input(view, "limit").value) }), draw);
 }
 
+/**
+ * @param {Race} race
+ * @param {{clients: number, limit: number}} setup
+ */
 function draw(race, { clients, limit }) {
+  /** @type {(attempts: Attempt[], text: LaneText) => Child} */
   const side = (attempts, text) => lane({
     ...text,
     requests: attempts,
@@ -30,6 +36,10 @@ function draw(race, { clients, limit }) {
   ];
 }
 
+/**
+ * @param {Attempt} attempt
+ * @param {Race} race
+ */
 function box({ at, saw, allowed }, { length, round_trip: roundTrip }) {
   const element = html(`span.attempt.${allowed ? "allowed" : "denied"}`, String(saw));
   element.style.left = `${(100 * at) / length}%`;

@@ -1,26 +1,25 @@
 // Lists the busiest and the most denied keys.
 
-import { byID, html, keyName, tag, update } from "./dom.js";
+import { newestCall, poll } from "./api.js";
+import { byID } from "./dom.js";
 import { count } from "./format.js";
-import { lookUp } from "./inspector.js";
+import { startList } from "./list.js";
 
-export function showTop({ busiest, denied }) {
-  showList(byID("busiest"), busiest, "No decisions in the last minute.");
-  showList(byID("most-denied"), denied, "Nothing was denied in the last minute.");
+const note = "Last minute, approximate";
+
+export function startTop() {
+  const showBusiest = startList(byID("busiest"));
+  const showDenied = startList(byID("most-denied"));
+  /** @param {TopLists} lists */
+  function show({ busiest, denied }) {
+    showBusiest(rowsOf(busiest), "No decisions in the last minute.", note);
+    showDenied(rowsOf(denied), "Nothing was denied in the last minute.", note);
+  }
+  const getTop = newestCall("top", { alert: byID("top-error"), panel: byID("top"), show });
+  poll(() => byID("busiest").checkVisibility() && getTop());
 }
 
-function showList(list, entries, ifEmpty) {
-  // Rows stay put while someone is choosing one.
-  if (list.querySelector("button:active, button:focus-visible")) return;
-  update(list, entries.length === 0 ? html("li.empty", ifEmpty) : entries.map((entry) => row(entry, entries[0].count)));
-}
-
-function row(entry, most) {
-  const button = html("button", keyName(entry.key), entry.policy && tag(entry.policy), entry.cut && tag("cut short"), html("span.count", count(entry.count)));
-  button.style.setProperty("--share", `${(100 * entry.count) / most}%`);
-  button.title = entry.key;
-  // The start of a long key would name another key.
-  button.disabled = Boolean(entry.cut);
-  button.addEventListener("click", () => lookUp({ key: entry.key, policy: entry.policy ?? "" }));
-  return html("li", button);
+/** @param {TopEntry[]} entries */
+function rowsOf(entries) {
+  return entries.map(({ count: calls, cut, ...target }) => ({ target, cut, value: count(calls), share: calls / entries[0].count }));
 }

@@ -1,6 +1,7 @@
 package workbench
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/sluicedb/sluice/engine/rule"
@@ -11,6 +12,8 @@ const (
 	periods = 3
 	// maxQuota bounds the requests that fit one period. A larger limit raises their cost.
 	maxQuota = 100
+	// maxFineQuota is the bound for a bucket whose burst is too small for requests of that cost.
+	maxFineQuota = 1000
 	// levelSamples is how often a lane is looked at, beside its requests.
 	levelSamples = 300
 )
@@ -55,11 +58,26 @@ func newTimeline(setup Setup) (*Timeline, rule.Rule, error) {
 	if err != nil {
 		return nil, r, err
 	}
+	cost, err := costUnder(r)
+	if err != nil {
+		return nil, r, err
+	}
 	window := r.Window(someMonday)
-	t := &Timeline{start: window.Start, Period: window.End - window.Start, Cost: max(1, (r.Limit+maxQuota-1)/maxQuota)}
+	t := &Timeline{start: window.Start, Period: window.End - window.Start, Cost: cost}
 	t.Length = periods * t.Period
 	t.requests, err = t.arrivals(setup, r.Limit)
 	return t, r, err
+}
+
+// costUnder returns how many real calls each request stands for. That is at most a tenth of
+// the burst, since a larger lump would be denied where the single calls would pass.
+func costUnder(r rule.Rule) (int64, error) {
+	const leastPerBurst = 10
+	cost := max(1, min((r.Limit+maxQuota-1)/maxQuota, r.Capacity/leastPerBurst))
+	if r.Limit/cost > maxFineQuota {
+		return 0, fmt.Errorf("with so small a burst, this rule needs more than %d requests a period, which is too many to draw; try the same rate over a shorter period", maxFineQuota)
+	}
+	return cost, nil
 }
 
 // A decider answers the request with this number, which comes at the engine's time.

@@ -66,11 +66,20 @@ func TestExtremeRulesStayBounded(t *testing.T) {
 	}
 }
 
+func TestASmallBurstGetsWhatRealCallsGet(t *testing.T) {
+	timeline, err := CompareAlgorithms(Setup{Rule: "1000/s,burst=5", Pattern: "edge"})
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, timeline.Cost)
+	// The burst, and one for each further millisecond of the 200 that the requests take.
+	assert.Equal(t, 5+199, allowedIn(timeline.Lanes[0], Span{0, timeline.Length}))
+}
+
 func TestBadSetupsAreRefused(t *testing.T) {
 	for want, setup := range map[string]Setup{
 		`invalid rule "fast"`:     {Rule: "fast", Pattern: "none"},
 		`unknown pattern "waves"`: {Rule: "1/s", Pattern: "waves"},
 		"at 0 to 2999 ms":         {Rule: "1/s", Pattern: "none", Singles: []int64{3000}},
+		"too many to draw":        {Rule: "1000000/s,burst=5", Pattern: "none"},
 		"at most 500":             {Rule: "1/s", Pattern: "none", Singles: make([]int64, maxSingles+1)},
 	} {
 		_, err := CompareAlgorithms(setup)
