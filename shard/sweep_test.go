@@ -21,7 +21,8 @@ func TestAReplicaReclaimsKeysByLoggedTimeAlone(t *testing.T) {
 		l.run(commands...)
 	}
 	sweep := func() {
-		for l.shards[0].sweep() { //nolint:revive // it stops only for lack of time
+		for more := true; more; {
+			more = l.shards[0].sweep()
 		}
 	}
 	fill("early")
