@@ -13,7 +13,7 @@ import (
 
 // These commands need all keys in one group. Their keys lie on different shards.
 const oneGroupCommands = `
-	FLUSHALL; SCRIPT FLUSH; MSET $a 1 $b 2; MSETNX $a 5 $c 5; RENAME $a $c; RENAMENX $c $a
+	FLUSHALL; SCRIPT FLUSH; SCAN 0 COUNT; MSET $a 1 $b 2; MSETNX $a 5 $c 5; RENAME $a $c; RENAMENX $c $a
 	EVAL return(redis.call('incr',KEYS[1])+redis.call('incr',KEYS[2])) 2 $a $b
 	EVAL return{redis.call('incr','$b'),redis.call('set','$c',KEYS[1])} 1 $a; MGET $a $b $c
 	EVAL return(redis.call('rename','$c','moved')) 0; EVAL return(#redis.call('keys','*')) 1 $a

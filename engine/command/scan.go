@@ -77,7 +77,7 @@ func parseScan(args [][]byte) (cursor scanCursor, count int64, filter keyFilter,
 	for args = args[2:]; len(args) > 0 && err == nil; args = args[2:] {
 		switch {
 		case len(args) == 1:
-			err = errSyntax
+			return cursor, count, filter, errSyntax
 		case is(args[0], "match"):
 			filter.pattern, err = parsePattern(args[1])
 		case is(args[0], "type"):
