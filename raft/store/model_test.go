@@ -159,7 +159,7 @@ func (m *model) cutPower() {
 	// The mark is written only once a sync has ended, and none of these has.
 	after["log/synced"] = before["log/synced"]
 	for _, path := range slices.Sorted(maps.Keys(after)) {
-		old := slices.Concat(before[path], make([]byte, len(after[path])))
+		old := slices.Concat(before[path], make([]byte, len(after[path])+sectorSize))
 		for offset := 0; offset < len(after[path]); offset += sectorSize {
 			if m.random.IntN(4) == 0 {
 				copy(after[path][offset:], old[offset:offset+sectorSize])

@@ -97,10 +97,11 @@ func TestDamageThatALeaderFindsWhileItRunsDoesNotSpread(t *testing.T) {
 	leader := c.Leader(0)
 	behind, id := c.others(leader)[0], c.self(leader).ID
 	behind.Kill()
-	checks := c.exhaust(leader, "key", 150)
+	// The entry is past the first message that waits for that follower, and too old to be in memory.
+	checks := c.exhaust(leader, "key", 600)
 	content, err := os.ReadFile(filepath.Join(dataOf(leader), firstSegment))
 	require.NoError(t, err)
-	offset := int64(strings.Index(string(content), "key40"))
+	offset := int64(strings.Index(string(content), "key300"))
 	damage(t, leader, firstSegment, func(file *os.File, _ int64) error { return flipBit(file, offset) }, 0)
 
 	behind.Start()
