@@ -88,6 +88,9 @@ type Batch struct {
 	waiting  []int // the shards whose lanes have calls
 	held     holding
 	gathered []byte
+	// aside has the calls that have stepped aside, and ranAlone counts those that have held shards of their own.
+	aside    []span
+	ranAlone int
 	// foresights has one for each shard, and covers the calls before foreseen.
 	foresights []foresight
 	foreseen   int
@@ -137,13 +140,30 @@ func (b *Batch) Execute() {
 	if b.ran == 0 {
 		b.begin()
 	}
+	unrun := len(b.requests) + b.heldCalls
+	b.execute(span{first: b.ran, end: len(b.calls), ranAlone: -1})
+	for next := 0; next < len(b.aside); next++ {
+		b.execute(b.aside[next])
+	}
+	b.aside = Reuse(b.aside)
+	b.runLanes()
+	b.freeWatches()
+	if b.turnIsOver() {
+		b.set.slowTurns.restAfter(b.scripts.slowSteps)
+	}
+	b.set.uses.Add(1)
+	b.set.counts.add(len(b.calls)-b.ran-(len(b.requests)+b.heldCalls-unrun), b.context.Decisions)
+	b.ran, b.context.Decisions = len(b.calls), command.Decisions{}
+}
+
+// execute runs a span of calls, or puts them in lanes.
+func (b *Batch) execute(s span) {
 	// A pipeline mostly repeats one command. A call in a lane leaves its session as
 	// it is, so those that resemble it need not be admitted again. If its key comes
 	// first, it has no subcommand in which they could differ. A restricted user's
 	// calls are each admitted, since that depends on their keys.
 	var model *call
-	unrun := len(b.requests) + b.heldCalls
-	for i := b.ran; i < len(b.calls); i++ {
+	for i := s.first; i < s.end; i++ {
 		call := &b.calls[i]
 		if model != nil && call.resembles(model) {
 			call.spec = model.spec
@@ -159,21 +179,13 @@ func (b *Batch) Execute() {
 		} else if key, only := call.spec.OnlyKey(call.args); !only {
 			if exec := b.enqueueTransaction(i); exec > 0 {
 				i = exec
-			} else {
-				b.runAlone(i)
+			} else if !b.runAlone(i, s.mayStepAside(i, b.ranAlone)) {
+				i = b.stepAside(i, s.end) - 1
 			}
 		} else if b.enqueue(i, key); call.spec.Keys.First == 1 && !call.caller.IsRestricted() {
 			model = call
 		}
 	}
-	b.runLanes()
-	b.freeWatches()
-	if b.turnIsOver() {
-		b.set.slowTurns.restAfter(b.scripts.slowSteps)
-	}
-	b.set.uses.Add(1)
-	b.set.counts.add(len(b.calls)-b.ran-(len(b.requests)+b.heldCalls-unrun), b.context.Decisions)
-	b.ran, b.context.Decisions = len(b.calls), command.Decisions{}
 }
 
 // begin comes before the first call.
@@ -271,15 +283,16 @@ func (b *Batch) runLane(held *shard, lane *lane) {
 	db.KeepUp(held.expiryTime())
 }
 
-// runAlone is for a call that has no key or several.
-func (b *Batch) runAlone(index int) {
+// runAlone is for a call that has no key or several. It reports false if the call
+// is a script that has stepped aside.
+func (b *Batch) runAlone(index int, mayStepAside bool) bool {
 	call := &b.calls[index]
 	if call.spec.Flags&command.Local != 0 {
 		b.runWithoutShards(call)
-		return
+		return true
 	}
 	if b.runLanes(); call.caller.Ended {
-		return
+		return true
 	}
 	var request command.Request
 	call.caller.Describe(&request, call.spec, call.args)
@@ -287,10 +300,11 @@ func (b *Batch) runAlone(index int) {
 	case b.turnIsOver() && request.RunsScript():
 		b.putOff(index, &request)
 	case b.layout == nil:
-		b.runHolding(index, &request)
+		return b.runHolding(index, &request, mayStepAside && request.RunsScript()) || b.parts[0].elsewhere
 	default:
 		b.route(index, &request)
 	}
+	return true
 }
 
 func (b *Batch) runWithoutShards(call *call) {

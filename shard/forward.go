@@ -131,7 +131,7 @@ func (b *Batch) route(index int, request *command.Request) {
 	case group == command.NoGroup:
 		b.context.SetTime(b.now())
 		b.runWithoutShards(call)
-	case group != command.Spread && b.assign(index, group) && b.runHolding(index, request):
+	case group != command.Spread && b.assign(index, group) && b.runHolding(index, request, false):
 	default:
 		err = b.forward(index, request)
 		if err == nil && (group == command.Spread || request.ChangesProfile()) {

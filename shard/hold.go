@@ -14,9 +14,9 @@ type holding struct {
 	now     time.Duration
 }
 
-// runHolding runs a call with the shards that it needs. It reports false if this
-// node has stopped serving them, and nothing has run.
-func (b *Batch) runHolding(index int, request *command.Request) (ran bool) {
+// runHolding runs a call with the shards that it needs. It reports false, and nothing
+// has run, if this node has stopped serving them, or if the call may step aside and the first is busy.
+func (b *Batch) runHolding(index int, request *command.Request, mayStepAside bool) (ran bool) {
 	call := &b.calls[index]
 	p, h := &b.parts[call.part], &b.held
 	b.context.Shards.First, b.context.Shards.End = p.extent.First, p.extent.End
@@ -26,7 +26,13 @@ func (b *Batch) runHolding(index int, request *command.Request) (ran bool) {
 		b.runWithoutShards(call)
 		return true
 	}
-	if b.foresee(index); b.lockAndRun(index, p, mayNeedMore) {
+	b.foresee(index)
+	if first := &b.set.shards[h.numbers[0]].writer; !mayStepAside {
+		spin.Lock(first)
+	} else if !first.TryLock() {
+		return false
+	}
+	if b.ranAlone++; b.lockAndRun(index, p, mayNeedMore) {
 		return true
 	}
 	if p.elsewhere {
@@ -36,17 +42,20 @@ func (b *Batch) runHolding(index int, request *command.Request) (ran bool) {
 	for number := p.extent.First; number < p.extent.End; number++ {
 		h.numbers = append(h.numbers, number)
 	}
+	spin.Lock(&b.set.shards[h.numbers[0]].writer)
 	return b.lockAndRun(index, p, false)
 }
 
-// lockAndRun takes the shards in b.held, and runs a call. It reports false if the
-// part is now served elsewhere, or if the call needed more shards than it could get.
+// lockAndRun takes the shards in b.held after the first, runs a call, and releases them all.
+// It reports false if the part is now served elsewhere, or if the call needed more shards than it could get.
 func (b *Batch) lockAndRun(index int, p *part, mayNeedMore bool) (ran bool) {
 	call, h, shards := &b.calls[index], &b.held, b.set.shards
 	h.now, ran = 0, true
-	for _, number := range h.numbers {
+	for i, number := range h.numbers {
 		held := &shards[number]
-		spin.Lock(&held.writer)
+		if i > 0 {
+			spin.Lock(&held.writer)
+		}
 		h.now, ran = max(h.now, held.now), ran && p.admits(held)
 	}
 	if ran {

@@ -192,3 +192,23 @@ func TestSlowScriptsAreRunAfterOtherCallers(t *testing.T) {
 	l.batch.Reset()
 	assert.Equal(t, ":6\r\n", l.run("INCR n"))
 }
+
+func TestAScriptOnABusyShardStepsAsideForOtherCallers(t *testing.T) {
+	l := newLab(t, 4, labStart)
+	other := newSharedLab(t, l.Set)
+	other.batch = l.batch
+	busy, free := l.keyIn(0), l.keyIn(1)
+	script := "EVAL " + oneWord(`return redis.call("APPEND", KEYS[1], ARGV[1])`) + " 1 "
+	l.add(script+free+" a", script+busy+" b", script+free+" c", "GET "+free)
+	other.add(script+free+" x", "GET "+free)
+
+	l.Set.shards[0].writer.Lock()
+	var running sync.WaitGroup
+	running.Go(l.batch.Run)
+	observer := newSharedLab(t, l.Set)
+	require.Eventually(t, func() bool { return observer.run("STRLEN "+free) == ":2\r\n" }, time.Minute, time.Millisecond)
+	l.Set.shards[0].writer.Unlock()
+	running.Wait()
+	assert.Regexp(t, `^:[12]\r\n:1\r\n:3\r\n\$3\r\n(ax|xa)c\r\n$`, string(l.batch.Replies(0, 4)))
+	assert.Regexp(t, `^:[12]\r\n\$`, string(l.batch.Replies(4, 6)))
+}
