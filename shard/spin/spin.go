@@ -5,11 +5,15 @@
 // meanwhile. sync.Mutex spins too, but gives up too soon for that.
 package spin
 
-import "sync"
+import (
+	"runtime"
+	"sync"
+)
 
 // tries take about 40 microseconds. A holder that needs longer is doing something
-// slow or has lost its core, and is not worth waiting for in this way.
-const tries = 20_000
+// slow or has lost its core, and is not worth waiting for in this way. With a
+// single core, it cannot even go on meanwhile.
+var tries = 1 + 20_000*min(runtime.NumCPU()-1, 1)
 
 // Until calls done again and again for a moment, and reports whether it became true.
 func Until(done func() bool) bool {
