@@ -142,7 +142,7 @@ func (b *Batch) Execute() {
 	}
 	unrun := len(b.requests) + b.heldCalls
 	b.execute(span{first: b.ran, end: len(b.calls), ranAlone: -1})
-	for next := 0; next < len(b.aside); next++ {
+	for next := 0; next < len(b.aside); next++ { //nolint:intrange // it grows meanwhile
 		b.execute(b.aside[next])
 	}
 	b.aside = Reuse(b.aside)

@@ -33,8 +33,8 @@ func TestAScriptHoldsOnlyTheShardsThatItUses(t *testing.T) {
 	l := newLab(t, 4, labStart)
 	declared, undeclared := l.keyIn(2), l.keyIn(1)
 	for _, busy := range []int{0, 3} {
-		l.Set.shards[busy].writer.Lock()
-		defer l.Set.shards[busy].writer.Unlock()
+		l.shards[busy].writer.Lock()
+		defer l.shards[busy].writer.Unlock()
 	}
 	script := oneWord(`redis.call("TIME") redis.call("RL.TAKE", "{" .. KEYS[1] .. "}", "5/s") return redis.call("INCR", KEYS[1]) + redis.call("INCR", ARGV[1])`)
 	call := fmt.Sprint("EVAL ", script, " 1 ", declared, " ", undeclared)
@@ -63,16 +63,17 @@ func TestAScriptThatStartsAgainLeavesNoTrace(t *testing.T) {
 	for round := range 1500 {
 		late := w.IntN(shards)
 		call := "EVAL " + script + " 1 " + many.keyIn((late+1)%shards)
-		for range 1 + w.IntN(8) {
-			call += w.expand([]string{" $collection ;", " $collection ;", " $plain ;", " $upheaval ;", " RL.TAKE $limiter 500/s ;"}[w.IntN(5)])
+		commands := make([]string, 1+w.IntN(8))
+		for i := range commands {
+			commands[i] = w.expand([]string{"$collection", "$collection", "$plain", "$upheaval", "RL.TAKE $limiter 500/s"}[w.IntN(5)])
 		}
-		calls := []string{call + " INCR " + many.keyIn(late) + " ;"}
+		calls := []string{call + " " + strings.Join(commands, " ; ") + " ; INCR " + many.keyIn(late) + " ;"}
 		if round%4 == 0 {
 			calls = []string{"MULTI", w.expand("ZADD $zset $score#"), "INCR n", calls[0], "EXEC"}
 		}
 		many.now += 1 + w.wait()
 		one.now = many.now
-		many.Set.shards[late].now = time.Duration(many.now)*time.Millisecond + 1
+		many.shards[late].now = time.Duration(many.now)*time.Millisecond + 1
 		require.Equal(t, one.run(calls...), many.run(calls...), "round %d", round)
 		if round%50 == 0 {
 			requireSameState(t, one.state(), many.state(), "the node with many shards")
@@ -94,7 +95,7 @@ func TestAScriptThatCannotBeTakenBackRunsOnce(t *testing.T) {
 			l := newLab(t, shards, labStart)
 			key := l.keyIn(0)
 			l.run("SET {" + key + "}large " + strings.Repeat("x", 1<<20))
-			l.Set.shards[shards-1].now = time.Duration(l.now)*time.Millisecond + 1
+			l.shards[shards-1].now = time.Duration(l.now)*time.Millisecond + 1
 			replies = append(replies, l.run("EVAL "+oneWord(`return {redis.call("INCR", KEYS[1]), `+command+`}`)+" 1 "+key))
 		}
 		assert.Equal(t, replies[0], replies[1], name)
@@ -104,7 +105,7 @@ func TestAScriptThatCannotBeTakenBackRunsOnce(t *testing.T) {
 func TestAScriptThatStartsAgainBreaksOnlyTheWatchesOfWhatItWrites(t *testing.T) {
 	l := newLab(t, 4, labStart)
 	read, late := l.keyIn(0), l.keyIn(1)
-	l.Set.shards[1].now = time.Duration(l.now)*time.Millisecond + 1
+	l.shards[1].now = time.Duration(l.now)*time.Millisecond + 1
 	script := "EVAL " + oneWord(`redis.call("GET", KEYS[1]) return redis.call("INCR", ARGV[1])`) + " 1 " + read + " " + late
 	l.run("SET "+read+" 1", "WATCH "+read, script)
 	assert.Equal(t, "+OK\r\n+QUEUED\r\n*1\r\n:2\r\n", l.run("MULTI", script, "EXEC"))
@@ -113,7 +114,7 @@ func TestAScriptThatStartsAgainBreaksOnlyTheWatchesOfWhatItWrites(t *testing.T) 
 func TestAScriptThatStartsAgainPublishesOnce(t *testing.T) {
 	l, broker := newLab(t, 4, labStart), new(recordingBroker)
 	l.batch = l.NewBatch(brokerHost{broker: broker}, math.MaxInt32)
-	l.Set.shards[1].now = time.Duration(l.now)*time.Millisecond + 1
+	l.shards[1].now = time.Duration(l.now)*time.Millisecond + 1
 	script := oneWord(`redis.call("PUBLISH", "news", "once") return redis.call("INCR", ARGV[1])`)
 	assert.Equal(t, ":1\r\n", l.run("EVAL "+script+" 1 "+l.keyIn(0)+" "+l.keyIn(1)))
 	assert.Equal(t, []string{"once"}, broker.payloads)
@@ -202,12 +203,12 @@ func TestAScriptOnABusyShardStepsAsideForOtherCallers(t *testing.T) {
 	l.add(script+free+" a", script+busy+" b", script+free+" c", "GET "+free)
 	other.add(script+free+" x", "GET "+free)
 
-	l.Set.shards[0].writer.Lock()
+	l.shards[0].writer.Lock()
 	var running sync.WaitGroup
 	running.Go(l.batch.Run)
 	observer := newSharedLab(t, l.Set)
 	require.Eventually(t, func() bool { return observer.run("STRLEN "+free) == ":2\r\n" }, time.Minute, time.Millisecond)
-	l.Set.shards[0].writer.Unlock()
+	l.shards[0].writer.Unlock()
 	running.Wait()
 	assert.Regexp(t, `^:[12]\r\n:1\r\n:3\r\n\$3\r\n(ax|xa)c\r\n$`, string(l.batch.Replies(0, 4)))
 	assert.Regexp(t, `^:[12]\r\n\$`, string(l.batch.Replies(4, 6)))

@@ -31,13 +31,13 @@ func TestATransactionInALaneEqualsOneThatIsQueued(t *testing.T) {
 		}
 		whole.now += w.wait()
 		piecemeal.now = whole.now
-		var want string
+		var want strings.Builder
 		for _, call := range calls {
-			want += piecemeal.run(call)
+			want.WriteString(piecemeal.run(call))
 		}
 		whole.add(calls...)
 		whole.batch.Run()
-		require.Equal(t, want, string(whole.batch.Replies(0, len(calls))), calls)
+		require.Equal(t, want.String(), string(whole.batch.Replies(0, len(calls))), calls)
 		if slices.ContainsFunc(whole.batch.calls, func(c call) bool { return c.queued > 0 }) {
 			inLanes++
 		}

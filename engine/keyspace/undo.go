@@ -1,6 +1,9 @@
 package keyspace
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // An Undo keeps what it takes to put keys back as they were. A key is saved when
 // it is opened, because its value may then be changed in place. Of an Object,
@@ -70,8 +73,7 @@ func (u *Undo) add(k *Key, member, value []byte) *saved {
 // come after the Undo has been taken off its keyspaces.
 func (u *Undo) Restore() {
 	var key Key
-	for i := len(u.saved) - 1; i >= 0; i-- {
-		s := &u.saved[i]
+	for _, s := range slices.Backward(u.saved) {
 		name, value := u.bytes[s.nameAt:s.memberAt], u.bytes[s.valueAt:s.end]
 		if key.Open(s.db, name, ProbeFor(name), 0); s.isMember {
 			s.restoreMember(&key, u.bytes[s.memberAt:s.valueAt], value)
