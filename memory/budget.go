@@ -10,8 +10,8 @@ import "sync/atomic"
 
 // A Budget counts bytes against a limit. It is safe for concurrent use.
 //
-// It refuses nothing by itself. Those who are about to need more memory ask
-// Exhausted first, so that work which must not fail can always go on.
+// It refuses nothing by itself. Callers that are about to need more memory ask Exhausted first, so
+// work that must not fail can always go on.
 type Budget struct {
 	limit     int64
 	used      atomic.Int64
@@ -33,10 +33,10 @@ func (b *Budget) Exhausted() bool { return b.used.Load() >= b.limit }
 // Charge counts bytes as used, or as freed when negative.
 func (b *Budget) Charge(bytes int) { b.used.Add(int64(bytes)) }
 
-// NoteShortage counts work that had to make do without the memory that it wanted.
+// NoteShortage counts one occasion on which work went without the memory that it wanted.
 func (b *Budget) NoteShortage() { b.shortages.Add(1) }
 
-// Shortages returns how many have been noted.
+// Shortages returns how often NoteShortage has been called.
 func (b *Budget) Shortages() int64 { return b.shortages.Load() }
 
 // HeapCost returns what bytes on the Go heap cost the process: the collector

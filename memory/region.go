@@ -8,12 +8,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A region is one mapping of pages. It may have huge pages only while none of its own are handed back.
+// A region is one mapping of pages. It may use huge pages only while none of its pages has been
+// handed back to the system.
 type region struct {
 	memory []byte
 	// released are its pages that were freed, and handed back to the system.
 	released []*Page
-	// holes also counts those that are on their way there.
+	// holes counts the released pages, and those that Trim is about to release.
 	holes int
 }
 
@@ -32,16 +33,18 @@ func regionOf(regions []*region, page *Page) *region {
 	})]
 }
 
-// addHole precedes handing a page back.
+// addHole must be called before one of the region's pages is handed back to the system.
 func (r *region) addHole() {
-	if r.holes++; r.holes == 1 {
+	r.holes++
+	if r.holes == 1 {
 		advise(r.memory, sparseAdvice)
 	}
 }
 
 // fillHole returns one of the released pages.
 func (r *region) fillHole() *Page {
-	if r.holes--; r.holes == 0 {
+	r.holes--
+	if r.holes == 0 {
 		advise(r.memory, regionAdvice)
 	}
 	return pop(&r.released)

@@ -54,7 +54,7 @@ func TestReplayGivesTheLiveState(t *testing.T) {
 					require.NoError(t, restored.Replay(log.records, live.now))
 					requireSameState(t, want, restored.state(), "a replay of a dump and the records since")
 				}
-				require.NoError(t, replay.Vet(live.scan(), live.now), "what commands made must pass as valid")
+				require.NoError(t, replay.Validate(live.scan(), live.now), "what commands made must pass as valid")
 				for _, r := range decodeAll(t, log.records) {
 					seen[r.Op] = true
 				}

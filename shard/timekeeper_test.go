@@ -225,7 +225,7 @@ func TestStepsReplayAndChangeNoReply(t *testing.T) {
 				require.NoError(t, stepped.Replay(record, to))
 				log.Append(record, to)
 				stepped.now = to
-				require.NoError(t, stepped.Scan(t.Context(), replay.Vet))
+				require.NoError(t, stepped.Scan(t.Context(), replay.Validate))
 			}
 			// A step may prolong a fixed window's key, which other kinds of command would then meet.
 			batch := strings.Split(strings.ReplaceAll(strings.Join(w.batch(), "\n"), "fixed:", "sliding:"), "\n")

@@ -39,11 +39,11 @@ func FuzzVettedRecordsAreSafeToUse(f *testing.F) {
 			l.now++
 			l.run(strings.Replace(command, "$long", strings.Repeat("x", 65), 1))
 		}
-		require.NoError(f, replay.Vet(l.scan(), now))
+		require.NoError(f, replay.Validate(l.scan(), now))
 		f.Add(l.scan(), uint64(0))
 	}
 	f.Fuzz(func(t *testing.T, records []byte, seed uint64) {
-		l, isVetted := newLab(t, 1, now), replay.Vet(records, now) == nil
+		l, isVetted := newLab(t, 1, now), replay.Validate(records, now) == nil
 		// Any records may be replayed, though only vetted ones need leave a state that is fit for use.
 		if l.Replay(records, now) == nil && isVetted {
 			useKey(l, seed)
@@ -90,6 +90,6 @@ func TestVetRefusesWhatCommandsCannotMake(t *testing.T) {
 		"an empty object":         {Op: record.NewObject, Kind: uint8(keyspace.Hash)},
 		"a flush":                 {Op: record.Clear},
 	} {
-		assert.Error(t, replay.Vet(r.AppendTo(nil), labStart), name)
+		assert.Error(t, replay.Validate(r.AppendTo(nil), labStart), name)
 	}
 }

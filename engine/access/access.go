@@ -12,7 +12,7 @@ const DefaultUser = "default"
 // MaxPasswordSize leaves room for a password in a request that comes before AUTH.
 const MaxPasswordSize = 1024
 
-// A User is someone who has been let in.
+// A User is a client that has authenticated, or that did not need to.
 type User struct {
 	Name string
 	Role Role
@@ -20,7 +20,7 @@ type User struct {
 	Scope *Scope
 }
 
-// IsRestricted reports whether the user is less than an app that has all keys and policies.
+// IsRestricted reports whether the user may do less than an App that has all keys and policies.
 func (u *User) IsRestricted() bool { return u.Role > Admin || u.Scope != nil }
 
 // As returns the user with another role, and the same name and scope.
@@ -38,7 +38,8 @@ type Users struct {
 	logins []login
 }
 
-// A login is a name with one of its passwords. It keeps digests, which have one length and so take one time to compare.
+// A login is a name with one of its passwords. It keeps their digests, because digests all have the
+// same length and so can be compared in constant time.
 type login struct {
 	user           *User
 	name, password [sha256.Size]byte
@@ -77,8 +78,8 @@ func (u *Users) Guest() *User {
 	return nil
 }
 
-// Authenticate returns the user with this name and password, or nil. Its time
-// tells nothing of either.
+// Authenticate returns the user with this name and password, or nil. The time that it takes reveals
+// nothing about either.
 func (u *Users) Authenticate(name, password []byte) *User {
 	if string(name) == DefaultUser && u.Guest() != nil {
 		return anyone

@@ -25,9 +25,9 @@ users:
 
 var userName = regexp.MustCompile(`^[\w.@-]{1,128}$`)
 
-// AddFile adds the users of a YAML file, whose passwords may name variables that
-// getenv looks up. Any text in a misshapen file may be a password, so an error
-// gives a line and a cause but quotes nothing.
+// AddFile adds the users of a YAML file. Passwords may name environment variables, which getenv
+// looks up. In a malformed file any text may be a password, so an error gives a line and a cause
+// but quotes nothing.
 func (u *Users) AddFile(content []byte, getenv func(name string) string) error {
 	if err := u.addFile(content, getenv); err != nil {
 		return fmt.Errorf("%w; %s", err, fileExample)

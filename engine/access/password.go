@@ -13,16 +13,19 @@ import (
 )
 
 var (
-	// variable matches ${NAME}, and a whole password such as $WEB_PASSWORD, which is hardly meant as text.
+	// variable matches ${NAME}. It also matches a whole password such as $WEB_PASSWORD, which is
+	// very unlikely to be meant literally.
 	variable = regexp.MustCompile(`\$\{([A-Za-z_]\w*)\}|^\$([A-Z0-9]*(?:_|PASS|SECRET|TOKEN)[A-Z0-9_]*)$`)
-	// placeholder matches what other tools fill in. Anyone who has seen the template would know it.
+	// placeholder matches what a template tool should have filled in. As a password, it would be
+	// known to anyone who has seen the template.
 	placeholder = regexp.MustCompile(`^(\$\{.*\}|\$\(.*\)|\$?\{\{.*\}\}|%\w+%|<[\w -]+>|<%.*%>)$`)
 )
 
 // maxPasswords lets a new password overlap with the old one.
 const maxPasswords = 2
 
-// readPasswords returns the passwords of a user's entry, which has one of the two fields.
+// readPasswords returns the passwords of a user's entry. single and list are its fields password
+// and passwords, of which it must have exactly one.
 func readPasswords(entry, single, list *yaml.Node, getenv func(name string) string) ([]string, error) {
 	nodes := []*yaml.Node{single}
 	switch {
@@ -32,7 +35,8 @@ func readPasswords(entry, single, list *yaml.Node, getenv func(name string) stri
 		return nil, yamlfile.Errorf(entry, "give password or passwords, not both")
 	case list != nil:
 		// Text such as "new, old" was meant as two, and must not become one password.
-		if nodes = items(list); list.Kind != yaml.SequenceNode || len(nodes) == 0 || len(nodes) > maxPasswords {
+		nodes = items(list)
+		if list.Kind != yaml.SequenceNode || len(nodes) == 0 || len(nodes) > maxPasswords {
 			return nil, yamlfile.Errorf(list, `passwords is a list of one or two, as in ["new", "old"]`)
 		}
 	case single.Kind == yaml.SequenceNode:
@@ -53,9 +57,11 @@ func readPassword(node *yaml.Node, getenv func(name string) string) (password st
 	if node.Kind != yaml.ScalarNode || node.Anchor != "" || node.Style&yaml.TaggedStyle != 0 {
 		return "", errors.New("put the password in quotes")
 	}
-	if password = node.Value; node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
+	password = node.Value
+	if node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
 		// YAML keeps the line end of a block that starts with | or >.
-		if password = strings.TrimSpace(password); strings.Contains(password, "\n") {
+		password = strings.TrimSpace(password)
+		if strings.Contains(password, "\n") {
 			return "", errors.New("a password is one line")
 		}
 	}

@@ -1,6 +1,6 @@
 package access
 
-// A Role says which commands a user may run. The command table gives each role its own.
+// A Role says which commands a user may run. The command table lists the roles for each command.
 type Role uint8
 
 const (
@@ -12,8 +12,8 @@ const (
 	Decide
 	// Monitor may read the node's status.
 	Monitor
-	// Viewer may also run all commands that only read. No account has this role:
-	// the console acts with it for a Monitor.
+	// Viewer may do what Monitor may, and run all commands that only read. No account has this
+	// role: the console uses it on behalf of a Monitor.
 	Viewer
 
 	// Roles is the number of roles.

@@ -12,22 +12,23 @@ import (
 // everything is the pattern that matches all names.
 const everything = "*"
 
-// A Scope is the keys and the policies that a user is held to. A nil Scope has all of both.
+// A Scope is the keys and the policies that a user may use. A nil Scope allows all of both.
 type Scope struct {
-	keys, policies patterns
+	keys, policies nameSet
 	text           string
 }
 
-// NewScope takes patterns in which * stands for any text. They may have no control
-// characters, and those of policies are in lower case. It returns nil if both lists have everything.
+// NewScope returns the scope of two lists of patterns, in which * stands for any text. Patterns
+// must have no control characters, and those of policies must be in lower case. The result is nil
+// if both lists allow everything.
 func NewScope(keys, policies []string) *Scope {
 	if slices.Contains(keys, everything) && slices.Contains(policies, everything) {
 		return nil
 	}
-	return &Scope{newPatterns(keys), newPatterns(policies), strings.Join(keys, "\t") + "\n" + strings.Join(policies, "\t")}
+	return &Scope{newNameSet(keys), newNameSet(policies), strings.Join(keys, "\t") + "\n" + strings.Join(policies, "\t")}
 }
 
-// String returns the form in which a scope goes to another node.
+// String encodes the scope, so that it can go with a call that is forwarded to another node.
 func (s *Scope) String() string {
 	if s == nil {
 		return ""
@@ -59,7 +60,8 @@ func (s *Scope) HasPolicy(name []byte) bool {
 	return s.policies.match(name)
 }
 
-// Policies returns those of a set that the scope has, in a slice that is not to be changed.
+// Policies returns the policies of a set that are in the scope. The caller must not change the
+// slice.
 func (s *Scope) Policies(set *policy.Set) []*policy.Policy {
 	if s == nil {
 		return set.All()
@@ -67,7 +69,8 @@ func (s *Scope) Policies(set *policy.Set) []*policy.Policy {
 	return slices.DeleteFunc(slices.Clone(set.All()), func(p *policy.Policy) bool { return !s.HasPolicy([]byte(p.Name)) })
 }
 
-// Overrides returns those of a policy that may apply to the scope's subjects, in a slice that is not to be changed.
+// Overrides returns the overrides of a policy that may apply to subjects in the scope. The caller
+// must not change the slice.
 func (s *Scope) Overrides(p *policy.Policy) []policy.Override {
 	if s == nil {
 		return p.Overrides
@@ -75,19 +78,21 @@ func (s *Scope) Overrides(p *policy.Policy) []policy.Override {
 	return slices.DeleteFunc(slices.Clone(p.Overrides), func(o policy.Override) bool {
 		// The override "team-*" applies to the scope "team-a:*", and "team-b:*" does not.
 		start, _, isPattern := strings.Cut(o.Subject, "*")
-		isWider := isPattern && slices.ContainsFunc(s.keys.all, func(own string) bool { return strings.HasPrefix(own, start) })
+		isWider := isPattern && slices.ContainsFunc(s.keys.patterns, func(own string) bool { return strings.HasPrefix(own, start) })
 		return !isWider && !s.HasKey([]byte(o.Subject))
 	})
 }
 
-type patterns struct {
-	all       []string
+// A nameSet is the names that a list of patterns allows. It looks up those without a star directly,
+// and leaves the others to package wildcard.
+type nameSet struct {
+	patterns  []string
 	literals  map[string]bool
 	wildcards wildcard.List[bool]
 }
 
-func newPatterns(texts []string) patterns {
-	p := patterns{all: texts, literals: make(map[string]bool)}
+func newNameSet(texts []string) nameSet {
+	p := nameSet{patterns: texts, literals: make(map[string]bool)}
 	for _, text := range texts {
 		if wildcard.IsPattern(text) {
 			p.wildcards.Add(text, true)
@@ -98,4 +103,4 @@ func newPatterns(texts []string) patterns {
 	return p
 }
 
-func (p *patterns) match(name []byte) bool { return p.literals[string(name)] || p.wildcards.Find(name) }
+func (p *nameSet) match(name []byte) bool { return p.literals[string(name)] || p.wildcards.Find(name) }

@@ -60,7 +60,8 @@ func readPatterns(field string, list *yaml.Node, mistakeIn func(pattern string) 
 
 func isInvisible(char rune) bool { return !unicode.IsPrint(char) }
 
-// keyMistake names the notations of other tools, which here would match no key.
+// keyMistake returns a message if a pattern uses another tool's notation, which here would match no
+// key. Otherwise it returns "".
 func keyMistake(pattern string) string {
 	switch {
 	case strings.HasPrefix(pattern, "~"), strings.HasPrefix(pattern, "%") && strings.Contains(pattern, "~"):

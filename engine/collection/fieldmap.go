@@ -13,7 +13,7 @@ type fieldMap struct {
 	fields map[string]*field
 	ring   field // comes before the oldest field and after the newest
 	bytes  int
-	// peak is the most fields that there were, for a Go map never shrinks.
+	// peak is the most fields that the map has had. Size needs it because a Go map never shrinks.
 	peak int
 }
 
@@ -71,12 +71,13 @@ func (m *fieldMap) Member(name []byte) (value []byte, found bool) {
 	return nil, false
 }
 
-// Members walks the map, which unlike the ring may change meanwhile.
+// Members walks the map and not the ring, because only a map may be changed during a walk.
 func (m *fieldMap) Members() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
 		var name []byte
 		for _, f := range m.fields {
-			if name = append(name[:0], f.name...); !yield(name, f.value) {
+			name = append(name[:0], f.name...)
+			if !yield(name, f.value) {
 				return
 			}
 		}

@@ -29,10 +29,7 @@ func (h Hash) Len() int {
 // Get returns a field's value.
 func (h Hash) Get(name []byte) (value []byte, found bool) {
 	if large := h.fieldMap(); large != nil {
-		if f := large.fields[string(name)]; f != nil {
-			return f.value, true
-		}
-		return nil, false
+		return large.Member(name)
 	}
 	offset, found := h.find(name, itemsPerField)
 	if found {
@@ -66,7 +63,7 @@ func (h Hash) Set(name, value []byte) (added bool) {
 // Remove reports whether the field was there.
 func (h Hash) Remove(name []byte) bool { return h.removeNamed(name, itemsPerField) }
 
-// removeNamed removes a hash's field or a set's member, which packed is that many items.
+// removeNamed removes a hash's field or a set's member. items is how many packed items that takes.
 func (p packed) removeNamed(name []byte, items int) bool {
 	if p.fieldMap() != nil {
 		return p.key.RemoveMember(name)

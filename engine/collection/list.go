@@ -70,7 +70,8 @@ func (l List) Set(index int, item []byte) {
 	}
 }
 
-// treeFor returns nil if the list can stay packed with count items, this one among them.
+// treeFor prepares the list for holding count items, of which item is one. It returns the list's
+// tree, which it builds if needed, or nil if the list can stay packed.
 func (l List) treeFor(count int, item []byte) *positionTree {
 	if l.tree() == nil && (count > maxPackedMembers || len(item) > maxPackedMemberSize) {
 		tree := new(positionTree)

@@ -61,12 +61,13 @@ func (p packed) skip(offset, count int) int {
 	return offset
 }
 
-// find returns the offset of the item that equals wanted, among the first of
-// every stride items.
+// find returns the offset of the item that equals wanted. It compares only the first of every
+// stride items, such as a hash's fields and not their values.
 func (p packed) find(wanted []byte, stride int) (offset int, found bool) {
 	value, size := p.key.Value(), len(wanted)
 	for offset = firstItem; offset < len(value); {
-		// Counters and times differ at their ends, so the last byte spares most comparisons.
+		// Counters and times differ at their ends, so checking the last byte first avoids most full
+		// comparisons.
 		if end := offset + size; int(value[offset]) == size && (size == 0 || value[end] == wanted[size-1] && string(value[offset+1:end+1]) == string(wanted)) {
 			return offset, true
 		}
@@ -88,7 +89,8 @@ func (p packed) splice(offset, count int, items ...[]byte) {
 	for _, item := range items {
 		newTail += 1 + len(item)
 	}
-	// Store keeps only what fits, so the tail moves down before it, or up after it.
+	// Store keeps only the bytes that fit. So the items after the gap move before Store if the
+	// value shrinks, and after it if the value grows.
 	if newTail < oldTail {
 		copy(p.key.Value()[newTail:], p.key.Value()[oldTail:])
 	}

@@ -8,8 +8,9 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// positionTree is a large list. As an object, its members are the items'
-// positions. A push takes the position beyond an end, so no other item's changes.
+// positionTree is a large list. As a keyspace.Object, its members are the items' positions and its
+// values are the items. A push takes the position just beyond one end, so the other items keep
+// theirs.
 type positionTree struct {
 	items btree.Map[int64, []byte]
 	bytes int
@@ -49,7 +50,8 @@ func (t *positionTree) Members() iter.Seq2[[]byte, []byte] {
 			if !cursor.Seek(from) || cursor.Key() > last {
 				return
 			}
-			if from = cursor.Key() + 1; !yield(positionMember(cursor.Key()), cursor.Value()) {
+			from = cursor.Key() + 1
+			if !yield(positionMember(cursor.Key()), cursor.Value()) {
 				return
 			}
 		}

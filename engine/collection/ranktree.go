@@ -79,7 +79,8 @@ func (n *rankNode) at(rank int) scored {
 
 // insert adds a new item to the tree of which n is the root.
 func (n *rankNode) insert(item scored) {
-	if n.insertBelow(item); len(n.items) == maxNodeItems {
+	n.insertBelow(item)
+	if len(n.items) == maxNodeItems {
 		full := *n
 		*n = rankNode{}
 		n.replace(0, 0, &full)
@@ -96,14 +97,16 @@ func (n *rankNode) insertBelow(item scored) {
 	child := n.branches[i].node
 	child.insertBelow(item)
 	n.items[i] = child.items[0]
-	if n.branches[i].count++; len(child.items) == maxNodeItems {
+	n.branches[i].count++
+	if len(child.items) == maxNodeItems {
 		n.replace(i, i+1, child)
 	}
 }
 
 // remove takes an item that is there from the tree of which n is the root.
 func (n *rankNode) remove(item scored) {
-	if n.removeBelow(item); len(n.branches) == 1 {
+	n.removeBelow(item)
+	if len(n.branches) == 1 {
 		*n = *n.branches[0].node
 	}
 }
@@ -117,7 +120,8 @@ func (n *rankNode) removeBelow(item scored) {
 	child := n.branches[i].node
 	child.removeBelow(item)
 	n.items[i] = child.items[0]
-	if n.branches[i].count--; len(child.items) < minNodeItems {
+	n.branches[i].count--
+	if len(child.items) < minNodeItems {
 		i = max(i-1, 0)
 		left, right := n.branches[i].node, n.branches[i+1].node
 		n.replace(i, i+2, &rankNode{slices.Concat(left.items, right.items), slices.Concat(left.branches, right.branches)})

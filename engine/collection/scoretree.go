@@ -10,7 +10,7 @@ type scoreTree struct {
 	scores map[string]float64
 	order  rankNode
 	bytes  int
-	// peak is the most members that there were, for a Go map never shrinks.
+	// peak is the most members that the map has had. Size needs it because a Go map never shrinks.
 	peak int
 }
 

@@ -57,10 +57,12 @@ func (s Set) placeFor(member []byte) (place, most int) {
 	for offset := firstItem; allIntegers && offset < s.end(); {
 		item, next := s.item(offset)
 		var other int64
-		if other, allIntegers = protocol.ParseInt(item); other > number {
+		other, allIntegers = protocol.ParseInt(item)
+		if other > number {
 			place = min(place, offset)
 			if s.len() > maxPackedMembers {
-				break // only integers are packed in such numbers
+				// A packed set this large holds only integers, so the rest need no check.
+				break
 			}
 		}
 		offset = next

@@ -61,7 +61,8 @@ func (s SortedSet) locate(member []byte) (offset int, score float64, found bool)
 // Set adds a member or changes its score.
 func (s SortedSet) Set(member []byte, score float64) {
 	if score == 0 {
-		score = 0 // not -0
+		// This turns -0 into 0.
+		score = 0
 	}
 	if s.tree() == nil {
 		if offset, _, found := s.locate(member); found || s.len() < maxPackedMembers && len(member) <= maxPackedMemberSize {
@@ -73,8 +74,8 @@ func (s SortedSet) Set(member []byte, score float64) {
 	s.key.PutMember(member, le.AppendUint64(nil, math.Float64bits(score)))
 }
 
-// setPacked replaces the item at old, unless that is 0. It inserts first, so
-// that the key is never empty and keeps its expiry time.
+// setPacked inserts a member, and removes its previous item at the offset old, unless that is 0. It
+// inserts first, so that the key is never empty and keeps its expiry time.
 func (s SortedSet) setPacked(member []byte, score float64, old int) {
 	offset := firstItem
 	for offset < s.end() {
@@ -177,7 +178,7 @@ func (s SortedSet) CountBelow(bound float64, inclusive bool) int {
 	return s.countUntil(point{score: bound, anyMember: true, inclusive: inclusive})
 }
 
-// CountBefore is CountBelow by the members' bytes, for a set whose scores are all equal.
+// CountBefore is like CountBelow, but compares the members' bytes. All scores must be equal.
 func (s SortedSet) CountBefore(bound []byte, inclusive bool) int {
 	return s.countUntil(point{member: bound, anyScore: true, inclusive: inclusive})
 }
@@ -197,7 +198,8 @@ func (s SortedSet) countUntil(p point) int {
 	return count
 }
 
-// A point is a place in the order, just before what equals it or, if inclusive, just after.
+// A point is a place in the order of a sorted set. It lies just before the members that equal it
+// or, if inclusive is set, just after them.
 type point struct {
 	score               float64
 	member              []byte

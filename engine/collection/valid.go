@@ -7,16 +7,17 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 )
 
-// farthest bounds a list's positions and a holder's time, so that sums with them cannot overflow.
-const farthest = 1 << 62
+// maxMagnitude bounds the positions in a list and the times in a concurrency limit, so that sums
+// with them cannot overflow.
+const maxMagnitude = 1 << 62
 
 var mostPackedItems = map[keyspace.Kind]int{
 	keyspace.Hash: itemsPerField * maxPackedFields, keyspace.Set: maxPackedIntegers, keyspace.List: maxPackedMembers,
 	keyspace.SortedSet: maxPackedMembers, keyspace.Concurrency: maxPackedMembers,
 }
 
-// ValidPacked reports whether a packed collection from elsewhere is one that
-// commands could have made.
+// ValidPacked reports whether a packed collection from an untrusted source is one that commands
+// could have made.
 func ValidPacked(kind keyspace.Kind, value []byte) bool {
 	items, whole := splitItems(value, mostPackedItems[kind])
 	if !whole {
@@ -49,11 +50,13 @@ func ValidPacked(kind keyspace.Kind, value []byte) bool {
 	return areDistinct(members)
 }
 
-// splitItems reports whether value is from 1 to most items, as many as it says.
+// splitItems returns the items of a packed value. It reports false unless there are from 1 to most
+// of them, and their number is the one that the value states.
 func splitItems(value []byte, most int) (items []string, whole bool) {
 	for offset := firstItem; offset < len(value); {
 		start := offset + 1
-		if offset = start + int(value[offset]); offset > len(value) || len(items) == most {
+		offset = start + int(value[offset])
+		if offset > len(value) || len(items) == most {
 			return nil, false
 		}
 		items = append(items, string(value[start:offset]))
@@ -80,7 +83,7 @@ func ValidName(kind keyspace.Kind, member []byte) bool {
 	if kind != keyspace.List {
 		return true
 	}
-	return len(member) == positionSize && le.Uint64(member)+farthest < 2*farthest
+	return len(member) == positionSize && le.Uint64(member)+maxMagnitude < 2*maxMagnitude
 }
 
 func isScored(kind keyspace.Kind) bool {
@@ -93,7 +96,7 @@ func isScore(kind keyspace.Kind, value []byte) bool {
 	}
 	score := math.Float64frombits(le.Uint64(value))
 	if kind == keyspace.Concurrency {
-		return score >= 0 && score < farthest
+		return score >= 0 && score < maxMagnitude
 	}
 	return !math.IsNaN(score)
 }

@@ -60,7 +60,7 @@ func withPolicies(plain *node) policyNode {
 func (n policyNode) load(policies string) {
 	set, err := policy.Parse([]byte("policies: " + policies))
 	require.NoError(n.t, err)
-	set.Succeed(n.host.policies)
+	set.InheritCounts(n.host.policies)
 	n.host.policies = set
 }
 

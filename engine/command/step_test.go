@@ -24,7 +24,7 @@ func (n *node) stepClock(by int64) {
 	group := n.shards.Lone()
 	require.NoError(n.t, group.Replay(shard.NewStep(time.Duration(n.now)*time.Millisecond, time.Duration(by)*time.Millisecond)))
 	n.now += by
-	require.NoError(n.t, group.Scan(n.t.Context(), replay.Vet))
+	require.NoError(n.t, group.Scan(n.t.Context(), replay.Validate))
 }
 
 // TestNoCaseNoticesAStepOfTheClock runs the tables with a step before each call in turn. The

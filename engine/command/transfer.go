@@ -121,7 +121,7 @@ func load(c *Context) error {
 			return errOutOfMemory
 		}
 	}
-	err := replay.Vet(c.args[1], c.Now)
+	err := replay.Validate(c.args[1], c.Now)
 	if err == nil {
 		err = replay.Target{Shards: c.Shards, Scripts: c.Scripts, Recorder: c.Recorder}.Apply(c.args[1])
 	}

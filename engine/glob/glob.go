@@ -1,5 +1,8 @@
-// Package glob matches the patterns of Redis's KEYS and SCAN: * and ? for any
-// bytes, [a-c] and [^a-c] for classes, and \ to quote.
+// Package glob matches the patterns of Redis's KEYS and SCAN: * and ? for any bytes, [a-c] and
+// [^a-c] for classes, and \ to quote.
+//
+// The patterns in Sluice's own files are simpler, and many are tried on each call. Package wildcard
+// matches those.
 package glob
 
 import (
@@ -27,7 +30,8 @@ func (s *step) add(first, last byte) {
 
 func (s *step) has(char byte) bool { return s.bytes[char/8]&(1<<(char%8)) != 0 }
 
-// Compile reads a pattern. As in Redis, none is malformed.
+// Compile reads a pattern. As in Redis, any text is a valid pattern, so it fails only on one that
+// is longer than MaxLength.
 func Compile(text []byte) (*Pattern, error) {
 	if len(text) > MaxLength {
 		return nil, fmt.Errorf("a pattern may have at most %d bytes", MaxLength)
@@ -97,7 +101,8 @@ func (p *Pattern) Match(text []byte) bool {
 	for at := 0; at < len(text); {
 		switch {
 		case step < len(p.steps) && p.steps[step].star:
-			if step++; step == len(p.steps) {
+			step++
+			if step == len(p.steps) {
 				return true
 			}
 			afterStar, starEnd = step, at

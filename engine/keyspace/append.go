@@ -9,7 +9,8 @@ import (
 // Append adds to the end of a string, and records only what it added.
 func (k *Key) Append(suffix []byte) {
 	start, recorder := len(k.entry.Value), k.db.keyspace.recorder
-	// Replay lets a patch grow a value by TailSize at most, and each names the key.
+	// Replay lets one patch grow a value by at most TailSize, and each patch repeats the key. If
+	// the patches would be larger than the old value, the whole value is recorded instead.
 	patches := len(suffix)/TailSize + 1
 	if recorder == nil || patches*(len(k.entry.Key)+TailSize) >= start {
 		copy(k.Store(String, k.ExpiresAt(), start+len(suffix))[start:], suffix)

@@ -8,15 +8,17 @@ import (
 	"github.com/sluicedb/sluice/engine/table"
 )
 
-// A Dump writes out a keyspace as records, in small steps between which the
-// keyspace may change. It has every key that lives throughout. Followed by the
-// records of the changes since it began, it gives the state exactly.
+// A Dump writes out a keyspace as records, in small steps between which the keyspace may change. It
+// includes every key that exists from its start to its end. Applying its records, and then those of
+// all changes since it began, gives the exact state.
 type Dump struct {
 	keyspace *Keyspace
-	// table counts through each database's keys and then its receipts.
+	// table is the table that is being scanned: 2n for the keys of database n, and 2n+1 for its
+	// receipts.
 	table  int
 	cursor uint32
-	// objects are those that the scan has passed and whose members are still to come.
+	// objects are the large collections that the scan has found, but whose members it has yet to
+	// write.
 	objects []objectDump
 }
 
@@ -31,8 +33,7 @@ type objectDump struct {
 // Dump starts a dump, which must be closed.
 func (k *Keyspace) Dump() *Dump { return &Dump{keyspace: k} }
 
-// Step appends records until there are about size bytes more, and reports
-// whether those were the last.
+// Step appends about size bytes of records, and reports whether the dump is complete.
 func (d *Dump) Step(records []byte, size int, now int64) (_ []byte, done bool) {
 	// Passing over a group of expired keys costs about as much as writing this much.
 	const leastProgress = 128
@@ -84,15 +85,18 @@ func (d *Dump) continueScan(records []byte, now int64) []byte {
 func (d *Dump) continueObject(records []byte, size int, now int64) []byte {
 	dump := d.objects[len(d.objects)-1]
 	var key Key
-	// If the key has been replaced, the records of that change tell the rest.
-	if key.Open(dump.db, dump.name, ProbeFor(dump.name), now); key.Object() == dump.object {
+	// If the key has been replaced since, the records of that change make the other members
+	// needless.
+	key.Open(dump.db, dump.name, ProbeFor(dump.name), now)
+	if key.Object() == dump.object {
 		var change record.Record
 		key.describe(&change, record.PutMember)
 		for end, more := len(records)+size, true; more; {
 			if len(records) >= end {
 				return records
 			}
-			if change.Member, change.Value, more = dump.next(); more {
+			change.Member, change.Value, more = dump.next()
+			if more {
 				records = change.AppendTo(records)
 			}
 		}

@@ -19,8 +19,8 @@ const (
 	Subject
 )
 
-// objectBit marks a table record whose value only refers to an Object. By itself
-// it is the number of Subject, which is never an object.
+// objectBit marks a table record whose value only refers to an Object. The bit alone equals
+// Subject, which causes no confusion because a subject is never an object.
 const objectBit table.Kind = 8
 
 func isObject(stored table.Kind) bool { return stored > objectBit }
@@ -63,12 +63,13 @@ func (k *Key) Open(db *DB, name []byte, probe Probe, now int64) {
 // DB returns the key's database.
 func (k *Key) DB() *DB { return k.db }
 
-// Probe returns what makes it quick to open the key again.
+// Probe returns a Probe with which opening the key again is faster.
 func (k *Key) Probe() Probe { return k.entry.Probe() }
 
 // NoteDecision counts a decision on the key towards Top.
 func (k *Key) NoteDecision(allowed bool) {
-	if k.db.busiest.Count(k.entry.Key, k.now); !allowed {
+	k.db.busiest.Count(k.entry.Key, k.now)
+	if !allowed {
 		k.db.denied.Count(k.entry.Key, k.now)
 	}
 }
@@ -82,8 +83,8 @@ func (k *Key) Kind() Kind { return kindOf(k.entry.Kind) }
 // ExpiresAt returns the key's expiry time, or Never.
 func (k *Key) ExpiresAt() int64 { return k.entry.ExpiresAt }
 
-// Value returns the bytes that the key holds, unless it holds an Object. Whoever
-// changes them in place calls Store as well, before or after.
+// Value returns the bytes that the key holds, unless it holds an Object. A caller that changes them
+// in place must also call Store, before or after, so that the change is recorded.
 func (k *Key) Value() []byte { return k.entry.Value }
 
 // Store gives the key a value of size bytes, and returns it to be filled. As
@@ -104,8 +105,8 @@ func (k *Key) Put(kind Kind, expiresAt int64, value []byte) {
 	}
 }
 
-// StorePart is Store for a value that differs from the previous one only in
-// the changed span and its last TailSize bytes. Only those are recorded.
+// StorePart is like Store, for a value that differs from the previous one only in the changed span
+// and in its last TailSize bytes. Only those bytes are recorded.
 func (k *Key) StorePart(kind Kind, expiresAt int64, size int, changed Span) []byte {
 	k.db.keys.Store(&k.entry, table.Kind(kind), expiresAt, size)
 	k.changed(changed)

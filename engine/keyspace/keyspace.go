@@ -72,18 +72,18 @@ type DB struct {
 	keys     *table.Table
 	receipts *table.Table
 	objects  objects
-	watched  map[string]*watched
+	watched  map[string]*watchedKey
 
 	// receiptCounts counts the receipts by a hash of their limiter, once there are any.
 	receiptCounts *receiptCounts
 	// sharedAt is when a key last had to share a limiter.
 	sharedAt int64
-	// parts has those of each policy.
-	parts map[string][]Part
+	// legacyParts lists, by the name of a policy, the kinds of legacy key that have been loaded.
+	legacyParts map[string][]LegacyPart
 
 	busiest, denied top.Sketch
 
-	sweptSize   int    // for KeepUp
+	sweptSize   int    // the number of keys and receipts when KeepUp last swept
 	receiptName []byte // scratch
 }
 
@@ -110,7 +110,7 @@ func (db *DB) Clear() {
 	db.breakAllWatches()
 	db.keys.Clear()
 	db.receipts.Clear()
-	db.receiptCounts, db.parts = nil, nil
+	db.receiptCounts, db.legacyParts = nil, nil
 	db.budget.Charge(-db.objects.cost)
 	db.objects = objects{}
 }
@@ -118,11 +118,11 @@ func (db *DB) Clear() {
 // Prefetch prepares the lookups that follow probes[next], as table.Table.Prefetch does.
 func (db *DB) Prefetch(probes []Probe, next int) { db.keys.Prefetch(probes, next) }
 
-// Expect prepares one lookup that will come soon.
-func (db *DB) Expect(probe Probe) { db.keys.Expect(probe) }
+// PrefetchGroup prepares a lookup that will come soon, as table.Table.PrefetchGroup does.
+func (db *DB) PrefetchGroup(probe Probe) { db.keys.PrefetchGroup(probe) }
 
-// Guess takes that a step further.
-func (db *DB) Guess(probe Probe) Probe { return db.keys.Guess(probe) }
+// PrefetchRecord continues what PrefetchGroup began, as table.Table.PrefetchRecord does.
+func (db *DB) PrefetchRecord(probe Probe) Probe { return db.keys.PrefetchRecord(probe) }
 
 // Scan visits a few keys and returns the next cursor, as table.Table.Scan does.
 func (db *DB) Scan(cursor uint32, now int64, visit func(name []byte, kind Kind)) uint32 {
@@ -131,7 +131,8 @@ func (db *DB) Scan(cursor uint32, now int64, visit func(name []byte, kind Kind))
 
 // Sweep reclaims expired keys and receipts, as table.Table.Sweep does.
 func (db *DB) Sweep(now int64, effort int) (examined, removed int) {
-	if examined, removed = db.keys.Sweep(now, effort); removed > 0 {
+	examined, removed = db.keys.Sweep(now, effort)
+	if removed > 0 {
 		db.keyspace.swept.Add(int64(removed))
 	}
 	receiptsExamined, receiptsRemoved := db.receipts.Sweep(now, effort)

@@ -13,9 +13,9 @@ func ProbeFor(name []byte) Probe { return table.ProbeFor(name) }
 
 // Locate returns which of a lone node's keyspaces holds a key, and the key's Probe.
 //
-// No file and no other node depends on the choice, so it comes from the hash that
-// the lookup needs anyway. A slot would cost a quarter of a decision. Keys with
-// one protocol.ShortTag stay together, as they do in a slot.
+// No file and no other node depends on the choice, so it comes from the hash that the lookup needs
+// anyway. Computing the key's slot would take a quarter of the time of a decision. Keys with the
+// same protocol.ShortTag share a keyspace, as they share a slot in a cluster.
 func Locate(name []byte, keyspaces int) (number int, probe Probe) {
 	probe = ProbeFor(name)
 	if keyspaces == 1 {

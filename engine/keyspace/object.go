@@ -29,7 +29,8 @@ type Object interface {
 	Size() int
 }
 
-// objects numbers a database's objects, since a record cannot hold a pointer.
+// objects gives each object of a database a number, which its table record holds in place of a
+// pointer.
 type objects struct {
 	slots []objectSlot
 	free  []uint32
@@ -94,9 +95,11 @@ func (k *Key) RemoveMember(member []byte) bool {
 	return found
 }
 
-// DropMember is RemoveMember for replay, in which an object can be empty for a while.
+// DropMember is like RemoveMember, but keeps the key when its last member goes. Replay and Undo
+// need that, because later changes may fill the object again.
 func (k *Key) DropMember(member []byte) bool {
-	if k.saveMember(member); !k.Object().Remove(member) {
+	k.saveMember(member)
+	if !k.Object().Remove(member) {
 		return false
 	}
 	k.recordMember(record.RemoveMember, member, nil)

@@ -8,7 +8,7 @@ import (
 	"github.com/sluicedb/sluice/engine/table"
 )
 
-// A CallID names a call that its key remembers.
+// A CallID identifies a call for which a key keeps a receipt.
 type CallID struct {
 	// Settlement sets an adjustment apart from a take, so that a caller can use
 	// one request's ID for both.
@@ -24,7 +24,8 @@ const receiptKind table.Kind = 1
 // A longer ID is kept as its digest.
 const maxPlainID = 64
 
-// receiptCounts is indexed by a limiter's epoch, which is random.
+// receiptCounts counts receipts by their limiter's epoch. Epochs are random, so limiters seldom
+// share a counter.
 type receiptCounts [4096]int32
 
 func (counts *receiptCounts) of(epoch uint64) *int32 { return &counts[epoch%uint64(len(counts))] }
@@ -33,9 +34,9 @@ func (db *DB) dropReceipt(_ table.Kind, value []byte) {
 	*db.receiptCounts.of(limiter.LoadReceipt(value).Epoch)--
 }
 
-// HasManyReceipts reports whether the receipts of the key's limiter, which have
-// this epoch, take a quarter as much memory as is free. However many keys stop
-// there, they leave room for the others.
+// HasManyReceipts reports whether the receipts with this epoch, which belong to the key's limiter,
+// take more than a quarter as much memory as is still free. If every key stops adding receipts at
+// that point, some memory is always left for the others.
 func (k *Key) HasManyReceipts(epoch uint64) bool {
 	const freePerByte = 4
 	db := k.db
@@ -57,7 +58,7 @@ func splitReceiptName(name []byte) (key, call []byte) {
 	return name[start:][:size], name[start:][size:]
 }
 
-// ParseCallID reads the call in a receipt's record, which is not empty.
+// ParseCallID reads the Member of a receipt's record, which must not be empty.
 func ParseCallID(call []byte) CallID { return CallID{call[0] == 1, call[1:]} }
 
 // Receipt returns the key's receipt for a call.
@@ -68,22 +69,25 @@ func (k *Key) Receipt(id CallID) (receipt limiter.Receipt, found bool) {
 	return receipt, true
 }
 
-// KeptReceipt is Receipt, but also finds one that KeepReceipt has kept past its expiry.
+// KeptReceipt is like Receipt, but also finds a receipt that KeepReceipt has kept past its expiry.
 func (k *Key) KeptReceipt(id CallID) (receipt limiter.Receipt, found bool) {
 	var entry table.Entry
-	if k.findReceipt(&entry, id); !entry.Exists() {
+	k.findReceipt(&entry, id)
+	if !entry.Exists() {
 		return receipt, false
 	}
 	return limiter.LoadReceipt(entry.Value), true
 }
 
-// StoreReceipt keeps a receipt until it expires, or for as long as the one of the same call that it replaces.
+// StoreReceipt stores a receipt until it expires. If it replaces a receipt of the same charge that
+// was to be kept for longer, it is kept for as long.
 func (k *Key) StoreReceipt(id CallID, receipt limiter.Receipt) { k.StoreReceiptUntil(id, receipt, 0) }
 
-// KeepReceipt is StoreReceipt for a take that may be refunded late. If memory is
-// ample, it keeps the receipt for limiter.RefundLifetime.
+// KeepReceipt is like StoreReceipt, for a take that may be refunded late. While memory is ample, it
+// keeps the receipt for limiter.RefundLifetime.
 func (k *Key) KeepReceipt(id CallID, receipt limiter.Receipt) {
-	// Each shard's receipts may take this part of the memory, while half of all is free.
+	// Memory is ample while half of it is free, and this shard's receipts take less than
+	// 1/shareOfMemory of it.
 	const shareOfMemory = 64
 	db, until := k.db, receipt.ChargedAt+limiter.RefundLifetime
 	if limit := db.budget.Limit(); db.budget.Used() > limit/2 || int64(db.receipts.Len())*k.receiptSize() > limit/shareOfMemory {
@@ -92,7 +96,7 @@ func (k *Key) KeepReceipt(id CallID, receipt limiter.Receipt) {
 	k.StoreReceiptUntil(id, receipt, until)
 }
 
-// StoreReceiptUntil is StoreReceipt, but keeps the receipt at least until the given time.
+// StoreReceiptUntil is like StoreReceipt, but keeps the receipt at least until the given time.
 func (k *Key) StoreReceiptUntil(id CallID, receipt limiter.Receipt, until int64) {
 	if undo := k.db.keyspace.undo; undo != nil {
 		undo.OnLimit()

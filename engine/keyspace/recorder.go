@@ -9,17 +9,17 @@ import (
 
 // A Recorder turns the changes to keyspaces into records.
 //
-// Changes to members are recorded as they happen, and so is a small value of a key
-// that has not changed lately. Any other value is only marked, and recorded as it
-// stands by Finish, so a key that is charged a thousand times usually makes one or two records.
+// A change to a member is recorded at once, and so is a small value of a key that has not changed
+// lately. Any other key is only marked as changed, and Finish records its final value. So a key
+// that is charged a thousand times in a batch usually makes one or two records.
 type Recorder struct {
 	records []byte
 	marks   []mark
 	names   []byte
-	// recent finds a key's mark by its hash. A miss only costs a second record.
-	recent [256]int32
-	// lately has the hashes of some keys that were put.
-	lately [256]uint64
+	// markByHash finds a key's mark by its hash. A miss only costs a second record.
+	markByHash [256]int32
+	// recentPuts has the hashes of some keys that were put lately.
+	recentPuts [256]uint64
 }
 
 // A mark says that a key has changed.
@@ -40,33 +40,37 @@ func (s Span) isNear(other Span) bool {
 	return max(s.From, other.From)-min(s.To, other.To) <= 4*TailSize
 }
 
-// TailSize is how much of a value's end counts as changed, whatever the Span.
+// TailSize is how many bytes at the end of a value always count as changed, whatever the Span says.
 const TailSize = 128
 
 // SetRecorder has the keyspace's changes go to r, or nowhere if that is nil.
 func (k *Keyspace) SetRecorder(r *Recorder) { k.recorder = r }
 
-// Add records a change that no keyspace knows of.
+// Add appends a record as it is. It does nothing if r is nil.
 func (r *Recorder) Add(change *record.Record) {
 	if r != nil {
 		r.records = change.AppendTo(r.records)
 	}
 }
 
-// put mostly spares Finish a second lookup, which takes longer than making the record.
+// put records a key's new value at once, unless the value is large or the key was put lately.
+// Marking the key would make Finish look it up again, which takes longer than writing a small
+// record.
 func (r *Recorder) put(k *Key) {
 	const maxValue = 64
 	e, hash := &k.entry, k.entry.Probe().Hash()
-	if last := &r.lately[hash%uint64(len(r.lately))]; *last == hash || len(e.Value) > maxValue {
+	if last := &r.recentPuts[hash%uint64(len(r.recentPuts))]; *last == hash || len(e.Value) > maxValue {
 		r.mark(k, wholeValue)
 	} else {
-		*last, r.records = hash, record.AppendPut(r.records, k.db.number, uint8(e.Kind), e.ExpiresAt, e.Key, e.Value)
+		*last = hash
+		r.records = record.AppendPut(r.records, k.db.number, uint8(e.Kind), e.ExpiresAt, e.Key, e.Value)
 	}
 }
 
+// mark notes that a span of a key's value has changed, for Finish to record.
 func (r *Recorder) mark(k *Key, changed Span) {
 	probe := k.entry.Probe()
-	slot := &r.recent[probe.Hash()%uint64(len(r.recent))]
+	slot := &r.markByHash[probe.Hash()%uint64(len(r.markByHash))]
 	if int(*slot) < len(r.marks) {
 		if m := &r.marks[*slot]; m.probe.Hash() == probe.Hash() && m.db == k.db && string(r.names[m.from:m.to]) == string(k.entry.Key) {
 			if m.changed.isNear(changed) {
@@ -78,13 +82,14 @@ func (r *Recorder) mark(k *Key, changed Span) {
 	*slot = int32(len(r.marks))
 	r.marks = append(r.marks, mark{})
 	m := &r.marks[len(r.marks)-1]
-	m.db, m.probe, m.changed, m.from = k.db, probe, changed, len(r.names)
+	m.db, m.probe, m.changed = k.db, probe, changed
+	m.from = len(r.names)
 	r.names = append(r.names, k.entry.Key...)
 	m.to = len(r.names)
 }
 
-// Finish returns the records of all that has changed since it was last called.
-// They are valid until the next change. The keyspaces must still be held.
+// Finish returns the records of all changes since it was last called. They are valid until the next
+// change. The caller must still have sole use of the keyspaces.
 func (r *Recorder) Finish() []byte {
 	const maxKept = 1 << 20
 	var key Key

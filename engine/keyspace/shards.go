@@ -2,10 +2,10 @@ package keyspace
 
 import "github.com/sluicedb/sluice/protocol"
 
-// Shards are a node's keyspaces, of which one group may use a run.
+// Shards are all of a node's keyspaces, together with the range of them that one group owns.
 type Shards struct {
 	All []*Keyspace
-	// The group's are those from First up to, but not including, End.
+	// The group owns the shards from First up to, but not including, End.
 	First, End int
 	// BySlot is set in a cluster, where each shard is a run of slots.
 	BySlot bool

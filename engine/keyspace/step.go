@@ -6,8 +6,8 @@ import (
 	"github.com/sluicedb/sluice/engine/top"
 )
 
-// Move takes the keyspace through a step of the clock. It calls moveKey once for
-// each key, expired or not, which must change no other key and delete none.
+// Move shifts the keyspace's times for a step of the clock. It calls moveKey once for each key,
+// expired or not. moveKey must not delete that key or change any other.
 func (k *Keyspace) Move(s limiter.Step, moveKey func(*Key)) {
 	for i := range k.dbs {
 		db := &k.dbs[i]
@@ -16,9 +16,10 @@ func (k *Keyspace) Move(s limiter.Step, moveKey func(*Key)) {
 		visitAll(db.keys, &key.entry, func() { moveKey(&key) })
 		db.moveReceipts(s)
 		db.sharedAt = s.Move(db.sharedAt)
-		for _, parts := range db.parts {
+		for _, parts := range db.legacyParts {
 			for i := range parts {
-				// A window's key may outlast its moved expiry time, and a part that is kept too long costs only a lookup.
+				// A window's key may expire later than its moved expiry time. Keeping a part for
+				// too long is harmless, as it only costs a lookup.
 				parts[i].KeysUntil, parts[i].ReceiptsUntil = s.LatestEnd(parts[i].KeysUntil), s.Move(parts[i].ReceiptsUntil)
 			}
 		}

@@ -13,12 +13,12 @@ type Undo struct {
 	// that cannot be. It must take the Undo off its keyspaces, or not return.
 	OnLimit func()
 
-	saved []saved
+	saved []savedState
 	bytes []byte
 }
 
-// saved is the earlier state of a key, or of one member of its object.
-type saved struct {
+// A savedState is the earlier state of a key, or of one member of its object.
+type savedState struct {
 	db        *DB
 	object    Object
 	expiresAt int64
@@ -52,14 +52,14 @@ func (u *Undo) saveMember(k *Key, member []byte) {
 	}
 }
 
-// add returns nil if there is no room.
-func (u *Undo) add(k *Key, member, value []byte) *saved {
+// add saves a key's state. If that would exceed maxUndoSize, it calls OnLimit and returns nil.
+func (u *Undo) add(k *Key, member, value []byte) *savedState {
 	const savedSize = 56
 	if savedSize*len(u.saved)+len(u.bytes)+len(k.entry.Key)+len(member)+len(value) > maxUndoSize {
 		u.OnLimit()
 		return nil
 	}
-	u.saved = append(u.saved, saved{})
+	u.saved = append(u.saved, savedState{})
 	s := &u.saved[len(u.saved)-1]
 	s.db, s.object, s.expiresAt, s.kind = k.db, k.Object(), k.ExpiresAt(), k.Kind()
 	s.nameAt, u.bytes = int32(len(u.bytes)), append(u.bytes, k.entry.Key...)
@@ -75,7 +75,8 @@ func (u *Undo) Restore() {
 	var key Key
 	for _, s := range slices.Backward(u.saved) {
 		name, value := u.bytes[s.nameAt:s.memberAt], u.bytes[s.valueAt:s.end]
-		if key.Open(s.db, name, ProbeFor(name), 0); s.isMember {
+		key.Open(s.db, name, ProbeFor(name), 0)
+		if s.isMember {
 			s.restoreMember(&key, u.bytes[s.memberAt:s.valueAt], value)
 		} else {
 			s.restoreKey(&key, value)
@@ -83,7 +84,7 @@ func (u *Undo) Restore() {
 	}
 }
 
-func (s *saved) restoreKey(key *Key, value []byte) {
+func (s *savedState) restoreKey(key *Key, value []byte) {
 	same := key.Kind() == s.kind && key.Object() == s.object && (s.object != nil || bytes.Equal(key.Value(), value))
 	switch {
 	case same && key.ExpiresAt() == s.expiresAt:
@@ -99,9 +100,9 @@ func (s *saved) restoreKey(key *Key, value []byte) {
 	}
 }
 
-// restoreMember changes an object directly if the key has lost it since.
-// restoreKey then gives it back to the key, which records all its members.
-func (s *saved) restoreMember(key *Key, member, value []byte) {
+// restoreMember puts a member back. If the key no longer holds the object, it changes the object
+// directly. restoreKey later gives the object back to the key, which records all its members.
+func (s *savedState) restoreMember(key *Key, member, value []byte) {
 	switch attached := key.Object() == s.object; {
 	case attached && s.hadMember:
 		key.PutMember(member, value)

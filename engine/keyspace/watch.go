@@ -6,18 +6,18 @@ import (
 	"github.com/sluicedb/sluice/engine/record"
 )
 
-// A watched key counts its changes for as long as anyone watches it.
-type watched struct {
+// A watchedKey counts the changes to a key for as long as anyone watches it.
+type watchedKey struct {
 	name     string
 	watchers int
 	changes  uint64
 }
 
-// A watch tells whether a key has changed since it was made. Its client knows
-// it by a token, which can travel between nodes where a pointer could not.
+// A watch tells whether a key has changed since the watch began. Its client refers to it by a
+// token, because a pointer could not be passed between nodes.
 type watch struct {
 	db               *DB
-	key              *watched
+	key              *watchedKey
 	changes          uint64
 	since, expiresAt int64
 }
@@ -38,9 +38,9 @@ func (k *Key) watch(token uint64, since, expiresAt int64) {
 	key := db.watched[string(k.entry.Key)]
 	if key == nil {
 		if db.watched == nil {
-			db.watched = make(map[string]*watched)
+			db.watched = make(map[string]*watchedKey)
 		}
-		key = &watched{name: string(k.entry.Key)}
+		key = &watchedKey{name: string(k.entry.Key)}
 		db.watched[key.name] = key
 	}
 	key.watchers++
@@ -60,10 +60,12 @@ func (k *Keyspace) Unwatch(token uint64) {
 		return
 	}
 	// Go's maps never shrink, so an empty one is let go.
-	if delete(k.watches, token); len(k.watches) == 0 {
+	delete(k.watches, token)
+	if len(k.watches) == 0 {
 		k.watches = nil
 	}
-	if w.key.watchers--; w.key.watchers == 0 {
+	w.key.watchers--
+	if w.key.watchers == 0 {
 		delete(w.db.watched, w.key.name)
 	}
 	if len(w.db.watched) == 0 {
@@ -80,7 +82,8 @@ func (k *Keyspace) UnwatchBefore(at int64) {
 	}
 }
 
-// WatchSize is the size of a watch's record's value: its token, and when it was made.
+// WatchSize is the size of the value in a record.Watch, which holds the token and the time at which
+// the watch began.
 const WatchSize = 16
 
 // AppendWatches appends a record for each watch that is not broken.
@@ -95,7 +98,7 @@ func (k *Keyspace) AppendWatches(records []byte, now int64) []byte {
 	return records
 }
 
-// RestoreWatch applies one of those records to its key.
+// RestoreWatch starts the watch that a record from AppendWatches describes.
 func (k *Key) RestoreWatch(r *record.Record) {
 	k.watch(binary.LittleEndian.Uint64(r.Value), int64(binary.LittleEndian.Uint64(r.Value[8:])), r.ExpiresAt)
 }
@@ -107,12 +110,13 @@ func (k *Key) BreakWatches() {
 	}
 }
 
-// breakAllWatches comes before a database is cleared, which changes only the
-// keys that exist.
+// breakAllWatches breaks the watches on all keys that exist. Clear calls it first, since clearing
+// does not change a key that is absent.
 func (db *DB) breakAllWatches() {
 	var key Key
 	for name := range db.watched {
-		if key.Open(db, []byte(name), ProbeFor([]byte(name)), 0); key.Exists() {
+		key.Open(db, []byte(name), ProbeFor([]byte(name)), 0)
+		if key.Exists() {
 			key.BreakWatches()
 		}
 	}

@@ -6,19 +6,20 @@ import (
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
-// Admit is a short cut for the usual call: one that takes tokens, is allowed,
-// and finds a bucket or window in a compact form, or none. It equals all the
-// steps from Load to Pack, but keeps the state in registers.
+// Admit is the fast path for the usual call: one that takes tokens, is allowed, and finds either no
+// stored limiter or a bucket or window in a compact form. It gives the same result as Load, Apply,
+// Check, Charge and Pack, but keeps the state in registers.
 //
-// It returns the value to store, which expires after the decision's Reset. If
-// that is nil, the call is not such a one, and must take the steps.
+// It returns the value to store, which expires after the decision's Reset. A nil value means that
+// the fast path does not apply, and the caller must use those methods instead.
 func (l *Limiter) Admit(value []byte, expiresAt int64, r *Rule, now, cost int64) (Decision, []byte) {
 	var stored compact
 	if len(value) > 0 {
 		if !IsCompact(value) {
 			return Decision{}, nil
 		}
-		if stored = unpack(value, r); stored.algorithm != r.stored || stored.period != r.Period {
+		stored = unpack(value, r)
+		if stored.algorithm != r.stored || stored.period != r.Period {
 			return Decision{}, nil
 		}
 	} else {
@@ -32,19 +33,20 @@ func (l *Limiter) Admit(value []byte, expiresAt int64, r *Rule, now, cost int64)
 	switch r.stored {
 	case rule.Bucket:
 		var level uint128
-		level, used, wait = r.charged(uint128{low: stored.amount}, now-chargedAt, cost)
+		level, used, wait = r.chargeBucket(uint128{low: stored.amount}, now-chargedAt, cost)
 		amount, reset = levelAmount(level), level.divideUp(r.Limit)
 	case rule.Fixed:
 		window := r.windowAt(now)
 		if len(value) > 0 && (expiresAt != window.End || chargedAt < window.Start) {
-			return Decision{}, nil // the count is that of another rule's window
+			// The count belongs to the window of another rule.
+			return Decision{}, nil
 		}
 		used = current
 		amount, reset = countsAmount(0, used+cost), window.End-now
 	case rule.Sliding:
 		window := r.windowAt(now)
-		previous, current = r.rolled(previous, current, chargedAt, window)
-		used = current + r.faded(previous, window.End-now)
+		previous, current = r.rollWindows(previous, current, chargedAt, window)
+		used = current + r.weighPrevious(previous, window.End-now)
 		amount, reset = countsAmount(previous, current+cost), window.End+r.Period-now
 	default:
 		return Decision{}, nil
@@ -55,16 +57,18 @@ func (l *Limiter) Admit(value []byte, expiresAt int64, r *Rule, now, cost int64)
 	return Decision{true, r.Capacity - used - cost, wait, reset}, l.packed[:l.packedSize]
 }
 
-// charged returns a bucket's level after a charge, and its usage and a leaky bucket's wait before it.
-func (r *Rule) charged(level uint128, elapsed, cost int64) (after uint128, used, wait int64) {
-	if level = r.drained(level, elapsed); r.Algorithm == rule.Leaky {
+// chargeBucket drains a bucket for the elapsed time and then adds cost. It returns the new level,
+// along with the usage and a leaky bucket's wait as they were before the charge.
+func (r *Rule) chargeBucket(level uint128, elapsed, cost int64) (after uint128, used, wait int64) {
+	level = r.drained(level, elapsed)
+	if r.Algorithm == rule.Leaky {
 		wait = level.divideUp(r.Limit)
 	}
 	return level.plus(multiply(cost, r.Period)), level.divideUp(r.Period), wait
 }
 
-// AdmitGeneral is Admit for a bucket that is in the general form only because its
-// period is not round, as where each key has a rate of its own.
+// AdmitGeneral is like Admit, for a bucket that is stored in the general form only because its
+// period is too irregular for a compact one. That is common when each key has a rate of its own.
 func (l *Limiter) AdmitGeneral(value []byte, r *Rule, now, cost int64) (Decision, []byte) {
 	end := len(value) - 1
 	if end < 0 || int(value[end]) != end || IsCompact(value) || r.stored != rule.Bucket {
@@ -76,7 +80,7 @@ func (l *Limiter) AdmitGeneral(value []byte, r *Rule, now, cost int64) (Decision
 	}
 	unchanged := trailer.at
 	chargedAt, lifetime := trailer.nextInt(), trailer.nextInt()
-	level, used, wait := r.charged(uint128{trailer.next(), trailer.next()}, now-chargedAt, cost)
+	level, used, wait := r.chargeBucket(uint128{trailer.next(), trailer.next()}, now-chargedAt, cost)
 	reset := level.divideUp(r.Limit)
 	if trailer.at < end || chargedAt+lifetime <= now || cost <= 0 || used > r.Capacity-cost || reset == Never || level.high != 0 {
 		return Decision{}, nil

@@ -20,7 +20,7 @@ func (a uint128) plus(b uint128) uint128 {
 	return uint128{high, low}
 }
 
-// minus stops at 0.
+// minus returns a - b, or 0 if b is greater.
 func (a uint128) minus(b uint128) uint128 {
 	low, borrow := bits.Sub64(a.low, b.low, 0)
 	high, borrow := bits.Sub64(a.high, b.high, borrow)
@@ -30,7 +30,8 @@ func (a uint128) minus(b uint128) uint128 {
 	return uint128{high, low}
 }
 
-// divide returns Never for a quotient past the horizon, or a divisor of 0.
+// divide returns the quotient and the remainder. The quotient is Never if it would reach the
+// horizon, or if the divisor is 0.
 func (a uint128) divide(divisor int64) (quotient, remainder int64) {
 	if a.high >= uint64(divisor) {
 		return Never, 0

@@ -7,9 +7,9 @@ package limiter
 // restores exactly limit, so no rate is ever rounded.
 type bucket struct{}
 
-func (bucket) carryOut(l *Limiter) fraction { return fraction{l.level, l.period} }
+func (bucket) exportUsage(l *Limiter) fraction { return fraction{l.level, l.period} }
 
-func (bucket) carryIn(l *Limiter, usage fraction) { l.level = usage.times(l.rule.Period) }
+func (bucket) importUsage(l *Limiter, usage fraction) { l.level = usage.times(l.rule.Period) }
 
 func (bucket) age(l *Limiter) { l.level = l.rule.drained(l.level, l.now-l.chargedAt) }
 

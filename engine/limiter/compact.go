@@ -10,7 +10,7 @@ import (
 // usage, and that therefore expires when it is restored. They are
 // little-endian words, shown here from the top bit down:
 //
-//	bucket  1 0 | level | stamp (16 to 32 bits)
+//	bucket  1 0 | level | rate code (16 to 32 bits)
 //	fixed   1 1 | count (27) | lifetime (35)
 //	any     level, or previous (32) | current (32)
 //	        1 | algorithm (3) | period code (20) | lifetime (40)
@@ -38,7 +38,7 @@ type compact struct {
 	lifetime int64
 }
 
-// noAmount stands for a usage that no compact form has room for.
+// noAmount stands for a usage that is too large for any compact form.
 const noAmount = math.MaxUint64
 
 func levelAmount(level uint128) uint64 {
@@ -59,7 +59,7 @@ func (c compact) counts() (previous, current int64) {
 	return int64(c.amount >> countBits), lowBits(c.amount, countBits)
 }
 
-// packUsage reports false if the usage has no compact form.
+// packUsage packs the limiter into a compact form, and reports false if none can hold it.
 func (l *Limiter) packUsage() bool {
 	amount := levelAmount(l.level)
 	if l.algorithm != rule.Bucket {
@@ -68,11 +68,13 @@ func (l *Limiter) packUsage() bool {
 	return l.packCompact(l.rule, amount, uint64(l.restoredAt-l.chargedAt))
 }
 
+// packCompact writes the smallest compact form that holds the amount and the lifetime to l.packed.
+// It reports false if there is none.
 func (l *Limiter) packCompact(r *Rule, amount, lifetime uint64) bool {
 	var word uint64
 	switch {
-	case amount < r.stamp.amounts:
-		word = amount<<(r.stamp.size%64) | r.stamp.bits
+	case amount < r.rateCode.levelBound:
+		word = amount<<(r.rateCode.size%64) | r.rateCode.bits
 	case r.stored == rule.Fixed && amount>>fixedCountBits == 0:
 		word = fixedBit | amount<<fixedLifetimeBits | lifetime
 	case amount != noAmount && r.periodCode>>periodCodeBits == 0 && lifetime>>lifetimeBits == 0:
@@ -93,7 +95,7 @@ func unpack(value []byte, expected *Rule) compact {
 	word := le.Uint64(value[len(value)-8:]) &^ compactBit
 	switch {
 	case len(value) == 16:
-		period := expand(uint64(lowBits(word>>lifetimeBits, periodCodeBits)))
+		period := decodeRound(uint64(lowBits(word>>lifetimeBits, periodCodeBits)))
 		return compact{rule.Algorithm(word >> (lifetimeBits + periodCodeBits)), period, le.Uint64(value), lowBits(word, lifetimeBits)}
 	case word&fixedBit != 0:
 		var period int64
@@ -105,17 +107,18 @@ func unpack(value []byte, expected *Rule) compact {
 	}
 	var limit, period int64
 	var size uint
-	if expected != nil && expected.stamp.starts(word) {
-		limit, period, size = expected.Limit, expected.Period, expected.stamp.size
+	if expected != nil && expected.rateCode.matches(word) {
+		limit, period, size = expected.Limit, expected.Period, expected.rateCode.size
 	} else {
-		limit, period, size = readStamp(value)
+		limit, period, size = readRateCode(value)
 	}
 	level := word >> (size % 64)
 	return compact{rule.Bucket, period, level, uint128{low: level}.divideUp(limit)}
 }
 
 func (l *Limiter) loadCompact(stored compact, expiresAt int64) {
-	l.algorithm, l.period, l.chargedAt, l.restoredAt = stored.algorithm, stored.period, expiresAt-stored.lifetime, expiresAt
+	l.algorithm, l.period = stored.algorithm, stored.period
+	l.chargedAt, l.restoredAt = expiresAt-stored.lifetime, expiresAt
 	if l.algorithm == rule.Bucket {
 		l.level.low = stored.amount
 	} else {
@@ -125,33 +128,34 @@ func (l *Limiter) loadCompact(stored compact, expiresAt int64) {
 
 func lowBits(word uint64, count uint) int64 { return int64(word & (1<<count - 1)) }
 
-// A stamp is a bucket's rate in a few bytes: the codes of its limit and its
-// period, as uvarints. Its size is 0 for a rate that has no such form.
-type stamp struct {
+// A rateCode is a bucket's rate in up to four bytes: the codes of its limit and its period, as
+// uvarints. Its size is in bits, and is 0 if the rate needs more room than that.
+type rateCode struct {
 	bits uint64
 	size uint
-	// The levels below amounts fit beside it.
-	amounts uint64
+	// Any level below levelBound fits into one word together with the code.
+	levelBound uint64
 }
 
-func makeStamp(limit int64, periodCode uint64) stamp {
+func makeRateCode(limit int64, periodCode uint64) rateCode {
 	const maxBytes = 4
 	if periodCode>>(7*(maxBytes-1)) != 0 {
-		return stamp{}
+		return rateCode{}
 	}
 	var buffer [20]byte
-	size := len(appendUvarints(buffer[:0], abbreviate(limit), periodCode))
+	size := len(appendUvarints(buffer[:0], encodeRound(limit), periodCode))
 	if limit == 0 || size > maxBytes {
-		return stamp{}
+		return rateCode{}
 	}
-	return stamp{le.Uint64(buffer[:]), 8 * uint(size), fixedBit >> (8 * size)}
+	return rateCode{le.Uint64(buffer[:]), 8 * uint(size), fixedBit >> (8 * size)}
 }
 
-func (s *stamp) starts(word uint64) bool { return s.size > 0 && (word^s.bits)<<(-s.size%64) == 0 }
+// matches reports whether the low bits of a compact word are this code.
+func (s *rateCode) matches(word uint64) bool { return s.size > 0 && (word^s.bits)<<(-s.size%64) == 0 }
 
-func readStamp(value []byte) (limit, period int64, size uint) {
+func readRateCode(value []byte) (limit, period int64, size uint) {
 	rest := uvarints{data: value}
-	limit, period = expand(rest.next()), expand(rest.next())
+	limit, period = decodeRound(rest.next()), decodeRound(rest.next())
 	return limit, period, 8 * uint(rest.at)
 }
 
@@ -159,7 +163,7 @@ func readStamp(value []byte) (limit, period int64, size uint) {
 // multiple of one of these scales, and then the scale's index in three bits.
 var scales = [8]int64{1, 10, 100, rule.Second, rule.Minute, 1_000_000, rule.Hour, rule.Day}
 
-func abbreviate(number int64) uint64 {
+func encodeRound(number int64) uint64 {
 	if number%scales[1] != 0 {
 		return uint64(number) << 3
 	}
@@ -170,7 +174,7 @@ func abbreviate(number int64) uint64 {
 	return uint64(number/scales[i])<<3 | uint64(i)
 }
 
-func expand(code uint64) int64 { return int64(code>>3) * scales[code&7] }
+func decodeRound(code uint64) int64 { return int64(code>>3) * scales[code&7] }
 
 // IsCompact reports whether a stored limiter, which is not empty, has a compact form.
 func IsCompact(value []byte) bool { return value[len(value)-1] > maxTrailerSize }

@@ -7,7 +7,7 @@ import (
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
-// maxEarlier bounds the earlier rules whose usage a limiter keeps apart.
+// maxEarlier is how many earlier usages a limiter keeps separately.
 const maxEarlier = 4
 
 // An earlierUsage is what had been used under one algorithm and period when a
@@ -26,25 +26,27 @@ type origin struct {
 	restoredAt int64
 }
 
-// continues reports whether r has the algorithm and period of the origin. It may have another limit.
+// continues reports whether r has the same algorithm and period as the origin, so that the usage
+// carries over unchanged. The limit may differ.
 func (r *Rule) continues(o *origin) bool {
 	if o.algorithm == rule.Fixed && r.stored == rule.Fixed && o.restoredAt > o.chargedAt {
-		// A fixed window is known by its end, since its period says nothing of months or time zones.
+		// Fixed windows are compared by their ends, because a period says nothing of months or time
+		// zones.
 		return r.windowAt(o.chargedAt).End == o.restoredAt
 	}
 	return o.algorithm == r.stored && o.period == r.Period
 }
 
-// changeRule is Apply for a rule that does not continue the last charge. The
-// usage becomes the greatest of what each rule so far has left.
+// changeRule does the work of Apply when the algorithm or period differs from that of the last
+// charge. The new usage is the greatest of what remains from each rule that was used so far.
 func (l *Limiter) changeRule() {
 	left := earlierUsage{origin: l.origin}
 	if l.restoredAt > l.now {
-		left.tokens = algorithms[l.algorithm].carryOut(l)
+		left.tokens = algorithms[l.algorithm].exportUsage(l)
 		// A log's hits mean the same under any period.
 		if l.algorithm != rule.Log || l.rule.stored != rule.Log {
 			l.level, l.previous, l.current = uint128{}, 0, 0
-			l.rule.algorithm.carryIn(l, left.tokens)
+			l.rule.algorithm.importUsage(l, left.tokens)
 		}
 		l.algorithm, l.period = l.rule.stored, l.rule.Period
 	}
@@ -53,10 +55,11 @@ func (l *Limiter) changeRule() {
 	for i := range slices.Backward(l.earlier) {
 		l.rule.algorithm.raise(l, l.earlier[i].tokens, l.earlier[i].chargedAt)
 	}
-	if l.used = l.rule.algorithm.used(l); l.used > carried && l.algorithm != rule.Log {
+	l.used = l.rule.algorithm.used(l)
+	if l.used > carried && l.algorithm != rule.Log {
 		// The ledger no longer tells which of the tokens belong to which call.
 		l.hits.drop(l.hits.count)
-		l.unnamed = 0
+		l.withoutID = 0
 	}
 	l.forgetEarlier(func(e earlierUsage) bool { return l.rule.continues(&e.origin) })
 	if left.restoredAt > l.now {
@@ -70,16 +73,18 @@ func (l *Limiter) forgetEarlier(done func(earlierUsage) bool) {
 	l.earlierChanged = l.earlierChanged || len(l.earlier) < before
 }
 
-// keepEarlier never drops a usage to make room, or enough changes of rule would
-// erase a quota. It merges the two that end soonest into one that covers both.
+// keepEarlier adds an earlier usage. It never drops one to make room, because a caller could then
+// erase a quota by changing the rule often enough. Instead it merges the two that end soonest into
+// one that covers both.
 func (l *Limiter) keepEarlier(e earlierUsage) {
-	l.earlier, l.earlierChanged = append(l.earlier, e), true
+	l.earlier = append(l.earlier, e)
+	l.earlierChanged = true
 	if len(l.earlier) <= maxEarlier {
 		return
 	}
 	slices.SortFunc(l.earlier, func(a, b earlierUsage) int { return cmp.Compare(b.restoredAt, a.restoredAt) })
 	a, b := l.earlier[maxEarlier-1], l.earlier[maxEarlier]
-	// No rule continues a bucket without a period.
+	// The merged usage has a period of 0, so that no rule is taken to continue it.
 	merged := origin{rule.Bucket, 0, max(a.chargedAt, b.chargedAt), a.restoredAt}
 	l.earlier = append(l.earlier[:maxEarlier-1], earlierUsage{merged, whole(max(a.tokens.roundUp(), b.tokens.roundUp()))})
 	slices.SortFunc(l.earlier, func(a, b earlierUsage) int { return cmp.Compare(a.chargedAt, b.chargedAt) })
@@ -101,7 +106,8 @@ func (l *Limiter) packEarlier() {
 	}
 }
 
-// loadEarlier stops one past the bound, which Valid then notices.
+// loadEarlier unpacks the earlier usages. It reads at most one more than maxEarlier, which is
+// enough for Valid to reject a value that has too many.
 func (l *Limiter) loadEarlier(packed []byte) {
 	for fields := (uvarints{data: packed}); fields.at < len(packed) && len(l.earlier) <= maxEarlier; {
 		var e earlierUsage

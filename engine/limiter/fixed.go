@@ -6,13 +6,16 @@ import "github.com/sluicedb/sluice/engine/rule"
 // window ends.
 type fixedWindow struct{}
 
-func (fixedWindow) carryOut(l *Limiter) fraction { return whole(l.current) }
+func (fixedWindow) exportUsage(l *Limiter) fraction { return whole(l.current) }
 
-func (fixedWindow) carryIn(l *Limiter, usage fraction) { l.current = usage.roundUp() }
+func (fixedWindow) importUsage(l *Limiter, usage fraction) { l.current = usage.roundUp() }
 
-func (fixedWindow) age(l *Limiter) { l.current = kept(l.current, l.chargedAt, l.rule.windowAt(l.now)) }
+func (fixedWindow) age(l *Limiter) {
+	l.current = countInWindow(l.current, l.chargedAt, l.rule.windowAt(l.now))
+}
 
-func kept(count, chargedAt int64, window rule.Window) int64 {
+// countInWindow returns count if it was charged in the window, and otherwise 0.
+func countInWindow(count, chargedAt int64, window rule.Window) int64 {
 	if chargedAt < window.Start {
 		return 0
 	}
@@ -20,7 +23,7 @@ func kept(count, chargedAt int64, window rule.Window) int64 {
 }
 
 func (fixedWindow) raise(l *Limiter, tokens fraction, at int64) {
-	l.current = max(l.current, kept(tokens.roundUp(), at, l.rule.windowAt(l.now)))
+	l.current = max(l.current, countInWindow(tokens.roundUp(), at, l.rule.windowAt(l.now)))
 }
 
 func (fixedWindow) used(l *Limiter) int64 { return l.current }
@@ -35,7 +38,7 @@ func (fixedWindow) uncharge(l *Limiter, tokens, spared int64) int64 {
 	return deduct(&l.current, tokens, spared)
 }
 
-// deduct takes up to tokens off count, but none of the spared ones.
+// deduct takes up to tokens off count, without taking it below spared. It returns how many it took.
 func deduct(count *int64, tokens, spared int64) int64 {
 	tokens = min(tokens, max(0, *count-spared))
 	*count -= tokens

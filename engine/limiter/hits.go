@@ -27,14 +27,15 @@ type hits struct {
 	base uint64
 	// detached is set when the ring is not the one in the stored value.
 	detached bool
-	// The bytes of the ring that have been written.
+	// writtenFrom and writtenTo span the bytes of the ring that have changed since it was loaded.
 	writtenFrom, writtenTo int
 }
 
 func (h *hits) capacity() int { return len(h.ring) / hitSize }
 
 func (h *hits) offset(i int) int {
-	if i += h.head; i >= h.capacity() {
+	i += h.head
+	if i >= h.capacity() {
 		i -= h.capacity()
 	}
 	return i * hitSize
@@ -54,20 +55,23 @@ func (h *hits) write(i int, at int64, total uint64) {
 
 func (h *hits) time(i int) int64 { return int64(le.Uint64(h.slot(i))) }
 
-// through returns the running total up to and including hit i, which may be -1.
-func (h *hits) through(i int) uint64 {
+// totalThrough returns the running total up to and including hit i. For -1 it returns base.
+func (h *hits) totalThrough(i int) uint64 {
 	if i < 0 {
 		return h.base
 	}
 	return le.Uint64(h.slot(i)[8:])
 }
 
-func (h *hits) tokens(i int) int64 { return int64(h.through(i) - h.through(i-1)) }
-func (h *hits) after(i int) int64  { return int64(h.through(h.count-1) - h.through(i)) }
-func (h *hits) total() int64       { return h.after(-1) }
+func (h *hits) tokens(i int) int64 { return int64(h.totalThrough(i) - h.totalThrough(i-1)) }
 
-// search returns the first hit for which found is true, or count. It gallops
-// from the oldest, so its cost follows the answer and not the queue's length.
+// tokensAfter returns the sum of the hits that are newer than hit i.
+func (h *hits) tokensAfter(i int) int64 { return int64(h.totalThrough(h.count-1) - h.totalThrough(i)) }
+func (h *hits) total() int64            { return h.tokensAfter(-1) }
+
+// search returns the first hit for which found is true, or count if there is none. It searches from
+// the oldest hit in doubling strides, so its cost depends on where the answer lies and not on the
+// length of the queue.
 func (h *hits) search(found func(i int) bool) int {
 	low, high := 0, 0
 	for high < h.count && !found(high) {
@@ -79,7 +83,7 @@ func (h *hits) search(found func(i int) bool) int {
 // drop forgets the oldest n hits.
 func (h *hits) drop(n int) {
 	if n > 0 {
-		h.base = h.through(n - 1)
+		h.base = h.totalThrough(n - 1)
 		h.head, h.count = (h.head+n)%h.capacity(), h.count-n
 	}
 }
@@ -91,7 +95,7 @@ func (h *hits) hasRoom(at int64) bool { return h.count < h.capacity() || h.endsA
 // subtract takes tokens off hit i, which has at least that many.
 func (h *hits) subtract(i int, tokens int64) {
 	for ; i < h.count; i++ {
-		h.write(i, h.time(i), h.through(i)-uint64(tokens))
+		h.write(i, h.time(i), h.totalThrough(i)-uint64(tokens))
 	}
 	for h.count > 0 && h.tokens(h.count-1) == 0 {
 		h.count--
@@ -111,14 +115,15 @@ func (l *Limiter) addHit(at, tokens int64) {
 	if !h.hasRoom(at) {
 		l.resizeRing(max(1, 2*h.count))
 	}
-	total := h.through(h.count-1) + uint64(tokens)
+	total := h.totalThrough(h.count-1) + uint64(tokens)
 	if !h.endsAt(at) {
 		h.count++
 	}
 	h.write(h.count-1, at, total)
 }
 
-// addOldestHit adds tokens at the given time, or to the oldest hit if that is no later.
+// addOldestHit adds tokens at the old end of the queue: as a new hit at the given time, or as part
+// of the oldest hit if that one is at least as old.
 func (l *Limiter) addOldestHit(at, tokens int64) {
 	h := &l.hits
 	if h.count == 0 || h.time(0) > at {
@@ -133,7 +138,8 @@ func (l *Limiter) resizeRing(capacity int) {
 	h, size := &l.hits, capacity*hitSize
 	ring := l.spareRing
 	if h.detached || cap(ring) < size {
-		if ring = make([]byte, size); size <= maxSpareRing {
+		ring = make([]byte, size)
+		if size <= maxSpareRing {
 			l.spareRing = ring
 		}
 	}

@@ -1,15 +1,15 @@
-// Package limiter holds the rate-limiting algorithms, and the stored form of
-// their state. It does no I/O and takes the time as an argument.
+// Package limiter holds the rate-limiting algorithms, and the stored form of their state. It does
+// no I/O and takes the time as an argument.
 //
-// A limiter stores what was used as of its last charge. The rule in a call is
-// applied to all the time since then, so a changed rule takes effect at once, and
-// the times in a decision hold for as long as the caller keeps to that rule. What
-// was used under other periods is kept as well, until it is restored under those.
-// Arithmetic is exact, and whatever must be rounded favours the limit.
+// A limiter stores what was used as of its last charge. The rule in a call is applied to all the
+// time since that charge. So a changed rule takes effect at once, and the times in a decision stay
+// true for as long as the caller keeps to that rule. Usage that was charged under another period is
+// kept as well, until that period's rule would have restored it. Arithmetic is exact, and any
+// rounding errs towards denying.
 //
-// One call goes: Load, Apply, any of the other methods, and, if the limiter
-// has Changed, Pack and CopyTo. Admit does all that at once for the usual call.
-// Time must not run backwards between calls.
+// To make a decision, call Load, then Apply, and then methods such as Check and Charge. If Changed
+// then reports true, store the result with Pack and CopyTo. Admit does all of that at once for the
+// usual call. Time must not run backwards between calls.
 package limiter
 
 import (
@@ -21,12 +21,12 @@ import (
 // Never is a time that does not come, and a wait that does not end.
 const Never = math.MaxInt64
 
-// MaxUsage bounds a limiter's usage with its debt, which keeps sums from overflowing.
+// MaxUsage bounds a limiter's usage, including any debt, so that sums cannot overflow.
 const MaxUsage = 1000 * rule.MaxAmount
 
 // A Decision answers a request for tokens. Its times are in milliseconds, or Never.
 //
-// Four fields are the most that the compiler keeps in registers.
+// Do not add a field: the compiler keeps a struct in registers only if it has four or fewer.
 type Decision struct {
 	Allowed bool
 	// Remaining is what could still be taken now.
@@ -38,8 +38,9 @@ type Decision struct {
 	Reset int64
 }
 
-// BindsBefore reports whether d, rather than other, tells a caller of two limits
-// where it stands: a denial, then the longer wait, then the less remaining.
+// BindsBefore reports whether d is more restrictive than other, and so is the one to report to a
+// caller who is under both limits. A denial comes first, then the longer wait, and then the fewer
+// remaining tokens.
 func (d Decision) BindsBefore(other Decision) bool {
 	switch {
 	case d.Allowed != other.Allowed:
@@ -50,23 +51,25 @@ func (d Decision) BindsBefore(other Decision) bool {
 	return d.Remaining < other.Remaining
 }
 
-// An algorithm keeps a limiter's usage in its own terms.
+// An algorithm is one way of counting usage. It has no state of its own, and works on the fields of
+// the Limiter that belong to it.
 type algorithm interface {
-	// carryOut returns the usage as of the last charge, and carryIn takes it
-	// over from another algorithm or period.
-	carryOut(l *Limiter) fraction
-	carryIn(l *Limiter, usage fraction)
-	// age restores what the time since the last charge has earned.
+	// exportUsage returns the usage as of the last charge. importUsage takes over such a usage from
+	// another algorithm or period.
+	exportUsage(l *Limiter) fraction
+	importUsage(l *Limiter, usage fraction)
+	// age takes off the usage that has been restored since the last charge.
 	age(l *Limiter)
-	// raise follows age. It lifts the usage to what is left of tokens charged at an earlier time.
+	// raise makes the usage at least what remains of tokens that were charged at an earlier time.
+	// It must be called after age.
 	raise(l *Limiter, tokens fraction, at int64)
 	// used returns the usage in whole tokens, rounded up.
 	used(l *Limiter) int64
 	// timeUntil returns how long it takes the usage to fall to a lower one.
 	timeUntil(l *Limiter, usage int64) int64
 	charge(l *Limiter, tokens int64)
-	// uncharge takes up to tokens off the newest usage, sparing the very newest
-	// spared tokens, and returns how many it took.
+	// uncharge takes up to tokens off the usage, and returns how many it took. It starts from the
+	// newest usage, after skipping as many tokens as spared.
 	uncharge(l *Limiter, tokens, spared int64) int64
 }
 
@@ -92,11 +95,11 @@ type usage struct {
 	level             uint128 // a bucket's, in tokens × period
 	previous, current int64   // a window's counts
 	hits              hits    // a log's usage, or the other algorithms' ledger
-	unnamed           int64   // charged since the ledger's last hit
+	withoutID         int64   // charged without an ID since the ledger's last hit
 }
 
-// A Limiter is the working copy of one key's state. Reuse it from call to
-// call, for it keeps its buffers.
+// A Limiter is the working copy of one key's state. Reuse it from call to call, because it keeps
+// its buffers.
 type Limiter struct {
 	state
 	// earlier is stored with the state, in the order of the charges.
@@ -130,19 +133,20 @@ func (l *Limiter) Apply(r *Rule, now int64) {
 	}
 }
 
-// age restores what the time since the last charge has earned.
+// age takes off the usage that has been restored since the last charge.
 func (l *Limiter) age() {
 	r := l.rule
 	if l.restoredAt <= l.now {
 		l.usage, l.used = usage{origin: origin{algorithm: r.stored, period: r.Period}}, 0
 		return
 	}
-	l.period = r.Period // which a fixed window's compact form leaves out
+	// The compact form of a fixed window does not store its period.
+	l.period = r.Period
 	r.algorithm.age(l)
 	l.used = r.algorithm.used(l)
 }
 
-// Check reports whether cost may be taken now, and the Decision's Wait.
+// Check reports whether cost may be taken now, and returns the wait that Decision.Wait describes.
 func (l *Limiter) Check(cost int64) (allowed bool, wait int64) {
 	room := l.rule.Capacity - cost
 	switch {
@@ -176,7 +180,7 @@ func (l *Limiter) Capacity() int64 { return l.rule.Capacity }
 // Used returns the usage in whole tokens. Debt takes it above the capacity.
 func (l *Limiter) Used() int64 { return l.used }
 
-// Decide completes the result of Check with the state as it now stands.
+// Decide builds a Decision from the result of Check and the limiter's present state.
 func (l *Limiter) Decide(allowed bool, wait int64) Decision {
 	var reset int64
 	if l.changed {
@@ -194,7 +198,7 @@ func (l *Limiter) Peek(cost int64) Decision { return l.Decide(l.Check(cost)) }
 // within MaxUsage.
 func (l *Limiter) Charge(tokens int64) {
 	if l.hits.count > 0 && l.algorithm != rule.Log {
-		l.unnamed += tokens
+		l.withoutID += tokens
 		l.trimLedger()
 	}
 	l.charge(tokens)
@@ -212,9 +216,9 @@ func (l *Limiter) Refund(tokens int64) {
 	if tokens == 0 {
 		return
 	}
-	unnamed := min(tokens, l.unnamed)
-	l.unnamed -= unnamed
-	l.hits.subtractNewest(tokens - unnamed)
+	withoutID := min(tokens, l.withoutID)
+	l.withoutID -= withoutID
+	l.hits.subtractNewest(tokens - withoutID)
 	l.used = l.rule.algorithm.used(l)
 	l.markCharged()
 }
@@ -242,16 +246,19 @@ func (l *Limiter) ChargeGrows() bool {
 	return l.algorithm == rule.Log && (l.hits.detached || !l.hits.hasRoom(l.now))
 }
 
-// AvoidGrowth makes room for a charge in a log that has none, by moving its newest
-// hit to now. That hit then counts for longer than it should.
+// AvoidGrowth lets a full log take a charge without more memory. It moves the newest hit to now, so
+// that the charge can join it. That hit then counts for longer than it should, which errs towards
+// denying.
 func (l *Limiter) AvoidGrowth() {
 	if h := &l.hits; l.algorithm == rule.Log && h.count > 0 && !h.hasRoom(l.now) {
-		h.write(h.count-1, l.now, h.through(h.count-1))
+		h.write(h.count-1, l.now, h.totalThrough(h.count-1))
 	}
 }
 
 func (l *Limiter) markCharged() {
-	l.chargedAt, l.restoredAt, l.changed = l.now, After(l.now, l.timeUntilRestored()), true
+	l.restoredAt = After(l.now, l.timeUntilRestored())
+	l.chargedAt = l.now
+	l.changed = true
 }
 
 func (l *Limiter) timeUntilRestored() int64 {

@@ -3,10 +3,10 @@ package limiter
 // slidingLog is the exact sliding log: a hit counts for one period.
 type slidingLog struct{}
 
-func (slidingLog) carryOut(l *Limiter) fraction { return whole(l.hits.total()) }
+func (slidingLog) exportUsage(l *Limiter) fraction { return whole(l.hits.total()) }
 
-func (slidingLog) carryIn(l *Limiter, usage fraction) {
-	l.hits, l.unnamed = hits{}, 0
+func (slidingLog) importUsage(l *Limiter, usage fraction) {
+	l.hits, l.withoutID = hits{}, 0
 	l.addHit(l.chargedAt, usage.roundUp())
 }
 
@@ -25,15 +25,15 @@ func (slidingLog) used(l *Limiter) int64 { return l.hits.total() }
 func (slidingLog) timeUntil(l *Limiter, usage int64) int64 {
 	lastToLeave := l.hits.count - 1
 	if usage > 0 {
-		lastToLeave = l.hits.search(func(i int) bool { return l.hits.after(i) <= usage })
+		lastToLeave = l.hits.search(func(i int) bool { return l.hits.tokensAfter(i) <= usage })
 	}
 	return l.hits.time(lastToLeave) + l.period - l.now
 }
 
 func (slidingLog) charge(l *Limiter, tokens int64) { l.addHit(l.now, tokens) }
 
-// uncharge only counts: the caller takes the tokens off the hits, as it does
-// for the other algorithms' ledger.
+// uncharge only works out how many tokens to take. The caller takes them off the hits, as it does
+// with the ledger of the other algorithms.
 func (slidingLog) uncharge(l *Limiter, tokens, spared int64) int64 {
 	return min(tokens, l.used-spared)
 }

@@ -9,14 +9,15 @@ import (
 // ReceiptLifetime is how long a call with an ID is remembered.
 const ReceiptLifetime = rule.Minute
 
-// RefundLifetime is how long a take's receipt may be kept, so that a late refund is known for what it is.
+// RefundLifetime is how long the receipt of a take may be kept, so that a late refund can still be
+// matched with its charge.
 const RefundLifetime = rule.Hour
 
-// A Receipt records a call that carried an ID. The caller stores it apart from
-// the limiter, for a hot key may have millions.
+// A Receipt records a call that carried an ID. The caller stores it separately from the limiter,
+// because a hot key may have millions of them.
 type Receipt struct {
-	// Epoch ties the receipt to one life of its key, so that deleting the key
-	// voids its receipts without visiting them.
+	// Epoch is a random number that the limiter shares with its receipts. A key that is deleted and
+	// made again gets a new one, which voids the old receipts without visiting them.
 	Epoch     uint64
 	ChargedAt int64
 	// Granted is what the call took, and Returnable what it may still give back.
@@ -44,10 +45,10 @@ func (r Receipt) CopyTo(stored []byte) {
 // ExpiresAt returns when the call is forgotten.
 func (r Receipt) ExpiresAt() int64 { return r.ChargedAt + ReceiptLifetime }
 
-// Wait returns what is left at now of the wait that the call was given.
+// Wait returns how much longer the caller still has to wait before it may act.
 func (r Receipt) Wait(now int64) int64 { return max(0, timeLeft(r.ActAt, now)) }
 
-// receipts is what a limiter knows of those that it has issued.
+// receipts is what a limiter stores about the receipts that it has issued.
 type receipts struct {
 	epoch uint64
 	until int64 // when the last one expires, or 0 if there are none
@@ -59,15 +60,14 @@ func (l *Limiter) HasReceipts() bool { return l.receipts.until != 0 }
 // Epoch returns the Epoch of the limiter's receipts, or 0 if it has none.
 func (l *Limiter) Epoch() uint64 { return l.receipts.epoch }
 
-// Issued reports whether r came from this life of the limiter.
+// Issued reports whether r came from this limiter, and not from a deleted one with the same key.
 func (l *Limiter) Issued(r Receipt) bool { return l.HasReceipts() && l.receipts.epoch == r.Epoch }
 
-// ChargeWithReceipt is Charge for a call that was told to wait that long, and
-// that may give its tokens back. With no tokens, it only issues the receipt.
+// ChargeWithReceipt charges tokens for a call that may give them back later, and returns its
+// receipt. wait is how long the call was told to wait. With no tokens, it only issues the receipt.
 //
-// To know later what the charge still weighs, the limiter needs to know what
-// was charged after it. So while it has receipts it keeps a ledger of hits; a
-// log is its own ledger.
+// To work out later how much of the charge still counts, the limiter must know what was charged
+// after it. So while it has receipts, it keeps a ledger of hits. A log needs no second one.
 func (l *Limiter) ChargeWithReceipt(tokens, wait int64) Receipt {
 	if tokens > 0 {
 		if l.algorithm != rule.Log {
@@ -87,29 +87,30 @@ func (l *Limiter) ChargeWithReceipt(tokens, wait int64) Receipt {
 
 func (l *Limiter) addToLedger(tokens int64) {
 	l.trimLedger()
-	// Charges without an ID wait in one sum, so that they need no memory.
-	if l.unnamed > 0 {
-		l.addHit(l.chargedAt, l.unnamed)
-		l.unnamed = 0
+	// Charges without an ID have been added up in one number, so that they need no memory. They
+	// become one hit now.
+	if l.withoutID > 0 {
+		l.addHit(l.chargedAt, l.withoutID)
+		l.withoutID = 0
 	}
 	l.addHit(l.now, tokens)
 }
 
-// trimLedger drops the hits whose receipts have expired, and those that lie
-// behind more usage than a limiter can hold, which keeps the sums in range.
+// trimLedger drops the hits whose receipts have expired. It also drops those after which more was
+// charged than a limiter can hold, which keeps the sums from overflowing.
 func (l *Limiter) trimLedger() {
 	h := &l.hits
 	h.drop(h.search(func(i int) bool {
-		return h.time(i)+ReceiptLifetime > l.now && h.after(i)+l.unnamed < 2*MaxUsage
+		return h.time(i)+ReceiptLifetime > l.now && h.tokensAfter(i)+l.withoutID < 2*MaxUsage
 	}))
 	if h.count == 0 {
-		l.unnamed = 0
+		l.withoutID = 0
 	}
 }
 
-// Return gives back up to tokens of what r was granted, and no more than that
-// charge still weighs; time restores the oldest usage first. It returns by how
-// many whole tokens the usage fell.
+// Return gives back up to tokens of what r was granted, and returns by how many whole tokens the
+// usage fell. Tokens that time has already restored are not given back again. Time restores the
+// oldest usage first.
 func (l *Limiter) Return(r Receipt, tokens int64) int64 {
 	h := &l.hits
 	i := l.hitAt(r.ChargedAt)
@@ -117,7 +118,8 @@ func (l *Limiter) Return(r Receipt, tokens int64) int64 {
 		return 0
 	}
 	tokens = min(tokens, r.Returnable, h.tokens(i))
-	if tokens = l.rule.algorithm.uncharge(l, tokens, h.after(i)+l.unnamed); tokens == 0 {
+	tokens = l.rule.algorithm.uncharge(l, tokens, h.tokensAfter(i)+l.withoutID)
+	if tokens == 0 {
 		return 0
 	}
 	h.subtract(i, tokens)

@@ -6,16 +6,17 @@ import (
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
-// A Rule is a rule with all that can be worked out ahead of a call. It
-// remembers its current window, so it is not safe for concurrent use.
+// A Rule is a rule.Rule together with what can be computed from it ahead of a call. It caches its
+// current window, so it is not safe for concurrent use.
 type Rule struct {
 	rule.Rule
 	algorithm algorithm
-	stored    rule.Algorithm
-	window    rule.Window
+	// the algorithm as it is stored, where Leaky is Bucket
+	stored rule.Algorithm
+	window rule.Window
 
 	periodCode uint64
-	stamp      stamp
+	rateCode   rateCode
 }
 
 // Compile prepares r for Apply.
@@ -25,9 +26,14 @@ func Compile(r rule.Rule) (compiled Rule) {
 }
 
 func (r *Rule) compile(from rule.Rule) {
-	r.Rule, r.algorithm, r.stored, r.window = from, algorithms[from.Algorithm], from.Algorithm, rule.Window{}
-	if r.periodCode, r.stamp = abbreviate(from.Period), (stamp{}); from.Algorithm.IsBucket() {
-		r.stored, r.stamp = rule.Bucket, makeStamp(from.Limit, r.periodCode)
+	r.Rule = from
+	r.algorithm, r.stored = algorithms[from.Algorithm], from.Algorithm
+	r.window = rule.Window{}
+	r.periodCode = encodeRound(from.Period)
+	r.rateCode = rateCode{}
+	if from.Algorithm.IsBucket() {
+		r.stored = rule.Bucket
+		r.rateCode = makeRateCode(from.Limit, r.periodCode)
 	}
 }
 
@@ -38,12 +44,12 @@ func (r *Rule) windowAt(now int64) rule.Window {
 	return r.window
 }
 
-// Rules compiles each rule once rather than on each call. Its size is fixed,
-// and a rule that it returns is valid until the next one is asked for.
+// Rules is a cache of compiled rules, of a fixed size. A rule that it returns is valid only until
+// the next call.
 type Rules struct {
 	recent *cachedRule
 	byText [cachedRules]*cachedRule
-	// seen has a part of the hash of the last text that came to each slot.
+	// seen has, for each slot, part of the hash of the last text that mapped to it.
 	seen          [cachedRules]uint32
 	bucket, plain Rule
 }
@@ -63,7 +69,8 @@ func (c *Rules) Parse(text []byte) (*Rule, error) {
 		return &c.recent.Rule, nil
 	}
 	hash := maphash.Bytes(ruleSeed, text)
-	// Keeping a rule costs more than reading a plain one, so it has to come twice.
+	// Caching a rule costs more than parsing a plain one, so a plain rule is cached only when it is
+	// seen for the second time.
 	if seen := &c.seen[hash%cachedRules]; *seen != uint32(hash>>32) {
 		*seen = uint32(hash >> 32)
 		if parsed, ok := rule.ParsePlain(text); ok {

@@ -2,8 +2,8 @@ package limiter
 
 import "github.com/sluicedb/sluice/engine/rule"
 
-// A Charge is tokens that were taken at some time, for a caller that keeps its own
-// account of what was charged after them. Unlike a Receipt, it serves for any length of time.
+// A Charge is tokens that were taken at some time, by a caller that keeps its own count of what was
+// charged after them. Unlike a Receipt, it does not expire.
 type Charge struct {
 	Tokens, At int64
 	// Later is what has been charged since, and not been refunded.
@@ -33,8 +33,8 @@ func (l *Limiter) LeftOf(c Charge) int64 {
 	return max(0, min(left, c.Tokens))
 }
 
-// Counted returns all the tokens that the limiter knows of, with those of a window that fade.
-// Nothing is left of a charge once so many have been charged after it.
+// Counted returns all the tokens that the limiter still counts, with a sliding window's previous
+// count in full. Once that many have been charged after a Charge, nothing is left of it.
 func (l *Limiter) Counted() int64 {
 	if l.algorithm == rule.Sliding {
 		return l.previous + l.current
@@ -62,8 +62,8 @@ func (l *Limiter) RefundCharge(c Charge) int64 {
 	return tokens
 }
 
-// ReturnLate is Return for a receipt that has expired. What was charged after it is
-// no longer known, so a bucket counts all its refill since then against this charge.
+// ReturnLate is like Return, for a receipt that has expired. The ledger no longer tells what was
+// charged after it, so a bucket assumes that all its refill since then has gone to this charge.
 func (l *Limiter) ReturnLate(r Receipt, tokens int64) {
 	left := r.Returnable
 	if l.algorithm == rule.Bucket {
@@ -72,13 +72,15 @@ func (l *Limiter) ReturnLate(r Receipt, tokens int64) {
 	l.RefundCharge(Charge{Tokens: min(tokens, left), At: r.ChargedAt})
 }
 
-// refundEarlier takes a charge off the fixed windows that were left after it, or a
-// return to such a rule would bring the charge back. Should one have begun after
-// the charge, nothing is lost, for then the present window has all its usage too.
+// refundEarlier also takes a refund off the earlier usages of fixed windows that were set aside
+// after the charge. Otherwise going back to such a rule would bring the charge back. If one of
+// those windows began after the charge, no usage is lost, because the present window then holds all
+// of that window's usage too.
 func (l *Limiter) refundEarlier(tokens, chargedAt int64) {
 	for i := range l.earlier {
 		if e := &l.earlier[i]; e.algorithm == rule.Fixed && l.algorithm == rule.Fixed && e.chargedAt >= chargedAt {
-			e.tokens, l.earlierChanged = whole(max(0, e.tokens.roundUp()-tokens)), true
+			e.tokens = whole(max(0, e.tokens.roundUp()-tokens))
+			l.earlierChanged = true
 		}
 	}
 }
@@ -88,7 +90,7 @@ func (l *Limiter) hitAt(at int64) int {
 	return l.hits.search(func(i int) bool { return l.hits.time(i) >= at })
 }
 
-// countAt returns the count of the window around at, or nil if that no longer matters.
+// countAt returns the count of the window that contains at, or nil if that window no longer counts.
 func (l *Limiter) countAt(at int64) *int64 {
 	switch start := l.rule.windowAt(l.now).Start; {
 	case at >= start:

@@ -7,19 +7,20 @@ import "github.com/sluicedb/sluice/engine/rule"
 // current window that is still to come.
 type slidingWindow struct{}
 
-func (slidingWindow) carryOut(l *Limiter) fraction {
+func (slidingWindow) exportUsage(l *Limiter) fraction {
 	left := rule.AlignedWindow(l.chargedAt, l.period).End - l.chargedAt
 	return fraction{multiply(l.previous, left).plus(multiply(l.current, l.period)), l.period}
 }
 
-func (slidingWindow) carryIn(l *Limiter, usage fraction) { l.current = usage.roundUp() }
+func (slidingWindow) importUsage(l *Limiter, usage fraction) { l.current = usage.roundUp() }
 
 func (slidingWindow) age(l *Limiter) {
-	l.previous, l.current = l.rule.rolled(l.previous, l.current, l.chargedAt, l.rule.windowAt(l.now))
+	l.previous, l.current = l.rule.rollWindows(l.previous, l.current, l.chargedAt, l.rule.windowAt(l.now))
 }
 
-// rolled returns the counts of a window and the one before it.
-func (r *Rule) rolled(previous, current, chargedAt int64, window rule.Window) (int64, int64) {
+// rollWindows moves counts that were last charged at chargedAt forward to the given window. It
+// returns the count of the window before that one, and the count of the window itself.
+func (r *Rule) rollWindows(previous, current, chargedAt int64, window rule.Window) (int64, int64) {
 	switch {
 	case chargedAt < window.Start-r.Period:
 		return 0, 0
@@ -30,20 +31,23 @@ func (r *Rule) rolled(previous, current, chargedAt int64, window rule.Window) (i
 }
 
 func (slidingWindow) raise(l *Limiter, tokens fraction, at int64) {
-	previous, current := l.rule.rolled(0, tokens.roundUp(), at, l.rule.windowAt(l.now))
+	previous, current := l.rule.rollWindows(0, tokens.roundUp(), at, l.rule.windowAt(l.now))
 	l.previous, l.current = max(l.previous, previous-l.current), max(l.current, current)
 }
 
 func (slidingWindow) used(l *Limiter) int64 {
-	return l.current + l.rule.faded(l.previous, l.rule.windowAt(l.now).End-l.now)
+	return l.current + l.rule.weighPrevious(l.previous, l.rule.windowAt(l.now).End-l.now)
 }
 
-// faded returns what the previous window's count weighs with this much of the current one left.
-func (r *Rule) faded(previous, left int64) int64 { return multiply(previous, left).divideUp(r.Period) }
+// weighPrevious returns how much of the previous window's count still applies when the current
+// window has left milliseconds to go.
+func (r *Rule) weighPrevious(previous, left int64) int64 {
+	return multiply(previous, left).divideUp(r.Period)
+}
 
 func (slidingWindow) timeUntil(l *Limiter, usage int64) int64 {
-	// One count has to fade until it weighs no more than usage. It is gone at
-	// the end of its window, and weighs that much a little before.
+	// The weight of one of the two counts has to fall until the total is no more than usage. That
+	// weight is 0 at the time gone, so it is low enough somewhat sooner.
 	fading, gone := l.previous, l.rule.windowAt(l.now).End
 	if l.current > usage {
 		fading, gone = l.current, gone+l.period

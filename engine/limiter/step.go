@@ -7,14 +7,15 @@ import (
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
-// A Step sets the clock: the instant that was called From is called To from now on.
-// No time passes in a step, so every stored time has to move with it.
+// A Step is a jump of the clock: the instant that read From reads To from now on. No time passes in
+// a step, so every stored time has to move with it.
 type Step struct{ From, To int64 }
 
 // Distance returns how far the step goes, in either direction.
 func (s Step) Distance() int64 { return max(s.To-s.From, s.From-s.To) }
 
-// Move returns the new name of a time. It leaves alone 0, which means none, and times that never come.
+// Move converts a time from the old clock to the new one. It does not change 0, which means no
+// time, or a time that never comes.
 func (s Step) Move(at int64) int64 {
 	if at <= 0 || at >= horizon {
 		return at
@@ -22,7 +23,8 @@ func (s Step) Move(at int64) int64 {
 	return max(1, at+s.To-s.From)
 }
 
-// LatestEnd returns how long a limiter that was to expire at end may last, should it be a window.
+// LatestEnd returns the latest time, by the new clock, at which a limiter may expire that was to
+// expire at end. It allows for the limiter being a window, which may last longer after a step.
 func (s Step) LatestEnd(end int64) int64 {
 	if end <= s.From || end >= horizon {
 		return s.Move(end)
@@ -36,8 +38,8 @@ func (s Step) MoveReceipt(r Receipt) Receipt {
 	return r
 }
 
-// Move appends a stored limiter as it is after a step, and returns its new expiry time.
-// anchored says that its windows may be months which start at any time.
+// Move appends a stored limiter to out as it is after a step, and returns its new expiry time too.
+// If anchored is set, its windows may be months that start on any day and at any hour.
 func (l *Limiter) Move(out, value []byte, expiresAt int64, s Step, anchored bool) ([]byte, int64) {
 	start := len(out)
 	out = append(out, value...)
@@ -61,12 +63,13 @@ func (l *Limiter) Move(out, value []byte, expiresAt int64, s Step, anchored bool
 	l.blockedUntil, l.receipts.until = s.Move(l.blockedUntil), s.Move(l.receipts.until)
 	h := &l.hits
 	for i := range h.count {
-		h.write(i, s.Move(h.time(i)), h.through(i))
+		h.write(i, s.Move(h.time(i)), h.totalThrough(i))
 	}
 	if h.count > 0 && h.time(h.count-1) > l.chargedAt {
-		// The charges have stayed behind in a window that has ended, and the ledger cannot follow them.
+		// The usage has stayed in a window that has ended, so the ledger's hits would be later than
+		// the last charge.
 		h.drop(h.count)
-		l.unnamed = 0
+		l.withoutID = 0
 	}
 	size := l.Pack()
 	out = slices.Grow(out, max(0, size-len(value)))[:start+size]
@@ -91,9 +94,9 @@ func (l *Limiter) moveCompact(value []byte) {
 
 const quarterHour = 15 * rule.Minute
 
-// move keeps a usage's age. A fixed window's count belongs from now on to the window
-// in which its last charge falls by the new clock. Only a rule can tell when that
-// window ends, so the count is kept for as long as it might last.
+// move shifts the times of a usage, so that it keeps its age. A fixed window's count belongs from
+// now on to the window in which its last charge falls by the new clock. Only a rule can tell when
+// that window ends, so the count is kept for as long as the window might last.
 func (o *origin) move(s Step, anchored bool) {
 	chargedAt, end := o.chargedAt, o.restoredAt
 	o.chargedAt, o.restoredAt = s.Move(chargedAt), s.Move(end)
@@ -112,8 +115,9 @@ func (o *origin) move(s Step, anchored bool) {
 	}
 }
 
-// longestWindow judges by a window's end how long it may be. Calendar windows end at a
-// midnight, which in any zone is on a quarter hour and within 14 hours of that in UTC.
+// longestWindow returns the greatest length that a fixed window with this end may have. Calendar
+// windows end at a local midnight, which in any zone falls on a quarter hour and within 14 hours of
+// midnight in UTC.
 func longestWindow(end int64, anchored bool) int64 {
 	const widestZone, clockChange = 14 * rule.Hour, 2 * rule.Hour
 	east, west := time.UnixMilli(end+widestZone).UTC(), time.UnixMilli(end-widestZone).UTC()
@@ -140,7 +144,8 @@ func (l *Limiter) moveSliding(s Step) {
 		l.chargedAt = min(chargedAt, window.End-1)
 	default:
 		// Two counts that fit a compact form stay apart if their sum would not.
-		if usage := (slidingWindow{}).carryOut(l).roundUp(); countsAmount(0, usage) != noAmount || countsAmount(l.previous, l.current) == noAmount {
+		usage := slidingWindow{}.exportUsage(l).roundUp()
+		if countsAmount(0, usage) != noAmount || countsAmount(l.previous, l.current) == noAmount {
 			l.previous, l.current = 0, usage
 		}
 		l.chargedAt, l.restoredAt = chargedAt, rule.AlignedWindow(chargedAt, l.period).End+l.period

@@ -18,9 +18,9 @@ import (
 // trailer's size.
 const maxTrailerSize = 127
 
-// Load sets the limiter to a stored one, or to a new one if value is empty.
-// The limiter goes on using value, and changes it when it is charged. expected
-// is the rule that probably stored it, or nil; a right guess saves work.
+// Load sets the limiter to a stored one, or to a new one if value is empty. The limiter keeps using
+// value, and writes to it when it is charged. expected is the rule that probably stored it, or nil.
+// A right guess saves work, and a wrong one does no harm.
 func (l *Limiter) Load(value []byte, expiresAt int64, expected *Rule) {
 	l.state, l.rule, l.changed = state{}, nil, false
 	l.earlier, l.earlierChanged = l.earlier[:0], false
@@ -33,7 +33,8 @@ func (l *Limiter) Load(value []byte, expiresAt int64, expected *Rule) {
 	}
 }
 
-// Detach has the limiter stop using the value that it loaded, so that it can be stored under another key.
+// Detach copies what the limiter still shares with the loaded value, so that it can be stored under
+// another key.
 func (l *Limiter) Detach() {
 	if l.hits.capacity() > 0 {
 		l.resizeRing(l.hits.capacity())
@@ -48,7 +49,7 @@ func (l *Limiter) Pack() int {
 		if l.rule != nil && l.blockedUntil <= l.now && len(l.earlier) == 0 && l.packUsage() {
 			return l.packedSize
 		}
-		l.hits, l.unnamed = hits{}, 0
+		l.hits, l.withoutID = hits{}, 0
 	}
 	if l.hits.count < l.hits.capacity()/4 {
 		l.resizeRing(2 * l.hits.count)
@@ -57,8 +58,8 @@ func (l *Limiter) Pack() int {
 	return len(l.hits.ring) + len(l.packedEarlier) + l.packedSize
 }
 
-// CopyTo writes what Pack worked out. value must start with the bytes that
-// were loaded, as far as they fit, but it may have moved.
+// CopyTo writes the stored form that Pack has prepared. value may be at a new address, but must
+// start with as many of the loaded bytes as fit.
 func (l *Limiter) CopyTo(value []byte) {
 	if l.hits.detached {
 		copy(value, l.hits.ring)
@@ -67,8 +68,8 @@ func (l *Limiter) CopyTo(value []byte) {
 	copy(rest[copy(rest, l.packedEarlier):], l.packed[:l.packedSize])
 }
 
-// Written returns the part of the packed value that may differ from the loaded
-// one, apart from the trailer. If no part is written, from is past to.
+// Written returns the span of the packed value that may differ from the loaded value, not counting
+// the trailer. If only the trailer differs, from is greater than to.
 func (l *Limiter) Written() (from, to int) {
 	switch h := &l.hits; {
 	case h.detached || len(h.ring) == 0 || l.earlierChanged:
@@ -90,7 +91,7 @@ func (l *Limiter) packTrailer() {
 	}
 	rest := [...]uint64{
 		uint64(l.hits.head), uint64(l.hits.count), l.hits.base,
-		uint64(l.blockedUntil), l.receipts.epoch, uint64(l.receipts.until), uint64(l.unnamed), uint64(len(l.packedEarlier)),
+		uint64(l.blockedUntil), l.receipts.epoch, uint64(l.receipts.until), uint64(l.withoutID), uint64(len(l.packedEarlier)),
 	}
 	used := len(rest)
 	for used > 0 && rest[used-1] == 0 {
@@ -117,7 +118,7 @@ func (l *Limiter) loadGeneral(value []byte) {
 	l.hits = hits{ring: value[:start], head: int(trailer.next()), count: int(trailer.next()), base: trailer.next()}
 	l.blockedUntil = trailer.nextInt()
 	l.receipts = receipts{trailer.next(), trailer.nextInt()}
-	l.unnamed = trailer.nextInt()
+	l.withoutID = trailer.nextInt()
 	if size := min(trailer.next(), uint64(start)); size > 0 {
 		l.hits.ring = value[:start-int(size)]
 		l.loadEarlier(value[len(l.hits.ring):start])
@@ -131,18 +132,20 @@ func appendUvarints(to []byte, values ...uint64) []byte {
 	return to
 }
 
-// uvarints reads numbers in turn, and then zeros.
+// uvarints reads one number after another from data. Past its end, it reads zeros.
 type uvarints struct {
 	data []byte
 	at   int
 }
 
 func (u *uvarints) next() (value uint64) {
-	// This is short enough to inline, as binary.Uvarint is not. Valid rules out overflow.
+	// Unlike binary.Uvarint, this loop is short enough to inline. It does not check for overflow,
+	// which Valid has ruled out.
 	for shift := uint(0); u.at < len(u.data); shift += 7 {
 		part := u.data[u.at]
 		u.at++
-		if value |= uint64(part&0x7f) << (shift % 64); part < 0x80 {
+		value |= uint64(part&0x7f) << (shift % 64)
+		if part < 0x80 {
 			break
 		}
 	}

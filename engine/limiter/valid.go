@@ -2,7 +2,7 @@ package limiter
 
 import "github.com/sluicedb/sluice/engine/rule"
 
-// Valid reports whether a stored limiter from elsewhere is safe to Load at now.
+// Valid reports whether a stored limiter from an untrusted source is safe to Load at now.
 func Valid(value []byte, expiresAt, now int64) bool {
 	if !hasValidFrame(value) {
 		return false
@@ -30,17 +30,17 @@ func (l *Limiter) hasValidUsage(now int64) bool {
 	switch {
 	case l.algorithm > rule.Log || l.algorithm == rule.Leaky || l.period < 0 || l.period > rule.MaxPeriod:
 		return false
-	case min(l.previous, l.current, l.unnamed) < 0 || max(l.previous, l.current, l.unnamed) > 2*MaxUsage:
+	case min(l.previous, l.current, l.withoutID) < 0 || max(l.previous, l.current, l.withoutID) > 2*MaxUsage:
 		return false
 	case l.period == 0:
 		// Only a fixed window's count, or a block with no usage, needs no period.
 		return l.level == uint128{} && (l.algorithm == rule.Fixed || l.restoredAt <= now)
 	}
-	return l.level.divideUp(l.period) <= 2*MaxUsage && (l.algorithm != rule.Log || l.unnamed == 0)
+	return l.level.divideUp(l.period) <= 2*MaxUsage && (l.algorithm != rule.Log || l.withoutID == 0)
 }
 
 func (l *Limiter) hasValidHits() bool {
-	// A ledger may hold what trimLedger spares, and one more charge.
+	// A ledger may hold as much as trimLedger leaves, and one more charge.
 	const mostTokens = 4 * MaxUsage
 	h := &l.hits
 	if h.head < 0 || h.count < 0 || h.head > max(0, h.capacity()-1) || h.count > h.capacity() || len(h.ring)%hitSize != 0 {
@@ -48,7 +48,7 @@ func (l *Limiter) hasValidHits() bool {
 	}
 	var earliest int64
 	for i := range h.count {
-		if h.time(i) < earliest || h.time(i) > l.chargedAt || h.tokens(i) < 0 || uint64(h.after(i-1)) > mostTokens {
+		if h.time(i) < earliest || h.time(i) > l.chargedAt || h.tokens(i) < 0 || uint64(h.tokensAfter(i-1)) > mostTokens {
 			return false
 		}
 		earliest = h.time(i) + 1
@@ -56,7 +56,7 @@ func (l *Limiter) hasValidHits() bool {
 	return true
 }
 
-// Valid reports whether a receipt from elsewhere is safe to use.
+// Valid reports whether a receipt from an untrusted source is safe to use.
 func (r Receipt) Valid() bool {
 	return min(r.ChargedAt, r.Returnable, r.ActAt) >= 0 && r.ChargedAt < horizon && r.Returnable <= r.Granted
 }
@@ -76,7 +76,8 @@ func hasValidFrame(value []byte) bool {
 	// No number may run on past the 64 bits that ten bytes hold.
 	length := 0
 	for _, b := range value[len(value)-1-last : len(value)-1] {
-		if length++; length == 10 && b > 1 {
+		length++
+		if length == 10 && b > 1 {
 			return false
 		}
 		if b < 0x80 {

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// A gateway names a caller that has no key by this prefix and its address. For
-// IPv6 that is the network of SubscriberBits, all of which one subscriber has.
+// A gateway names a caller that has no API key by AddressPrefix and its address. For IPv6 it uses
+// the network of the first SubscriberBits bits, because one subscriber holds all addresses in it.
 const (
 	AddressPrefix  = "ip:"
 	SubscriberBits = 64
@@ -21,16 +21,16 @@ const maxNetworkSize = 64
 // networks finds the override of a subject that is an address.
 type networks struct {
 	overrides map[netip.Prefix]*Override
-	// lengths are those of the networks, longest first.
+	// lengths are the prefix lengths of the networks in overrides, longest first.
 	lengths []int
-	// within has, for a subscriber's network, the first override of a part of it.
+	// within maps a subscriber's IPv6 network to the first override that names only a part of it.
 	within map[netip.Prefix]*Override
 }
 
-// likeNetwork matches what was surely meant as an address or a range of them.
-var likeNetwork = regexp.MustCompile(`^(\d+\.){2}[\d.]*(\s*[/-][\s\d.]*)?$|^[\da-f]*:[\da-f]*:[\da-f:.]*[/-]`)
+// looksLikeNetwork matches what was surely meant as an address or a range of them.
+var looksLikeNetwork = regexp.MustCompile(`^(\d+\.){2}[\d.]*(\s*[/-][\s\d.]*)?$|^[\da-f]*:[\da-f]*:[\da-f:.]*[/-]`)
 
-// networkText returns an override's subject without the prefix, which a range need not have.
+// networkText returns an override's subject without AddressPrefix, which is optional for a range.
 func networkText(subject string) (text string, hasPrefix bool) {
 	text, hasPrefix = strings.CutPrefix(strings.ToLower(strings.TrimSpace(subject)), AddressPrefix)
 	return strings.TrimSpace(text), hasPrefix
@@ -42,7 +42,7 @@ func isMistypedNetwork(subject string) bool {
 		return false
 	}
 	_, valid := parseNetwork(text)
-	return !valid && likeNetwork.MatchString(text)
+	return !valid && looksLikeNetwork.MatchString(text)
 }
 
 // add files an override under its network, if its subject is an address or a range.
@@ -77,7 +77,8 @@ func (n *networks) find(subject []byte) *Override {
 	if !valid {
 		return nil
 	}
-	// The subject does not tell a subscriber's addresses apart, so an override of one is for all.
+	// A subject stands for all of a subscriber's addresses, so an override of one of them applies
+	// to all.
 	if override := n.within[caller]; override != nil && n.overrides[caller] == nil {
 		return override
 	}

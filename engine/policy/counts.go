@@ -17,18 +17,20 @@ func (t Totals) Plus(other Totals) Totals {
 	return Totals{t.Allowed + other.Allowed, t.Denied + other.Denied, t.ShadowDenied + other.ShadowDenied}
 }
 
-// Totals returns those of the policies that have made any decision. The set may be nil.
+// Totals returns the totals of each policy that has made a decision. The set may be nil.
 func (s *Set) Totals() map[string]Totals {
 	all := make(map[string]Totals)
 	for _, p := range s.All() {
-		if totals := (Totals{p.Counts.Allowed.Load(), p.Counts.Denied.Load(), p.Counts.ShadowDenied.Load()}); totals != (Totals{}) {
+		totals := Totals{p.Counts.Allowed.Load(), p.Counts.Denied.Load(), p.Counts.ShadowDenied.Load()}
+		if totals != (Totals{}) {
 			all[p.Name] = totals
 		}
 	}
 	return all
 }
 
-// LimitCounts are those of the limits that have one name in a policy, under all its plans and overrides.
+// LimitCounts are the counts of one named limit of a policy, summed over all its plans and
+// overrides.
 type LimitCounts struct {
 	// OverLimit counts the calls that the limit had no room for, and NearLimit
 	// the charges that left more than NearLimit of its capacity used.
@@ -38,7 +40,8 @@ type LimitCounts struct {
 // NearLimit returns the usage above which a limit is nearly used up. It is 80%, as in envoyproxy/ratelimit.
 func NearLimit(capacity int64) int64 { return capacity * 4 / 5 }
 
-// CountsOf returns the counts of a limit. No one reads them if the policy is in no set that is in use.
+// CountsOf returns the counts of the named limit. If the policy has none for it, as in a set that
+// was never put to use, it returns new counts that no one reads.
 func (p *Policy) CountsOf(name string) *LimitCounts {
 	if counts := p.LimitCounts[name]; counts != nil {
 		return counts
@@ -46,25 +49,26 @@ func (p *Policy) CountsOf(name string) *LimitCounts {
 	return new(LimitCounts)
 }
 
-// Succeed makes the set the next version of old, which may be nil.
-func (s *Set) Succeed(old *Set) {
+// InheritCounts has the set's policies continue the counts of those in old, which may be nil. Call
+// it before the set is put to use.
+func (s *Set) InheritCounts(old *Set) {
 	for name, p := range s.byName {
 		before := old.Find([]byte(name))
 		if before == nil {
 			before = &Policy{Counts: p.Counts}
 		}
 		p.Counts, p.LimitCounts = before.Counts, make(map[string]*LimitCounts)
-		p.inheritCounts(before, p.Limits)
+		p.inheritLimitCounts(before, p.Limits)
 		for i := range p.Overrides {
-			p.inheritCounts(before, p.Overrides[i].Limits)
+			p.inheritLimitCounts(before, p.Overrides[i].Limits)
 		}
 		for _, plan := range p.Plans {
-			p.inheritCounts(before, plan.Limits)
+			p.inheritLimitCounts(before, plan.Limits)
 		}
 	}
 }
 
-func (p *Policy) inheritCounts(before *Policy, limits []Limit) {
+func (p *Policy) inheritLimitCounts(before *Policy, limits []Limit) {
 	for i := range limits {
 		if name := limits[i].Name; p.LimitCounts[name] == nil {
 			p.LimitCounts[name] = before.CountsOf(name)

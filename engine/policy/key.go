@@ -18,13 +18,14 @@ const KeyPrefix = "policy:"
 //	policy:NAME:~{TAG}SUBJECT   if it cannot be a tag; TAG is a number in its slot
 func (p *Policy) AppendKey(key, subject []byte) []byte { return p.AppendPartKey(key, "", subject) }
 
-// AppendPartKey appends a key of the first release, which had one for each part
-// of a subject's state, such as policy:NAME:PART:{SUBJECT}.
+// AppendPartKey appends a legacy key, such as policy:NAME:PART:{SUBJECT}. The first release stored
+// one for each part of a subject's state.
 func (p *Policy) AppendPartKey(key []byte, part string, subject []byte) []byte {
 	key = append(append(append(key, KeyPrefix...), p.Name...), ':')
 	isTag := protocol.IsTag(subject)
 	if part != "" {
-		if key = append(key, part...); isTag {
+		key = append(key, part...)
+		if isTag {
 			key = append(key, ':')
 		}
 	}

@@ -24,11 +24,12 @@ const ConcurrentPrefix = "concurrent:"
 
 // A Limit is one rule of a policy.
 type Limit struct {
-	// Of the Rule of a Concurrent limit, only the Capacity is set.
+	// Rule is the limit's rule. For a Concurrent limit, only its Capacity is set.
 	rule.Rule
 	Text []byte
-	// Name is what usage belongs to. A limit of a list is Unnamed, and is called by
-	// its period, which is numbered if an earlier limit has the same.
+	// Name identifies the limit's stored usage. A limit that the file gives in a list is Unnamed,
+	// and takes its period as its name, with a number added if an earlier limit has the same
+	// period.
 	Name    string
 	Unnamed bool
 	// Unit is empty for a limit that counts calls.
@@ -48,7 +49,8 @@ func (l Limit) String() string {
 	return l.Rule.String()
 }
 
-// Code returns what stands for a limit's name in stored state, which has no room for the name.
+// Code returns the short hash that stands for a limit's name in stored state, which has no room for
+// the name itself.
 func Code(name string) uint32 { return uint32(xxhash.Sum64String(name) >> (64 - CodeBits)) }
 
 // setRule gives a limit the rule in text. For a Concurrent one that is a number.
@@ -87,8 +89,8 @@ func IndexOf(limits []Limit, name string) int {
 	return slices.IndexFunc(limits, func(limit Limit) bool { return limit.Name == name })
 }
 
-// Replace returns a copy of limits in which the named one has the rule in text,
-// or is left out if that is "unlimited". The name may be that of any limit of the policy.
+// Replace returns a copy of limits in which the named one has the rule in text, or is left out if
+// text is "unlimited". If limits lacks the name but the policy has it, the limit is added.
 func (p *Policy) Replace(limits []Limit, name, text string) ([]Limit, error) {
 	limits = slices.Clone(limits)
 	i := IndexOf(limits, name)

@@ -19,7 +19,7 @@ import (
 const (
 	MaxFileSize = 16 << 20
 	maxNameSize = 128
-	// At worst, a call tries all the patterns.
+	// maxPatterns bounds the work of a call, which at worst tries all of a policy's patterns.
 	maxPatterns = 1000
 	// maxOverrides keeps aliases from making a small file into a large set.
 	maxOverrides = 1_000_000
@@ -27,7 +27,8 @@ const (
 
 var (
 	validName = regexp.MustCompile(fmt.Sprintf(`^[\w.-]{1,%d}$`, maxNameSize))
-	// Anyone who has seen a template could send its placeholder as a subject.
+	// placeholder matches a variable that a template left unfilled. It is refused, because anyone
+	// who has seen the template could send it as a subject and get the override.
 	placeholder = regexp.MustCompile(`\$\{[A-Z_][A-Z0-9_]*(:?[-?].*)?\}`)
 )
 
@@ -43,7 +44,8 @@ func Parse(content []byte) (*Set, error) {
 	r := reader{set: &Set{byName: make(map[string]*Policy)}}
 	found := false
 	err = eachField(document, func(name string, key, value *yaml.Node) error {
-		if found = name == "policies"; !found {
+		found = name == "policies"
+		if !found {
 			return yamlfile.Errorf(key, "unknown field %q; the file starts with policies:", key.Value)
 		}
 		return eachField(value, func(_ string, key, value *yaml.Node) error { return r.addPolicy(key, value) })
@@ -82,14 +84,14 @@ func (r *reader) addPolicy(key, body *yaml.Node) error {
 		case "penalty":
 			p.Penalty, err = parsePenalty(value)
 		case "shadow":
-			p.Shadow, err = choose(key, value, "false no off", "true yes on")
+			p.Shadow, err = parseChoice(key, value, "false no off", "true yes on")
 		case "on_failure":
-			p.FailClosed, err = choose(key, value, "open", "closed")
+			p.FailClosed, err = parseChoice(key, value, "open", "closed")
 		case "scope":
-			p.Global, err = choose(key, value, "local", "global")
+			p.Global, err = parseChoice(key, value, "local", "global")
 		case "on_partition":
 			partition = key
-			p.Share, err = choose(key, value, "full", "share")
+			p.Share, err = parseChoice(key, value, "full", "share")
 		default:
 			err = yamlfile.Errorf(key, "unknown field %q; a policy has limits, plans, overrides, penalty, shadow, on_failure, scope and on_partition", key.Value)
 		}
@@ -106,7 +108,8 @@ func (r *reader) addPolicy(key, body *yaml.Node) error {
 	if p.Limits, err = p.parseLimits(limits); err == nil {
 		err = p.parsePlans(plans)
 	}
-	if r.overrides += len(p.Plans); err == nil && r.overrides > maxOverrides {
+	r.overrides += len(p.Plans)
+	if err == nil && r.overrides > maxOverrides {
 		err = yamlfile.Errorf(plans, "a file may have at most %d overrides and plans", maxOverrides)
 	}
 	if err != nil || overrides == nil || overrides.Tag == "!!null" {
@@ -123,10 +126,13 @@ func (r *reader) addOverrides(p *Policy, overrides *yaml.Node) error {
 	if err != nil {
 		return err
 	}
-	if r.overrides += len(fields); r.overrides > maxOverrides {
+	r.overrides += len(fields)
+	if r.overrides > maxOverrides {
 		return yamlfile.Errorf(overrides, "a file may have at most %d overrides", maxOverrides)
 	}
-	parsed, seen, patterns := make([]Override, len(fields)), make(map[string]bool), 0
+	parsed := make([]Override, len(fields))
+	seen := make(map[string]bool)
+	patterns := 0
 	for i, field := range fields {
 		key, override := field.Key, &parsed[i]
 		override.Subject = key.Value
@@ -144,7 +150,8 @@ func (r *reader) addOverrides(p *Policy, overrides *yaml.Node) error {
 			return err
 		}
 		if wildcard.IsPattern(key.Value) {
-			if patterns++; patterns > maxPatterns {
+			patterns++
+			if patterns > maxPatterns {
 				return yamlfile.Errorf(key, "a policy may have at most %d subjects with a *", maxPatterns)
 			}
 		}
@@ -153,6 +160,7 @@ func (r *reader) addOverrides(p *Policy, overrides *yaml.Node) error {
 	return nil
 }
 
+// digest returns a short hash of all that the set means, which comments and layout do not change.
 func digest(set *Set) string {
 	hash := sha256.New()
 	for _, p := range set.All() {

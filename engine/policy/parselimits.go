@@ -34,9 +34,10 @@ func parseLabel(node *yaml.Node, of string) (string, error) {
 	return label(node), nil
 }
 
-// isByName tells limits by name from one rule such as "fixed: 10/s", which to YAML is a mapping too.
+// isByName reports whether a node maps names to limits. A single rule such as "fixed: 10/s" does
+// not, although YAML reads it as a mapping too.
 func isByName(node *yaml.Node) bool {
-	return node.Kind == yaml.MappingNode && len(node.Content) > 0 && (len(node.Content) > 2 || !rule.IsAlgorithm(word(node.Content[0])))
+	return node.Kind == yaml.MappingNode && len(node.Content) > 0 && (len(node.Content) > 2 || !rule.IsAlgorithm(keyword(node.Content[0])))
 }
 
 // parseLimits reads a policy's own limits.
@@ -68,7 +69,8 @@ var (
 	wholeNumber  = regexp.MustCompile(`^\d+$`)
 )
 
-// checkIntent refuses a named limit whose rule shows that it is meant as another kind.
+// checkIntent refuses a named limit whose rule suggests that the author meant another kind of
+// limit, such as one on tokens where this one would count calls.
 func checkIntent(limit *Limit, text string) error {
 	switch {
 	case limit.CountsCalls() && countsTokens.MatchString(text):
@@ -98,7 +100,8 @@ func readLimit(limit *Limit, node *yaml.Node) (text string, err error) {
 	err = eachField(joinFields(node), func(name string, key, value *yaml.Node) (err error) {
 		switch name {
 		case "rule", "concurrent":
-			given, limit.Concurrent = given+1, name == "concurrent"
+			given++
+			limit.Concurrent = name == "concurrent"
 			text, err = oneRule(value)
 		case "unit":
 			limit.Unit, err = parseLabel(value, "unit")
@@ -127,7 +130,7 @@ func (p *Policy) parseList(node *yaml.Node) (limits []Limit, err error) {
 		return nil, yamlfile.Errorf(node.Content[i], `%q is no algorithm; for limits by name, write "rpm: 60/m" with no dash before it`, node.Content[i].Content[0].Value)
 	}
 	items := joinRules(node)
-	if len(items) == 1 && word(items[0]) == unlimited {
+	if len(items) == 1 && keyword(items[0]) == unlimited {
 		return nil, nil
 	}
 	if len(items) == 0 || len(items) > MaxLimits || node.Tag == "!!null" {
@@ -140,7 +143,8 @@ func (p *Policy) parseList(node *yaml.Node) (limits []Limit, err error) {
 			return nil, atLine(item, err)
 		}
 		limit.Name = limit.PeriodText()
-		if samePeriod[limit.Name]++; samePeriod[limit.Name] > 1 {
+		samePeriod[limit.Name]++
+		if samePeriod[limit.Name] > 1 {
 			limit.Name += fmt.Sprint(".", samePeriod[limit.Name])
 		}
 		limits = append(limits, limit)
@@ -148,8 +152,8 @@ func (p *Policy) parseList(node *yaml.Node) (limits []Limit, err error) {
 	return limits, atLine(node, checkLimits(limits))
 }
 
-// parseReplacement reads the limits of a plan or an override. A list stands for
-// all of the policy's, and limits by name stand only for those of their names.
+// parseReplacement reads the limits of a plan or an override. A list replaces all of the policy's
+// limits, whereas a mapping replaces only those that it names.
 func (p *Policy) parseReplacement(node *yaml.Node) (limits []Limit, err error) {
 	if node.Kind == yaml.MappingNode && IndexOf(p.Limits, "limits") < 0 {
 		if node, err = underLimits(node); err != nil {
@@ -177,8 +181,8 @@ func (p *Policy) parseReplacement(node *yaml.Node) (limits []Limit, err error) {
 
 // underLimits returns what stands under a mapping's field limits, or else the mapping.
 func underLimits(mapping *yaml.Node) (*yaml.Node, error) {
-	fields, err := yamlfile.Fields(mapping, word)
-	i := slices.IndexFunc(fields, func(field yamlfile.Field) bool { return word(field.Key) == "limits" })
+	fields, err := yamlfile.Fields(mapping, keyword)
+	i := slices.IndexFunc(fields, func(field yamlfile.Field) bool { return keyword(field.Key) == "limits" })
 	switch {
 	case i < 0:
 		return mapping, err
@@ -189,7 +193,7 @@ func underLimits(mapping *yaml.Node) (*yaml.Node, error) {
 	return fields[i].Value, nil
 }
 
-// parsePlans follows parseLimits. The node is nil if the policy has no plans.
+// parsePlans reads the policy's plans, once its Limits are set. The node is nil if there are none.
 func (p *Policy) parsePlans(node *yaml.Node) error {
 	p.plans = map[string]*Plan{DefaultPlan: {DefaultPlan, p.Limits}}
 	if node == nil || node.Tag == "!!null" {
@@ -206,14 +210,16 @@ func (p *Policy) parsePlans(node *yaml.Node) error {
 		if len(p.Plans) == maxPlans {
 			return yamlfile.Errorf(key, "a policy may have at most %d plans", maxPlans)
 		}
-		if plan.Limits = p.Limits; value.Kind != yaml.MappingNode || len(value.Content) > 0 {
+		plan.Limits = p.Limits
+		if value.Kind != yaml.MappingNode || len(value.Content) > 0 {
 			plan.Limits, err = p.parseReplacement(value)
 		}
 		if err == nil && len(plan.Limits) > 0 && plan.Limits[0].Unnamed && len(p.Limits) > 0 && !p.Limits[0].Unnamed {
-			// A list would drop the policy's other limits without a word.
+			// A list would silently drop the policy's other limits.
 			err = yamlfile.Errorf(key, "the policy's limits have names, so the plan %q must name those that it replaces, as in {%s: %s}", plan.Name, p.Limits[0].Name, p.Limits[0].Text)
 		}
-		p.plans[plan.Name], p.Plans = plan, append(p.Plans, plan)
+		p.plans[plan.Name] = plan
+		p.Plans = append(p.Plans, plan)
 		return err
 	})
 }
@@ -221,9 +227,9 @@ func (p *Policy) parsePlans(node *yaml.Node) error {
 // parseOverride reads limits, or the name of a plan, which may stand under plan:.
 func (p *Policy) parseOverride(override *Override, node *yaml.Node) (err error) {
 	name := node
-	if node.Kind == yaml.MappingNode && len(node.Content) == 2 && word(node.Content[0]) == "plan" && IndexOf(p.Limits, "plan") < 0 {
+	if node.Kind == yaml.MappingNode && len(node.Content) == 2 && keyword(node.Content[0]) == "plan" && IndexOf(p.Limits, "plan") < 0 {
 		name = yamlfile.Resolve(node.Content[1])
-	} else if len(p.Plans) == 0 || word(node) == unlimited || !validLabel.MatchString(label(node)) {
+	} else if len(p.Plans) == 0 || keyword(node) == unlimited || !validLabel.MatchString(label(node)) {
 		override.Limits, err = p.parseReplacement(node)
 		return err
 	}
@@ -236,17 +242,15 @@ func (p *Policy) parseOverride(override *Override, node *yaml.Node) (err error) 
 }
 
 func parsePenalty(node *yaml.Node) (times []int64, err error) {
-	items := []*yaml.Node{node}
-	if node.Kind == yaml.SequenceNode {
-		items = node.Content
-	}
+	items := listItems(node)
 	for _, item := range items {
 		for text := range strings.SplitSeq(yamlfile.Resolve(item).Value, ", ") {
 			asRate, err := rule.Parse("1/" + text)
 			if err != nil || strings.Contains(text, ",") {
 				return nil, yamlfile.Errorf(item, "a penalty is a list of times from 1ms to 366d, such as [1m, 15m, 24h], and %q is none", text)
 			}
-			if times = append(times, asRate.Period); len(times) > maxPenalties {
+			times = append(times, asRate.Period)
+			if len(times) > maxPenalties {
 				return nil, yamlfile.Errorf(node, "a penalty may have at most %d times", maxPenalties)
 			}
 		}

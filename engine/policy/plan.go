@@ -2,15 +2,15 @@ package policy
 
 import "fmt"
 
-// The names that a subject's plan has when it is none of the file's.
+// These names are reported for a subject that is on none of the file's plans.
 const (
-	// DefaultPlan is the policy's own limits.
+	// DefaultPlan stands for the policy's own limits.
 	DefaultPlan = "default"
-	// OverridePlan is limits that an override lists.
+	// OverridePlan stands for limits that an override gives directly.
 	OverridePlan = "override"
 )
 
-// A Plan is other rules for a policy's limits, to which subjects can be assigned.
+// A Plan replaces some of a policy's rules for the subjects that are assigned to it.
 type Plan struct {
 	Name string
 	// Limits are all that the plan's subjects have. With none, they are unlimited.

@@ -11,7 +11,7 @@ import (
 
 // A Set is the policies of one file. It does not change once it is in use.
 type Set struct {
-	// Digest tells sets of different meaning apart.
+	// Digest is a short hash of the policies, by which nodes can tell whether theirs are the same.
 	Digest string
 	byName map[string]*Policy
 	sorted []*Policy
@@ -25,7 +25,8 @@ type Policy struct {
 	Overrides []Override
 	// Plans are in the order of the file.
 	Plans []*Plan
-	// Penalty has the times for which denials in a row block a subject, in milliseconds.
+	// Penalty lists how long a subject is blocked after its first, second and later denials in a
+	// row, in milliseconds.
 	Penalty []int64
 	// Shadow counts what would be denied, and denies nothing.
 	Shadow bool
@@ -35,7 +36,7 @@ type Policy struct {
 	// keeps to its share of the limits.
 	Global, Share bool
 
-	// Counts and LimitCounts go on from one version of the policy to the next.
+	// Counts and LimitCounts carry over when the file is reloaded.
 	Counts      *Counts
 	LimitCounts map[string]*LimitCounts
 
@@ -81,7 +82,8 @@ func (p *Policy) SetOverrides(overrides []Override) {
 	for i := range overrides {
 		override := &overrides[i]
 		p.networks.add(override)
-		if p.exact[override.Subject] = override; wildcard.IsPattern(override.Subject) {
+		p.exact[override.Subject] = override
+		if wildcard.IsPattern(override.Subject) {
 			patterns = append(patterns, override)
 		}
 	}
@@ -101,8 +103,8 @@ func (p *Policy) LimitsFor(subject []byte) []Limit {
 	return p.Limits
 }
 
-// OverrideFor returns a subject's override, or nil. An exact one comes first, then
-// the narrowest range of addresses, and then the pattern with the most other text.
+// OverrideFor returns a subject's override, or nil. An exact match comes first, then the narrowest
+// range of addresses, and then the pattern with the most characters besides its stars.
 func (p *Policy) OverrideFor(subject []byte) *Override {
 	if len(p.Overrides) == 0 {
 		return nil

@@ -45,8 +45,9 @@ func (p *Policy) ListedAs(secret, digest []byte) []byte {
 	return secret
 }
 
-// AppendOverrideID appends what stands for an override between regions. The others
-// see only the digest of a secret or of a long subject, which matches no override.
+// AppendOverrideID appends the ID by which regions tell each other of a subject's override. They
+// need it because another region sees only the digest of a secret or of a long subject, and cannot
+// match that with the overrides.
 func AppendOverrideID(id []byte, override *Override) []byte {
 	return appendHash(id, []byte(override.Subject), overrideIDSize)
 }

@@ -16,8 +16,10 @@ var (
 
 // AppendSubscriber appends the name that all the addresses of one subscriber share: an IPv4 address, or an IPv6 /64.
 func AppendSubscriber(name []byte, ip netip.Addr) []byte {
-	// Each site chooses where its own NAT64 puts the IPv4 address, so all bits count.
-	if ip = unwrapIPv4(ip.Unmap().WithZone("")); ip.Is4() || localNAT64.Contains(ip) {
+	// Each site chooses where its own NAT64 puts the IPv4 address, so such an address is kept
+	// whole.
+	ip = unwrapIPv4(ip.Unmap().WithZone(""))
+	if ip.Is4() || localNAT64.Contains(ip) {
 		return ip.AppendTo(name)
 	}
 	return netip.PrefixFrom(ip, SubscriberBits).Masked().AppendTo(name)

@@ -32,17 +32,17 @@ func decode(content []byte) (*yaml.Node, error) {
 	return root, err
 }
 
-// word returns a scalar as a keyword, in which case, spaces and dashes do not matter.
-func word(node *yaml.Node) string {
+// keyword returns a scalar in lower case, with underscores for its spaces and dashes.
+func keyword(node *yaml.Node) string {
 	return joinWords.Replace(strings.ToLower(strings.TrimSpace(node.Value)))
 }
 
 // eachField visits a mapping's fields, and refuses one that is given twice.
 func eachField(mapping *yaml.Node, visit func(name string, key, value *yaml.Node) error) error {
-	return eachNamed(mapping, word, visit)
+	return eachNamed(mapping, keyword, visit)
 }
 
-// eachNamed is eachField for keys that are read by nameOf.
+// eachNamed is like eachField, but reads each key with nameOf.
 func eachNamed(mapping *yaml.Node, nameOf func(*yaml.Node) string, visit func(name string, key, value *yaml.Node) error) error {
 	fields, err := yamlfile.Fields(mapping, nameOf)
 	if err != nil {
@@ -62,22 +62,30 @@ func eachNamed(mapping *yaml.Node, nameOf func(*yaml.Node) string, visit func(na
 	return nil
 }
 
-// choose reports whether a value is one of the words of yes, and not of no.
-func choose(key, value *yaml.Node, no, yes string) (bool, error) {
+// parseChoice reads a field that has two meanings. no and yes list the words for each, with spaces
+// between them. It reports whether the value is among those of yes.
+func parseChoice(key, value *yaml.Node, no, yes string) (bool, error) {
 	noes, yeses := strings.Fields(no), strings.Fields(yes)
-	if !slices.Contains(noes, word(value)) && !slices.Contains(yeses, word(value)) {
+	if !slices.Contains(noes, keyword(value)) && !slices.Contains(yeses, keyword(value)) {
 		return false, yamlfile.Errorf(value, "%s must be %s or %s, not %q", key.Value, noes[0], yeses[0], value.Value)
 	}
-	return slices.Contains(yeses, word(value)), nil
+	return slices.Contains(yeses, keyword(value)), nil
 }
 
-// joinRules undoes what YAML makes of a rule's punctuation: [10/s,burst=20] and
-// [1,000/h] are each two items to it, and "fixed: 10/s" is a mapping.
-func joinRules(node *yaml.Node) (rules []*yaml.Node) {
-	items := []*yaml.Node{node}
+// listItems returns the items of a list, or a single value as a list of one. Unlike most nodes
+// here they may be aliases, whose own line and column the callers need.
+func listItems(node *yaml.Node) []*yaml.Node {
 	if node.Kind == yaml.SequenceNode {
-		items = node.Content
+		return node.Content
 	}
+	return []*yaml.Node{node}
+}
+
+// joinRules returns a node's rules, after joining the pieces that YAML splits at a rule's
+// punctuation. YAML reads [10/s,burst=20] and [1,000/h] as two items each, and "fixed: 10/s" as a
+// mapping.
+func joinRules(node *yaml.Node) (rules []*yaml.Node) {
+	items := listItems(node)
 	var previous *yaml.Node
 	for i, item := range items {
 		joined, end := *yamlfile.Resolve(item), item
@@ -95,8 +103,8 @@ func joinRules(node *yaml.Node) (rules []*yaml.Node) {
 	return rules
 }
 
-// joinFields is joinRules for a mapping. To YAML, {a: 10/s,burst=20} and
-// {a: 1,000/h} each have a second field, which has no value.
+// joinFields does for a mapping what joinRules does for a list. YAML reads {a: 10/s,burst=20} and
+// {a: 1,000/h} as having a second field, without a value.
 func joinFields(mapping *yaml.Node) *yaml.Node {
 	joined := *mapping
 	joined.Content = nil
@@ -123,7 +131,8 @@ var (
 	thousandsGroup  = regexp.MustCompile(`^\d{3}$`)
 )
 
-// continuesNumber reports whether the first of the items is more of the number that ends a rule.
+// continuesNumber reports whether the first of the items is a further group of digits of the number
+// that ends the rule, as 000 is in 1,000.
 func continuesNumber(rule string, items []*yaml.Node) bool {
 	if unfinishedLimit.MatchString(rule) {
 		return true

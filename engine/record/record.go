@@ -1,13 +1,13 @@
-// Package record encodes changes to a node's state. The journal, snapshots and
-// backups are all made of these records.
+// Package record encodes changes to a node's state. The journal, snapshots and backups are all made
+// of these records.
 //
-// A record is absolute: it says what a key or a member now is, never how to
-// work that out. So applying one needs no clock, script or rule, and applying
-// it twice does no harm. The one exception is Step, so no snapshot may be scanned across one.
+// A record is absolute: it says what a key or a member now is, never how to work that out. So
+// applying one needs no clock, script or rule, and applying it twice does no harm. The one
+// exception is Step, so a snapshot must start again if a step interrupts it.
 //
-// A record is a byte with its operation (high half) and database (low half),
-// and then the fields that its operation has, in the order of Record. Numbers
-// are uvarints, and bytes follow their length.
+// A record starts with a byte that holds its operation (high half) and database (low half). The
+// fields of that operation follow, in the order of Record. Numbers are uvarints, and a byte string
+// is preceded by its length.
 package record
 
 import (
@@ -31,8 +31,8 @@ const (
 	Delete
 	// NewObject sets a key to a large collection with no members.
 	NewObject
-	// Expire and the next two change a large collection. They do
-	// nothing unless the key holds one of this kind.
+	// Expire, PutMember and RemoveMember change a large collection. They do nothing unless the key
+	// holds one of this kind.
 	Expire
 	PutMember
 	RemoveMember
@@ -63,6 +63,7 @@ type Record struct {
 	Value        []byte
 }
 
+// fields is a set of the fields of a Record. Every operation that exists has the bit known.
 type fields uint8
 
 const (
@@ -91,10 +92,12 @@ var fieldsOf = [16]fields{
 	Step:         known | value,
 }
 
-// MayRepeat reports whether one call may record so many members under a key of this
-// size. Each member of a large collection has a record with the whole key.
+// MayRepeat reports whether one call may change this many members under a key of this size. Each
+// member of a large collection gets a record that repeats the whole key, so a long key with many
+// members could make a huge log entry from a small request.
 func MayRepeat(keySize, members int) bool {
-	// A packed collection of up to mostPacked members may become a large one.
+	// Even one new member may turn a packed collection into a large one, which records up to
+	// mostPacked members.
 	const usualKey, mostPacked, mostBytes = 64, 512, 32 << 20
 	return (keySize-usualKey)*max(members, mostPacked) <= mostBytes
 }
@@ -127,7 +130,7 @@ func (r *Record) AppendTo(data []byte) []byte {
 	return data
 }
 
-// AppendPut is AppendTo for the most common record, without building one.
+// AppendPut appends a Put record, the most common kind, without the cost of building a Record.
 func AppendPut(data []byte, db, kind uint8, expiresAt int64, key, value []byte) []byte {
 	return appendBytes(appendBytes(appendExpiry(append(data, byte(Put)<<4|db, kind), expiresAt), key), value)
 }

@@ -1,13 +1,12 @@
 // Package replay applies records to keyspaces.
 //
-// A record may meet a state that is later than itself, as when a journal is
-// replayed over a snapshot that was scanned while it was written. So nothing
-// expires here, nothing is refused for lack of memory, and a record that does
-// not fit its key is skipped: a later record replaces that key.
+// The state may be newer than the record that is applied to it, as when a journal is replayed over
+// a snapshot that was taken while the journal was written. So nothing expires here, and nothing is
+// refused for lack of memory. A record that does not suit what its key holds is skipped, because a
+// later record replaces that key.
 package replay
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/sluicedb/sluice/engine/collection"
@@ -25,17 +24,18 @@ type Scripts interface {
 
 // A Target is the state that records apply to.
 type Target struct {
-	// Records of keys in another group's shards are skipped. A log has them from before a split.
+	// Shards are the group's shards. Records of keys in other shards are skipped: a log still has
+	// such records from before its group was split.
 	Shards  keyspace.Shards
 	Scripts Scripts
-	// Recorder is that of the shards, if they have one.
+	// Recorder is the shards' recorder, or nil.
 	Recorder *keyspace.Recorder
 	// OnStep, if set, is called once the shards have moved with a step of the clock.
 	OnStep func(limiter.Step)
 }
 
-// A pending record is decoded, and its key is being prefetched.
-type pending struct {
+// A pendingRecord has been decoded, and waits while its key is prefetched.
+type pendingRecord struct {
 	record.Record
 	db    *keyspace.DB
 	probe keyspace.Probe
@@ -43,7 +43,7 @@ type pending struct {
 
 // Apply applies records in order. After an error, some may have been applied.
 func (t Target) Apply(records []byte) error {
-	var queue [32]pending
+	var queue [32]pendingRecord
 	var key keyspace.Key
 	for len(records) > 0 {
 		count := 0
@@ -59,13 +59,13 @@ func (t Target) Apply(records []byte) error {
 					continue
 				}
 				next.db, next.probe = t.Shards.All[number].DB(int(next.DB)), probe
-				next.db.Expect(next.probe)
+				next.db.PrefetchGroup(next.probe)
 			}
 			count++
 		}
 		for i := range count {
 			if next := &queue[i]; next.HasKey() {
-				next.probe = next.db.Guess(next.probe)
+				next.probe = next.db.PrefetchRecord(next.probe)
 			}
 		}
 		for i := range count {
@@ -80,7 +80,7 @@ func (t Target) Apply(records []byte) error {
 	return nil
 }
 
-// decode also checks what applying the record relies on.
+// decode reads the first record into r, and checks the fields that applying it relies on.
 func decode(r *record.Record, records []byte) (rest []byte, err error) {
 	if rest, err = r.Decode(records); err != nil {
 		return nil, err
@@ -151,8 +151,8 @@ func applyToKey(key *keyspace.Key, r *record.Record) {
 		key.StoreObject(kind, r.ExpiresAt, collection.NewObject(kind))
 	case !fits:
 	case r.Op == record.Patch && !isObject:
-		// A patch grows a value by no more than its tail. One that would grow it
-		// further has met a later, smaller value.
+		// A patch never grows a value by more than TailSize. If this one would, the key already
+		// holds a newer and smaller value.
 		if r.Size <= len(key.Value())+keyspace.TailSize {
 			copy(key.Store(kind, r.ExpiresAt, r.Size)[r.Offset:], r.Value)
 		}
@@ -163,53 +163,5 @@ func applyToKey(key *keyspace.Key, r *record.Record) {
 		key.PutMember(r.Member, r.Value)
 	case r.Op == record.RemoveMember:
 		key.DropMember(r.Member)
-	}
-}
-
-// Vet checks records that come from a client, which Apply would trust. They
-// must be as a dump of a state at rest writes them, so that commands can run
-// between any two runs of them.
-func Vet(records []byte, now int64) error {
-	var r record.Record
-	var awaited *record.Record
-	for len(records) > 0 {
-		var err error
-		if records, err = decode(&r, records); err != nil {
-			return err
-		}
-		if awaited != nil && (r.Op != record.PutMember || r.DB != awaited.DB || r.Kind != awaited.Kind || string(r.Key) != string(awaited.Key)) {
-			return errEmptyObject
-		}
-		awaited = nil
-		switch r.Op {
-		case record.Put:
-			if !isValidValue(&r, now) {
-				return fmt.Errorf("the value of the key %.64q is not valid, or was charged later than this node's time", r.Key)
-			}
-		case record.NewObject:
-			awaited = new(r)
-		case record.PutMember, record.Receipt, record.Script:
-		default:
-			return fmt.Errorf("a record of operation %d cannot be loaded", r.Op)
-		}
-	}
-	if awaited != nil {
-		return errEmptyObject
-	}
-	return nil
-}
-
-var errEmptyObject = errors.New("a collection has no members")
-
-func isValidValue(r *record.Record, now int64) bool {
-	switch kind := keyspace.Kind(r.Kind); kind {
-	case keyspace.String:
-		return true
-	case keyspace.Limiter:
-		return limiter.Valid(r.Value, r.ExpiresAt, now)
-	case keyspace.Subject:
-		return subject.Valid(r.Value, now)
-	default:
-		return collection.ValidPacked(kind, r.Value)
 	}
 }

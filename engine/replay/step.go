@@ -25,8 +25,8 @@ func loadStep(value []byte) limiter.Step {
 	return limiter.Step{From: int64(le.Uint64(value)), To: int64(le.Uint64(value[8:]))}
 }
 
-// step moves all the shards' times. The result depends on nothing but the
-// state and the step, so all replicas and every replay arrive at the same.
+// step moves all times in the shards. The result depends only on the state and the step, so every
+// replica and every replay arrives at the same state.
 func (t Target) step(s limiter.Step) {
 	m := mover{Step: s}
 	for _, shard := range t.Shards.Own() {
@@ -37,7 +37,7 @@ func (t Target) step(s limiter.Step) {
 	}
 }
 
-// A mover keeps its buffers from key to key.
+// A mover moves keys through a step of the clock, and reuses its buffers from key to key.
 type mover struct {
 	limiter.Step
 	limiter  limiter.Limiter

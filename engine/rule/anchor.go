@@ -6,12 +6,13 @@ import "time"
 // start on the same day and at the same time, or on the last day of a shorter month.
 type Anchor struct {
 	At int64
-	// Offset is that of the clock which tells the day, in seconds east of UTC. A rule's own zone replaces it.
+	// Offset is the time zone in which days are counted, in seconds east of UTC. It is ignored if
+	// the rule has a zone of its own.
 	Offset int32
 	Set    bool
 }
 
-// NewAnchor returns the anchor at t, by the clock of t's offset.
+// NewAnchor returns the anchor at t, with the offset of t's zone.
 func NewAnchor(t time.Time) Anchor {
 	_, offset := t.Zone()
 	return Anchor{t.UnixMilli(), int32(offset), true}
@@ -30,7 +31,7 @@ func (r Rule) Anchored(a Anchor) Rule {
 }
 
 func (r Rule) anchoredWindow(at int64) Window {
-	// Shifting the times spares the making of a zone for the offset.
+	// Shifting the times by the offset avoids allocating a time zone for it.
 	var shift int64
 	if r.zone == time.UTC {
 		shift = int64(r.anchor.Offset) * Second

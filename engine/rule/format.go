@@ -2,14 +2,15 @@ package rule
 
 import "fmt"
 
-// ShareOption sets SharesWhenFull when it is appended to a rule.
+// ShareOption is the text to append to a rule to set its SharesWhenFull.
 const ShareOption = ",on_full=share"
 
-// String returns the rule in its plainest form, which Parse reads back.
+// String returns the rule in its canonical form, which Parse reads back.
 func (r Rule) String() string {
 	period := r.PeriodText()
 	if r.Algorithm == Fixed && r.calendar == noCalendar && r.Period == Week {
-		period = "7d" // which, unlike a week, does not start on Monday
+		// A window of 7d, unlike one of 1w, does not start on Monday.
+		period = "7d"
 	}
 	text := fmt.Sprintf("%s:%d/%s", r.Algorithm, r.Limit, period)
 	if r.Capacity != r.Limit {

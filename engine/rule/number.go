@@ -18,7 +18,8 @@ var (
 	multipliers      = map[string]int64{"": 1, "k": 1e3, "m": 1e6}
 )
 
-// parseAmount reads a limit or a burst as a fraction in its lowest terms. text is in lower case.
+// parseAmount reads a limit or a burst as a fraction in its lowest terms. part says which of the
+// two it is, for errors. text must be in lower case.
 func parseAmount(part, text string) (numerator, denominator int64, err error) {
 	text = trim(text)
 	if amount, rest := leadingNumber(text); text != "" && rest == "" && amount <= MaxAmount {

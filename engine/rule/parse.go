@@ -54,7 +54,8 @@ func (r *Rule) parseRate(text string) error {
 	if err != nil {
 		return err
 	}
-	if period = trim(period); r.Algorithm == Fixed && hasLoneCapitalM(text, period) {
+	period = trim(period)
+	if r.Algorithm == Fixed && hasLoneCapitalM(text, period) {
 		return errors.New("a capital M could mean a minute or a month; write min or month")
 	}
 	r.Limit, r.Capacity = numerator, numerator
@@ -95,7 +96,8 @@ func (r *Rule) parseOptions(text string) error {
 		option, text, more = cutOption(text)
 		name, value, _ := cut(option, '=')
 		var err error
-		switch name = normalize(name); {
+		name = normalize(name)
+		switch {
 		case name == "burst" && hasBurst, name == "tz" && hasZone:
 			err = fmt.Errorf("the option %s is given twice", name)
 		case name == "burst" && !r.Algorithm.IsBucket():

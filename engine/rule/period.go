@@ -84,7 +84,8 @@ func (r *Rule) parseDuration(text string) error {
 	if !total.IsInt() {
 		return fmt.Errorf("the period %q is not a whole number of milliseconds", text)
 	}
-	if r.Period = math.MaxInt64; total.Num().IsInt64() {
+	r.Period = math.MaxInt64
+	if total.Num().IsInt64() {
 		r.Period = total.Num().Int64()
 	}
 	return nil
@@ -95,5 +96,6 @@ func hasLoneCapitalM(rate, period string) bool {
 	return strings.HasSuffix(trim(rate), "M") && strings.TrimLeft(period, "0123456789. \t") == "m"
 }
 
-// saturatingProduct gives a number that all bounds refuse if the product would overflow.
+// saturatingProduct returns count × length. If that would overflow, it returns a number that is
+// large enough for checkBounds to refuse.
 func saturatingProduct(count, length int64) int64 { return min(count, math.MaxInt64/length) * length }

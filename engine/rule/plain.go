@@ -2,9 +2,9 @@ package rule
 
 import "bytes"
 
-// ParsePlain is a short cut for a rule as programs write it, such as "100/30s" or
-// "sliding:7/1500ms". Where every key has a rule of its own, no cache helps and each
-// call parses one. If ok is false, Parse has to read the text, or say what is wrong.
+// ParsePlain is the fast path for a rule as programs write it, such as "100/30s" or
+// "sliding:7/1500ms". It matters when every key has a rule of its own, because no cache helps then.
+// If ok is false, call Parse, which either reads the text or says what is wrong with it.
 func ParsePlain(text []byte) (r Rule, ok bool) {
 	if len(text) == 0 || len(text) > MaxLength {
 		return r, false
@@ -13,7 +13,8 @@ func ParsePlain(text []byte) (r Rule, ok bool) {
 		var name []byte
 		name, text, _ = bytes.Cut(text, []byte(":"))
 		for string(name) != algorithmNames[r.Algorithm] {
-			if r.Algorithm++; int(r.Algorithm) == len(algorithmNames) {
+			r.Algorithm++
+			if int(r.Algorithm) == len(algorithmNames) {
 				return r, false
 			}
 		}
@@ -36,12 +37,14 @@ func ParsePlain(text []byte) (r Rule, ok bool) {
 		if len(option) <= len(burst) || string(option[:len(burst)]) != burst || !r.Algorithm.IsBucket() {
 			return r, false
 		}
-		if r.Capacity, rest = leadingNumber(option[len(burst):]); len(rest) > 0 {
+		r.Capacity, rest = leadingNumber(option[len(burst):])
+		if len(rest) > 0 {
 			return r, false
 		}
 	}
 	u, _ := findUnit(string(name[:end]))
-	if r.Period = count * u.length; productExceeds(count, u.length, MaxPeriod, 1) || r.Algorithm == Fixed && u.calendar != noCalendar {
+	r.Period = count * u.length
+	if productExceeds(count, u.length, MaxPeriod, 1) || r.Algorithm == Fixed && u.calendar != noCalendar {
 		return r, false
 	}
 	return r, r.checkBounds() == nil

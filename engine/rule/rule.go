@@ -64,7 +64,8 @@ type Rule struct {
 	Period int64
 	// Capacity is the most that can be taken at once: a bucket's burst, else Limit.
 	Capacity int64
-	// SharesWhenFull has a new key share a limiter when memory is full, where it would be refused.
+	// SharesWhenFull says that when memory is full, a new key shares a limiter with others instead
+	// of being refused.
 	SharesWhenFull bool
 
 	calendar calendarUnit
@@ -80,7 +81,8 @@ func NewBucket(limit, period, burst int64) (Rule, error) {
 	return r, r.checkBounds()
 }
 
-// Share returns the rule for one of parts equal shares, rounded down but never to nothing.
+// Share returns the rule for one of parts equal shares. Amounts are rounded down, but not from a
+// positive number to 0.
 func (r Rule) Share(parts int64) Rule {
 	share := func(amount int64) int64 { return max(min(amount, 1), amount/parts) }
 	if r.Algorithm.IsBucket() && r.Limit%parts != 0 && r.Period*parts <= MaxPeriod {

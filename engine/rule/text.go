@@ -2,7 +2,8 @@ package rule
 
 import "strings"
 
-// On text as short as a rule, these are much quicker than their like in strings and strconv.
+// On text as short as a rule, these functions are much faster than their counterparts in the
+// packages strings and strconv.
 
 func cut(text string, separator byte) (before, after string, found bool) {
 	for i := range len(text) {
@@ -23,7 +24,8 @@ func cutOption(text string) (before, after string, found bool) {
 	return text, "", false
 }
 
-// isPlain reports whether a byte is surely no part of a space or a capital letter.
+// isPlain reports whether a byte is an ASCII digit, lower-case letter or sign from ! to @. Text
+// that has only those needs neither trimming nor lowering.
 func isPlain(char byte) bool { return char-'!' < 'A'-'!' || char-'a' <= 'z'-'a' }
 
 func trim(text string) string {
@@ -44,7 +46,8 @@ func normalize(text string) string {
 
 func startsWithDigit(text string) bool { return text != "" && text[0]-'0' <= 9 }
 
-// leadingNumber gives a number past MaxAmount, which all bounds refuse, for too many digits.
+// leadingNumber returns the number that starts text, and the rest of the text. With too many digits
+// it returns some number above MaxAmount, which checkBounds refuses.
 func leadingNumber[Text string | []byte](text Text) (number int64, rest Text) {
 	i := 0
 	for ; i < len(text) && text[i]-'0' <= 9; i++ {

@@ -60,9 +60,9 @@ func dateOf(t time.Time) time.Time {
 	return time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
 }
 
-// startOfDay returns the first instant at which the zone's clocks have reached
-// date. Where clocks change at midnight, that midnight happens twice or never,
-// and time.Date makes no promise; so this walks through the zone's offsets.
+// startOfDay returns the first instant at which the zone's clocks show date. Where clocks change at
+// midnight, that midnight happens twice or never, and time.Date does not say which instant it
+// picks. So this function walks through the zone's offsets itself.
 func startOfDay(date time.Time, zone *time.Location) int64 {
 	for from := date.AddDate(0, 0, -1).In(zone); ; {
 		_, offset := from.Zone()

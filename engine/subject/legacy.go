@@ -25,7 +25,7 @@ func NoteLoaded(db *keyspace.DB, key []byte, expiresAt int64, isReceipt bool) {
 	if !ok || len(part) == 0 || len(name) == 0 || name[0] == '#' {
 		return
 	}
-	switch noted := db.NotePart(name, part); {
+	switch noted := db.NoteLegacyPart(name, part); {
 	case noted == nil:
 	case isReceipt:
 		noted.ReceiptsUntil = max(noted.ReceiptsUntil, expiresAt)
@@ -42,7 +42,7 @@ func (r *Record) openLegacyKey(part string, subject []byte) *keyspace.Key {
 
 func (r *Record) readLegacyKeys(subject []byte) {
 	var periods map[uint32]int64
-	for _, part := range r.db.Parts(r.Policy.Name) {
+	for _, part := range r.db.LegacyParts(r.Policy.Name) {
 		if part.KeysUntil <= r.now {
 			continue
 		}
@@ -96,7 +96,7 @@ func (r *Record) deleteLegacyKeys() {
 
 // findLegacyReceipt lets a call be repeated across an upgrade.
 func (r *Record) findLegacyReceipt(id keyspace.CallID) (receipt limiter.Receipt, found bool) {
-	for _, part := range r.db.Parts(r.Policy.Name) {
+	for _, part := range r.db.LegacyParts(r.Policy.Name) {
 		if !found && part.ReceiptsUntil > r.now {
 			receipt, found = r.openLegacyKey(part.Name, r.listedAs).Receipt(id)
 		}

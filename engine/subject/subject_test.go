@@ -142,7 +142,7 @@ func TestHoldsAreExactAsTheirListGrowsAndShrinks(t *testing.T) {
 func TestASettlementAmongManyOpenTicketsLogsLittle(t *testing.T) {
 	f := newFixture(t, budgetAndStreams)
 	for ticket := range uint64(5000) {
-		f.reserve(1+ticket)
+		f.reserve(1 + ticket)
 	}
 	f.recorder.Finish()
 	require.True(t, f.settle(1, 10))

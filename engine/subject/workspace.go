@@ -75,12 +75,12 @@ func (w *Workspace) Expect(db *keyspace.DB, p *policy.Policy, name []byte) *Reco
 	r := w.newRecord(db, p)
 	r.setName(name)
 	r.probe = keyspace.ProbeFor(r.key)
-	db.Expect(r.probe)
+	db.PrefetchGroup(r.probe)
 	return r
 }
 
 // Prefetch may come between the two.
-func (r *Record) Prefetch() { r.probe = r.db.Guess(r.probe) }
+func (r *Record) Prefetch() { r.probe = r.db.PrefetchRecord(r.probe) }
 
 // Read follows Expect.
 func (r *Record) Read() error {

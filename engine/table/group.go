@@ -27,7 +27,7 @@ type slotContent struct {
 	ref ref
 }
 
-// tagOf uses the hash's top byte, for its low bits choose the group.
+// tagOf returns a key's tag. It is the top byte of the hash, because the low bits choose the group.
 func tagOf(hash uint64) byte { return max(1, byte(hash>>56)) }
 
 func (g *group) used() int {
@@ -40,7 +40,7 @@ func (g *group) used() int {
 // A slotSet has bit 8n+7 for slot n below 8, and bit 8n+3 for slot 8+n.
 type slotSet uint64
 
-// match compares all the tags at once.
+// match returns the slots that have this tag. It compares all the tags at once, as two words.
 func (g *group) match(tag byte) slotSet {
 	pattern := uint64(tag) * 0x0101010101010101
 	low, high := le.Uint64(g.tags[:8])^pattern, le.Uint64(g.tags[4:])^pattern

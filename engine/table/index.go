@@ -6,7 +6,8 @@ import (
 	"github.com/sluicedb/sluice/memory"
 )
 
-// The index keeps between these many records per home group.
+// The index grows and shrinks to keep the average number of records in a home group within these
+// bounds. A key's home group is the one that its hash selects, where a lookup starts.
 const (
 	maxLoad = 10
 	minLoad = 4
@@ -72,7 +73,8 @@ func (x *index) repoint(hash uint64, from, to ref) {
 	g.refs[slot] = to
 }
 
-// remove fills the gap with the chain's last slot, so there are no tombstones.
+// remove takes a record out of the index. The last slot of the chain moves into the gap, so there
+// are no tombstones.
 func (x *index) remove(hash uint64, r ref) {
 	g, slot := x.locate(hash, r)
 	var beforeTail *group

@@ -5,10 +5,10 @@ import (
 	"unsafe"
 )
 
-// Clients' users choose the keys, so they must not be able to predict a hash.
+// The seed is random because end users choose the keys, and must not be able to make them collide.
 var seed = maphash.MakeSeed()
 
-// A Probe is what is known of a key ahead of its lookup.
+// A Probe is a key's hash and perhaps its place in the table, computed ahead of the lookup.
 type Probe struct {
 	hash uint64
 	// guess is where the record probably is. Find checks it, so it may be stale.
@@ -23,7 +23,8 @@ func ProbeFor(key []byte) Probe { return Probe{maphash.Bytes(seed, key), noGuess
 // Hash returns the key's hash.
 func (p Probe) Hash() uint64 { return p.hash }
 
-// Choose picks one of count tables, by bits of the hash that a table does not use.
+// Choose picks one of count tables for the key. It uses bits of the hash that a table ignores, so
+// the keys of each table stay evenly spread.
 func (p Probe) Choose(count int) int { return int(uint16(p.hash>>32)) * count >> 16 }
 
 // Probe returns the Probe for the entry's key.
@@ -33,24 +34,25 @@ func (e *Entry) Probe() Probe { return Probe{e.hash, e.ref} }
 // for about three times as many cache lines at once.
 const stride = 8
 
-// Prefetch is called before each of a run of lookups, with the index of that
-// one. A lookup alone waits for two cache misses in turn: its group and its
-// record. This has the processor load both while earlier calls run.
+// Prefetch speeds up a run of lookups. Call it before each one, with that lookup's index in probes.
+// On its own a lookup waits for two cache misses in turn, one for its group and one for its record.
+// Prefetch has the processor load both while earlier calls run.
 func (t *Table) Prefetch(probes []Probe, next int) {
 	if next%stride == 0 {
 		t.prefetchAhead(probes, next)
 	}
 }
 
-// Expect prefetches the group of one key, which is all that adding it needs.
-func (t *Table) Expect(probe Probe) {
+// PrefetchGroup starts to load the index group of one key, which is all that adding the key needs.
+func (t *Table) PrefetchGroup(probe Probe) {
 	if t.count > 0 {
 		prefetch([]unsafe.Pointer{unsafe.Pointer(t.index.home(probe.hash))})
 	}
 }
 
-// Guess follows Expect after a while, and prefetches the key's record.
-func (t *Table) Guess(probe Probe) Probe {
+// PrefetchRecord starts to load a key's record, and returns a Probe that points to it. Call it a
+// while after PrefetchGroup, since it reads the group.
+func (t *Table) PrefetchRecord(probe Probe) Probe {
 	probes := [1]Probe{probe}
 	if t.count > 0 {
 		t.prefetchRecords(probes[:], false)
@@ -58,7 +60,9 @@ func (t *Table) Guess(probe Probe) Probe {
 	return probes[0]
 }
 
-// prefetchAhead moves each of the next few strides one step closer to its records.
+// prefetchAhead runs a pipeline of three stages, each on its own stride of the coming lookups. It
+// loads the home groups of the farthest, the records of the next, and the records in overflow
+// groups of the nearest. The first call of a run fills the pipeline.
 func (t *Table) prefetchAhead(probes []Probe, next int) {
 	const fitsInCache = 1024 // records
 	if t.count <= fitsInCache {
@@ -85,8 +89,9 @@ func (t *Table) prefetchGroups(probes []Probe) {
 	prefetch(lines[:len(probes)])
 }
 
-// prefetchRecords guesses from the home groups, or from their overflow groups.
-// Where a home group has no match, it prefetches the overflow group instead.
+// prefetchRecords looks for each key's tag in its home group, or in the first overflow group if
+// overflow is set. On a match it sets the probe's guess and prefetches that record. Otherwise it
+// prefetches the next group of the chain.
 func (t *Table) prefetchRecords(probes []Probe, overflow bool) {
 	var lines [2 * stride]unsafe.Pointer
 	count := 0
@@ -97,7 +102,8 @@ func (t *Table) prefetchRecords(probes []Probe, overflow bool) {
 		}
 		group := t.index.home(probe.hash)
 		if overflow {
-			if group = t.index.next(group); group == nil {
+			group = t.index.next(group)
+			if group == nil {
 				continue
 			}
 		}
@@ -119,7 +125,8 @@ func (t *Table) prefetchRecords(probes []Probe, overflow bool) {
 
 const cacheLine = 64
 
-// prefetch loads a record, or the start of a large one: a lookup compares the whole key.
+// prefetch starts to load a record, or the first kilobyte of a large one. One cache line would not
+// do, because a lookup compares the whole key.
 func (r record) prefetch() {
 	var lines [16]unsafe.Pointer
 	count := min(len(lines), (len(r)+2*cacheLine-2)/cacheLine)

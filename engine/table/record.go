@@ -38,9 +38,10 @@ func recordSize(keySize, valueSize int, expiresAt int64) int {
 	return longHeaderSize + keySize + valueSize
 }
 
-// suits reports whether a record of a new size should stay in this one's slot. A larger
-// one may leave an eighth unused, so that numbers kept as text do not move it to and fro.
-func (r record) suits(size int) bool {
+// canHold reports whether a record may stay in this slot when its size changes. A large record may
+// leave an eighth of its slot unused, so that it does not move back and forth as the numbers in its
+// text gain and lose digits.
+func (r record) canHold(size int) bool {
 	const large = 64
 	return slotSize(size) == len(r) || large < size && size <= len(r) && len(r)-size <= len(r)/8
 }
@@ -81,7 +82,8 @@ func (r record) expiresAt() int64 {
 	return int64(le.Uint64(r[8:]))
 }
 
-// setExpiry reports false if the header has no room for that time.
+// setExpiry changes the expiry time in place. It reports false if the header has no room for that
+// time.
 func (r record) setExpiry(at int64) bool {
 	switch h := r.header(); {
 	case h.isLong():

@@ -19,7 +19,8 @@ func (t *Table) Scan(cursor uint32, now int64, visit func(*Entry)) uint32 {
 			t.slabs.record(ref).prefetch()
 		}
 		for _, ref := range refs {
-			if t.open(entry, ref, now); entry.Exists() {
+			t.open(entry, ref, now)
+			if entry.Exists() {
 				entry.Key, _ = entry.record.contents()
 				visit(entry)
 			}
@@ -30,7 +31,8 @@ func (t *Table) Scan(cursor uint32, now int64, visit func(*Entry)) uint32 {
 	if sibling := number | (mask ^ mask>>1); sibling >= x.homes.count {
 		mask >>= 1
 	}
-	// With its bits reversed, a group is a range of hashes, and a split or a
-	// merge only moves the borders between ranges. The cursor walks that line.
+	// Read with its bits reversed, a group's number stands for a range of hashes, and a split or a
+	// merge only moves the borders between such ranges. So a cursor that counts up in reversed bits
+	// passes every hash once, as in Redis's SCAN.
 	return bits.Reverse32(bits.Reverse32(cursor|^mask) + 1)
 }

@@ -70,7 +70,8 @@ func (s *slabs) noteExpiry(r ref, at int64) {
 	page.earliest = min(page.earliest, at)
 }
 
-// full leaves room for the writes that are never refused.
+// full reports whether page numbers are running out. It leaves a sixteenth of them for the writes
+// that are never refused, such as those of a replay.
 func (s *slabs) full() bool { return len(s.pages)-len(s.freeIDs) > maxPages-maxPages/16 }
 
 func (s *slabs) allocate(size int) (ref, record) {
@@ -119,8 +120,8 @@ func (s *slabs) addPage(data []byte, slotSize int) int {
 	return len(s.pages) - 1
 }
 
-// free releases a slot, and returns where the record that now fills it came
-// from. That is hole itself if none had to move.
+// free releases a slot, and fills it with the last record of that size. It returns where that
+// record came from, which is hole itself if nothing had to move.
 func (s *slabs) free(hole ref) (from ref) {
 	size := int(s.pages[hole.page()].slotSize)
 	if size > maxSlotSize {

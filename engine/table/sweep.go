@@ -2,9 +2,9 @@ package table
 
 import "slices"
 
-// Sweep removes expired records, going on from where it last stopped. It looks
-// at about effort records, rounded up to a whole page, and at no page twice.
-// It returns how many it looked at and how many of those it removed.
+// Sweep removes expired records, continuing from where it last stopped. It examines about as many
+// records as effort says, rounded up to a whole page, and no page twice. It returns how many it
+// examined and how many of those it removed.
 func (t *Table) Sweep(now int64, effort int) (examined, removed int) {
 	// Passing over this many pages costs about as much as looking at a record.
 	const pagesPerEffort = 4
@@ -29,7 +29,8 @@ func (t *Table) sweepPage(page *page, id int, now int64) (examined int) {
 		examined++
 		ref := makeRef(id, slot)
 		if expiresAt := t.slabs.record(ref).expiresAt(); expiresAt <= now {
-			// A record that moves in here makes the page due again if it has expired.
+			// Another record moves into this slot. If it has expired too, it makes the page due
+			// again.
 			t.remove(t.hashAt(ref), ref)
 		} else {
 			page.earliest = min(page.earliest, expiresAt)

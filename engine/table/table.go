@@ -104,7 +104,7 @@ func (t *Table) Find(e *Entry, key []byte, probe Probe, now int64) {
 	e.setAbsent()
 }
 
-// open reports whether the record is that of e's key.
+// open points e at a record, and reports whether that record has e's key.
 func (t *Table) open(e *Entry, ref ref, now int64) bool {
 	record := t.slabs.record(ref)
 	e.record, e.ref = record, ref
@@ -131,7 +131,7 @@ func (t *Table) Store(e *Entry, kind Kind, expiresAt int64, size int) {
 		if expiresAt < e.ExpiresAt {
 			t.slabs.noteExpiry(e.ref, expiresAt)
 		}
-		t.expiring += expires(expiresAt) - expires(e.ExpiresAt)
+		t.expiring += countIfExpiring(expiresAt) - countIfExpiring(e.ExpiresAt)
 		e.ExpiresAt = expiresAt
 		return
 	}
@@ -141,20 +141,20 @@ func (t *Table) Store(e *Entry, kind Kind, expiresAt int64, size int) {
 func (t *Table) rewrite(e *Entry, kind Kind, expiresAt int64, size int) {
 	old, oldRef := e.record, e.ref
 	if old != nil {
-		t.expiring -= expires(old.expiresAt())
+		t.expiring -= countIfExpiring(old.expiresAt())
 		if e.Kind != kind {
 			t.notifyDrop(old)
 			e.Value = nil
 		}
 	}
 	needed := recordSize(len(e.Key), size, expiresAt)
-	if !old.suits(needed) {
+	if !old.canHold(needed) {
 		e.ref, e.record = t.slabs.allocate(needed)
 	}
 	e.Value = e.record.write(e.Key, e.Value, size, kind, expiresAt)
 	e.Kind, e.ExpiresAt = kind, expiresAt
 	t.slabs.noteExpiry(e.ref, expiresAt)
-	t.expiring += expires(expiresAt)
+	t.expiring += countIfExpiring(expiresAt)
 
 	switch {
 	case old == nil:
@@ -180,11 +180,12 @@ func (t *Table) Delete(e *Entry) {
 func (t *Table) remove(hash uint64, ref ref) {
 	record := t.slabs.record(ref)
 	t.notifyDrop(record)
-	if t.count--; t.count == 0 {
+	t.count--
+	if t.count == 0 {
 		t.Clear()
 		return
 	}
-	t.expiring -= expires(record.expiresAt())
+	t.expiring -= countIfExpiring(record.expiresAt())
 	t.index.remove(hash, ref)
 	t.free(ref)
 	t.shrink()
@@ -209,8 +210,8 @@ func (t *Table) notifyDrop(record record) {
 	}
 }
 
-// expires counts a record towards Expiring.
-func expires(at int64) int {
+// countIfExpiring returns what a record with this expiry time adds to Table.Expiring: 1 or 0.
+func countIfExpiring(at int64) int {
 	if at == Never {
 		return 0
 	}

@@ -1,9 +1,10 @@
-// Package top finds the keys that were counted most in the last minute, in
-// bounded memory and at almost no cost per count.
+// Package top finds the keys that were counted most in the last minute, in bounded memory and at
+// almost no cost per count.
 //
-// A quiet sketch counts every call. A busy one counts a random sample, each
-// for those that it skipped. Of the sample it keeps the frequent keys, by the
-// Misra-Gries method: a count is too low by at most 1/256 of all calls.
+// Under light load a sketch counts every call. Under heavy load it counts a random sample, and each
+// sampled call also counts for the calls that were skipped before it. Only the frequent keys of the
+// sample are kept, by the Misra-Gries method, which makes a count too low by at most 1/256 of all
+// calls.
 package top
 
 import (
@@ -16,34 +17,38 @@ import (
 const MaxKeySize = 512
 
 const (
-	sliceLength = 10_000 // ms
-	sliceCount  = 6
-	keysKept    = 256
-	// The sample is thinned when a second brings more than this, and thickened
-	// when it brings under a quarter of it.
+	intervalLength = 10_000 // ms
+	intervalCount  = 6
+	keysKept       = 256
+	// The sampling rate falls when a second brings more samples than this, and rises when it brings
+	// fewer than a quarter as many.
 	samplesPerSecond = 4096
 )
 
 // A Sketch counts keys. It is not safe for concurrent use.
 type Sketch struct {
-	// skip calls pass before the next sample, which then counts for all of them.
+	// skip is how many more calls pass before the next sample, and weight is how many calls that
+	// sample counts for.
 	skip, weight int64
 	stride       int64
-	// A sample is due at stale in any case, since the rush may be over.
+	// second is the second in which samples are being counted. From the time stale on, the next
+	// call is sampled whatever skip says, because the load may have dropped.
 	second, stale int64
 	samples       int
 
-	slices [sliceCount]slice
+	intervals [intervalCount]interval
 }
 
-type slice struct {
+// An interval holds the counts of intervalLength milliseconds.
+type interval struct {
 	number int64
 	counts map[string]*int64
 }
 
 // Count counts one call.
 func (s *Sketch) Count(key []byte, now int64) {
-	if s.skip--; s.skip < 0 || now >= s.stale {
+	s.skip--
+	if s.skip < 0 || now >= s.stale {
 		s.sample(key, now)
 	}
 }
@@ -58,10 +63,10 @@ func (s *Sketch) sample(key []byte, now int64) {
 	s.weight = 1 + rand.Int64N(2*s.stride+1)
 	s.skip = s.weight - 1
 
-	number := now / sliceLength
-	current := &s.slices[number%sliceCount]
+	number := now / intervalLength
+	current := &s.intervals[number%intervalCount]
 	if current.number != number || current.counts == nil {
-		*current = slice{number, make(map[string]*int64)}
+		*current = interval{number, make(map[string]*int64)}
 	}
 	key = key[:min(len(key), MaxKeySize)]
 	if count := current.counts[string(key)]; count != nil {
@@ -76,7 +81,8 @@ func (s *Sketch) sample(key []byte, now int64) {
 
 // adapt sets the stride, which is how many calls are skipped on average.
 func (s *Sketch) adapt(second int64) {
-	switch s.samples++; {
+	s.samples++
+	switch {
 	case s.samples > samplesPerSecond:
 		s.stride, s.samples = 2*s.stride+1, samplesPerSecond/2
 	case second > s.second+1:
@@ -89,15 +95,17 @@ func (s *Sketch) adapt(second int64) {
 	}
 }
 
-// dropRare takes the median off all counts, which frees half of the room.
-func (s *slice) dropRare() {
+// dropRare subtracts the median from all counts and drops the keys that reach 0, which is at least
+// half of them.
+func (s *interval) dropRare() {
 	counts := make([]int64, 0, len(s.counts))
 	for _, count := range s.counts {
 		counts = append(counts, *count)
 	}
 	slices.Sort(counts)
 	for key, count := range s.counts {
-		if *count -= counts[keysKept]; *count <= 0 {
+		*count -= counts[keysKept]
+		if *count <= 0 {
 			delete(s.counts, key)
 		}
 	}
@@ -105,9 +113,9 @@ func (s *slice) dropRare() {
 
 // AddTo adds the counts of about the last minute to totals.
 func (s *Sketch) AddTo(totals map[string]int64, now int64) {
-	for _, slice := range s.slices {
-		if slice.number > now/sliceLength-sliceCount {
-			for key, count := range slice.counts {
+	for _, interval := range s.intervals {
+		if interval.number > now/intervalLength-intervalCount {
+			for key, count := range interval.counts {
 				totals[key] += *count
 			}
 		}

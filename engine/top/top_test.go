@@ -44,7 +44,7 @@ func TestAFloodIsCountedCloselyInBoundedMemoryAndQuietExactly(t *testing.T) {
 		}
 	}
 	totals := totalsAt(&s, start+length)
-	assert.LessOrEqual(t, len(totals), sliceCount*2*keysKept)
+	assert.LessOrEqual(t, len(totals), intervalCount*2*keysKept)
 	largest := Largest(totals, 3)
 	assert.Equal(t, []string{"0", "1", "2"}, []string{largest[0].Key, largest[1].Key, largest[2].Key})
 	for key, count := range counts {

@@ -1,5 +1,8 @@
-// Package wildcard finds the first of many patterns that matches a text. In a
-// pattern, * stands for any bytes and nothing else is special.
+// Package wildcard finds the first of many patterns that matches a text. In a pattern, * stands for
+// any bytes and nothing else is special.
+//
+// Without ? and classes, a match is a few substring searches and never backtracks, which suits the
+// path of a call. Package glob matches Redis's richer patterns, a byte at a time.
 package wildcard
 
 import (
@@ -10,11 +13,11 @@ import (
 
 // A List maps patterns to values. The zero List is empty.
 //
-// A pattern is filed under the longer of its two literal ends, so a search tries
-// only those that share an end with the text, and those that have none.
+// Each pattern is indexed by its literal prefix or its literal suffix, whichever is longer. A
+// search tries only the patterns whose prefix or suffix the text has, and those that have neither.
 type List[Value any] struct {
-	patterns     []pattern[Value]
-	heads, tails ends
+	patterns           []pattern[Value]
+	prefixes, suffixes affixIndex
 }
 
 type pattern[Value any] struct {
@@ -23,31 +26,33 @@ type pattern[Value any] struct {
 	value  Value
 }
 
-// ends has the ascending numbers of the patterns with each end.
-type ends struct {
+// An affixIndex maps a prefix or a suffix to the numbers of the patterns that have it, in ascending
+// order. sizes lists the lengths that occur.
+type affixIndex struct {
 	numbers map[string][]int
 	sizes   []int
 }
 
-func (e *ends) add(end []byte, number int) {
+func (e *affixIndex) add(affix []byte, number int) {
 	if e.numbers == nil {
 		e.numbers = make(map[string][]int)
 	}
-	if e.numbers[string(end)] = append(e.numbers[string(end)], number); !slices.Contains(e.sizes, len(end)) {
-		e.sizes = append(e.sizes, len(end))
+	e.numbers[string(affix)] = append(e.numbers[string(affix)], number)
+	if !slices.Contains(e.sizes, len(affix)) {
+		e.sizes = append(e.sizes, len(affix))
 	}
 }
 
 // IsPattern reports whether text has a star.
 func IsPattern(text string) bool { return strings.Contains(text, "*") }
 
-// Add appends a text for which IsPattern holds.
+// Add appends a pattern, which must have a star.
 func (l *List[Value]) Add(text string, value Value) {
 	pieces := bytes.Split([]byte(text), []byte("*"))
-	if head, tail := pieces[0], pieces[len(pieces)-1]; len(head) >= len(tail) {
-		l.heads.add(head, len(l.patterns))
+	if prefix, suffix := pieces[0], pieces[len(pieces)-1]; len(prefix) >= len(suffix) {
+		l.prefixes.add(prefix, len(l.patterns))
 	} else {
-		l.tails.add(tail, len(l.patterns))
+		l.suffixes.add(suffix, len(l.patterns))
 	}
 	l.patterns = append(l.patterns, pattern[Value]{pieces, value})
 }
@@ -65,20 +70,21 @@ func (l *List[Value]) Find(text []byte) (value Value) {
 			}
 		}
 	}
-	for _, size := range l.heads.sizes {
+	for _, size := range l.prefixes.sizes {
 		if size <= len(text) {
-			try(l.heads.numbers[string(text[:size])])
+			try(l.prefixes.numbers[string(text[:size])])
 		}
 	}
-	for _, size := range l.tails.sizes {
+	for _, size := range l.suffixes.sizes {
 		if size <= len(text) {
-			try(l.tails.numbers[string(text[len(text)-size:])])
+			try(l.suffixes.numbers[string(text[len(text)-size:])])
 		}
 	}
 	return value
 }
 
-// matches takes each inner piece where it first occurs, which leaves the most for the rest.
+// matches reports whether text matches the pattern with these pieces. Taking each inner piece where
+// it first occurs is enough, because that leaves the most text for the pieces after it.
 func matches(pieces [][]byte, text []byte) bool {
 	text, found := bytes.CutPrefix(text, pieces[0])
 	if found {

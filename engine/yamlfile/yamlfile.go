@@ -16,7 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// What Decode returns for a file that does not have exactly one document.
+// Decode returns these errors for a file that does not have exactly one document.
 var (
 	ErrEmpty          = errors.New("the file is empty")
 	ErrSecondDocument = errors.New("the file has a second YAML document after ---")
@@ -69,9 +69,9 @@ func decode(content []byte) (*yaml.Node, error) {
 
 var libraryError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-// locate finds the line of a syntax error. The library names the start of the block
-// around it, which for a slip in indentation is usually the top of the file. The
-// line at fault is the last of the shortest start of the file that has the same error.
+// locate finds the line of a syntax error. The library reports the start of the enclosing block,
+// which for a slip in indentation is usually the top of the file. So locate searches for the fewest
+// leading lines that give the same error, and reports the last of them.
 func locate(fault error, content []byte) *SyntaxError {
 	// The search reads the file up to twenty times.
 	const maxSearchedSize = 1 << 20
@@ -119,7 +119,7 @@ func Resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 // A Field is a key and its value, neither of which is an alias.
 type Field struct{ Key, Value *yaml.Node }
 
-// maxMerged bounds the mappings that one takes in, directly or through others.
+// maxMerged bounds how many mappings one mapping may merge, directly or through others.
 const maxMerged = 64
 
 // Fields returns a mapping's own fields, and then those that it takes in with the
@@ -127,7 +127,8 @@ const maxMerged = 64
 func Fields(mapping *yaml.Node, name func(key *yaml.Node) string) ([]Field, error) {
 	var fields []Field
 	var taken map[string]bool
-	// As a stack, this has a mapping's own merges come before the next mapping.
+	// pending is a stack, so the mappings that one merges are read before the mapping that follows
+	// it.
 	for pending, count := []*yaml.Node{mapping}, 0; len(pending) > 0; count++ {
 		next := Resolve(pending[len(pending)-1])
 		pending = pending[:len(pending)-1]

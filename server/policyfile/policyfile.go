@@ -28,7 +28,7 @@ func parse(files []reload.File, old *policy.Set) (*policy.Set, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", files[0].Path, err)
 	}
-	parsed.Succeed(old)
+	parsed.InheritCounts(old)
 	return parsed, nil
 }
 

@@ -18,7 +18,7 @@ func (db *DB) HasReserve() bool {
 	return db.budget.Used() < db.budget.Limit()+max(db.budget.Limit()/4, leastReserve) && !db.keys.Full()
 }
 
-// NoteSharing notes that a key had no room for a limiter of its own.
+// NoteSharing notes that a key had to share a limiter, because memory was full.
 func (db *DB) NoteSharing(now int64) {
 	db.sharedAt = now
 	db.budget.NoteShortage()
