@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -105,16 +106,17 @@ func TestConsoleInChromium(t *testing.T) {
 	})
 
 	t.Run("cluster", func(t *testing.T) {
-		flags := []string{"--shards", "1", "--election-timeout", "1s", "--http", "127.0.0.1:0", "--region", "eu", "--regions", "us=" + harness.Listen(t).Addr().String()}
+		flags := []string{"--shards", "2", "--groups", "2", "--election-timeout", "1s", "--http", "127.0.0.1:0", "--region", "eu", "--regions", "us=" + harness.Listen(t).Addr().String()}
 		cluster := harness.PlanCluster(t, 3, harness.Options{Args: flags})
 		for _, node := range cluster.Nodes {
 			node.Options.Env = []string{"SLUICE_POLICIES=" + consolePolicyFile(t, consolePolicies+"  only-"+node.Name+": {limits: [1/s]}\n")}
 		}
 		cluster.Start()
 		cluster.SpreadLeaders()
-		leader, serving := cluster.Leader(0), cluster.Follower(0)
+		leaders := cluster.AwaitLeaders()
+		leader, serving := leaders[0], cluster.Nodes[slices.IndexFunc(cluster.Nodes, func(n *harness.Node) bool { return !slices.Contains(leaders, n) })]
 		caller := serving.Dial(t)
-		converse(t, caller, "RL.TAKE anywhere 1/h -> [1\nRL.CHECK ada free COST 3 -> [0\nSELECT 2 -> +OK\nRL.BLOCK eve -1 -> +OK")
+		converse(t, caller, "RL.TAKE anywhere 1/h -> [1\nRL.CHECK ada free COST 3 -> [0\nRL.POLICY ASSIGNMENTS free 0 -> [\nSELECT 2 -> +OK\nRL.BLOCK eve -1 -> +OK")
 		page := chromium.open(t, consoleURL(t, serving.Process), narrowWindow)
 		page.await("#whose", "The whole cluster")
 		page.await("#figures", "Allowed since start 1 Denied since start 1")
@@ -122,7 +124,7 @@ func TestConsoleInChromium(t *testing.T) {
 		page.await("#blocked", "eve database 2 until lifted")
 		page.await("#policies", "allow 0 1")
 		page.await("#policies .alert", "The nodes hold different files")
-		page.await("#cluster", "up "+leader.Address+" 0 2")
+		page.await("#cluster", "up "+serving.Address+" none 0")
 		page.await("#regions", "Usage that node "+serving.Name+" sends to the others us")
 		page.requireNoSidewaysScroll()
 		harness.Eventually(t, "calls that another node decides show as a rate", func() bool {

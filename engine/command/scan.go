@@ -12,7 +12,7 @@ import (
 
 var scanCommands = []*Spec{{
 	Name: "scan", Syntax: "cursor [MATCH pattern] [COUNT count] [TYPE type]", Arity: -2, Flags: Reads | Everywhere, openTo: tenants, run: scan,
-	shardOf: shardOfCursor, spread: spreadScan, Summary: "Returns some keys, and the cursor for the next ones.",
+	shardOf: shardOfScan, spread: spreadScan, Summary: "Returns some keys, and the cursor for the next ones.",
 }, {
 	Name: "keys", Syntax: "pattern", Arity: 2, Flags: Reads | Everywhere, openTo: tenants, run: matchingKeys, spread: onAllGroups(joinArrays),
 	Summary: "Returns all keys that match. Every shard waits meanwhile.",
@@ -44,13 +44,18 @@ func (c scanCursor) number() uint64 {
 	return uint64(c.process)<<40 | uint64(c.shard)<<32 | uint64(c.within)
 }
 
-// shardOfCursor sends a scan to the group that it has got to, or else to spreadScan.
+// shardOfCursor sends a walk through the keys to the group that it has got to.
 func shardOfCursor(args [][]byte) int {
-	cursor, _ := parseCursor(args[1]) // spreadScan reports one that is invalid
-	if cursor.process == 0 {
+	cursor, _ := parseCursor(args[1]) // the first group reports one that is invalid
+	return cursor.shard
+}
+
+// shardOfScan is shardOfCursor, but leaves the start of a scan to spreadScan, which also reports an invalid cursor.
+func shardOfScan(args [][]byte) int {
+	if cursor, _ := parseCursor(args[1]); cursor.process == 0 {
 		return Spread
 	}
-	return cursor.shard
+	return shardOfCursor(args)
 }
 
 // A keyFilter says which keys a walk through the keyspace returns.
