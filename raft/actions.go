@@ -35,8 +35,9 @@ const (
 
 // actions returns what the node should do now, with at most one step for each group.
 func (s situation) actions() (actions []action) {
-	// The roster may be out of reach just because of what these mend.
-	if urgent := s.escapes(); len(urgent) > 0 || s.view[s.self].Stopping || !s.rosterIsCurrent() {
+	// A leader that cannot be called hands over even if the roster is not current, since that fault
+	// may be the reason.
+	if urgent := s.handOversToBeReached(); len(urgent) > 0 || s.view[s.self].Stopping || !s.rosterIsCurrent() {
 		return urgent
 	}
 	// Replicas move for one group at a time, which bounds the copying that a node's clients have to share it with.
@@ -51,7 +52,7 @@ func (s situation) actions() (actions []action) {
 		case own.Serving && number < len(s.placement):
 			// A group that has just been split off has no snapshot to give a newcomer yet.
 			if step = s.split(number); step == nil && !moving && !own.LacksSnapshot {
-				step, moving = s.reshape(number, s.wanted(number))
+				step, moving = s.changeMembers(number, s.wanted(number))
 			}
 			if step == nil {
 				step = s.spread(number, preferred[number])
@@ -68,17 +69,17 @@ func (s situation) actions() (actions []action) {
 func (s situation) split(number int) *action {
 	own := s.own()[number]
 	for _, split := range s.roster.Splits {
-		if own.First < split.First && split.First < own.End && !own.Reshaping {
+		if own.First < split.First && split.First < own.End && !own.ChangingMembers {
 			return &action{kind: splitGroup, group: number, member: s.self, split: split}
 		}
 	}
 	return nil
 }
 
-// reshape returns the next step towards a group having just the wanted voters,
+// changeMembers returns the next step towards a group having just the wanted voters,
 // and reports whether a move is under way. A newcomer gets its vote only when it
 // has caught up, and only then does another member lose its own.
-func (s situation) reshape(number int, wanted []Member) (step *action, moving bool) {
+func (s situation) changeMembers(number int, wanted []Member) (step *action, moving bool) {
 	own := s.own()[number]
 	isWanted := func(id string) bool { return hasMember(wanted, id) }
 	take := func(kind actionKind, id string) (*action, bool) {
@@ -94,7 +95,7 @@ func (s situation) reshape(number int, wanted []Member) (step *action, moving bo
 		switch {
 		case slices.Contains(own.Voters, member.ID):
 			continue
-		case !s.view[member.ID].isSound():
+		case !s.view[member.ID].isHealthy():
 		case !slices.Contains(own.Learners, member.ID):
 			return take(addLearner, member.ID)
 		case s.keepsUp(member.ID, number):
@@ -109,24 +110,24 @@ func (s situation) reshape(number int, wanted []Member) (step *action, moving bo
 		return nil, false
 	}
 	// Members that are down go first, since that can only help the majority.
-	isSound := func(id string) bool { return s.view[id].isSound() }
-	leaver := surplus[max(0, slices.IndexFunc(surplus, func(id string) bool { return !isSound(id) }))]
-	if !isMajority(slices.DeleteFunc(slices.Clone(own.Voters), func(id string) bool { return id == leaver }), isSound) {
+	isHealthy := func(id string) bool { return s.view[id].isHealthy() }
+	leaver := surplus[max(0, slices.IndexFunc(surplus, func(id string) bool { return !isHealthy(id) }))]
+	if !isMajority(slices.DeleteFunc(slices.Clone(own.Voters), func(id string) bool { return id == leaver }), isHealthy) {
 		return nil, false
 	}
 	if leaver != s.self {
 		return take(removeVoter, leaver)
 	}
-	if heir := slices.IndexFunc(wanted, func(m Member) bool { return s.canLead(m.ID, number) }); heir >= 0 {
-		return take(handOverToLeave, wanted[heir].ID)
+	if successor := slices.IndexFunc(wanted, func(m Member) bool { return s.canLead(m.ID, number) }); successor >= 0 {
+		return take(handOverToLeave, wanted[successor].ID)
 	}
 	return nil, false
 }
 
-// drop is for a replica that its group has left behind.
+// drop returns the action that deletes this node's replica of a group, if the group has removed it.
 func (s situation) drop(number int) *action {
 	leader, about := s.view.leader(number)
-	if leader == "" || about.has(s.self) || about.Reshaping || !s.own()[number].Abandoned || hasMember(s.wanted(number), s.self) {
+	if leader == "" || about.has(s.self) || about.ChangingMembers || !s.own()[number].Abandoned || hasMember(s.wanted(number), s.self) {
 		return nil
 	}
 	return &action{kind: dropReplica, group: number, member: s.self}
@@ -140,7 +141,7 @@ func (s situation) steerRoster() *action {
 		return nil
 	}
 	hasLeft := func(m Member) bool { return m.Leaving && s.drained(m.ID) }
-	if step, moving := s.reshape(rosterNumber, slices.DeleteFunc(slices.Clone(s.roster.Members), hasLeft)); moving {
+	if step, moving := s.changeMembers(rosterNumber, slices.DeleteFunc(slices.Clone(s.roster.Members), hasLeft)); moving {
 		return step
 	}
 	for _, member := range s.roster.Members {
@@ -154,7 +155,7 @@ func (s situation) steerRoster() *action {
 func (s situation) drained(id string) bool {
 	for number := range s.placement {
 		leader, about := s.view.leader(number)
-		if leader == "" || about.has(id) || about.Reshaping || s.view[leader].RosterIndex < s.roster.Index {
+		if leader == "" || about.has(id) || about.ChangingMembers || s.view[leader].RosterIndex < s.roster.Index {
 			return false
 		}
 	}

@@ -8,15 +8,15 @@ import (
 	"github.com/sluicedb/sluice/shard"
 )
 
-// walls keeps the last reading of each member's wall clock. Readings come with the
+// wallReadings keeps the last reading of each member's wall clock. Readings come with the
 // reports that nodes ask of each other anyway, so they cost no message and no write.
-type walls struct {
+type wallReadings struct {
 	mutex sync.Mutex
 	byID  map[string]shard.Span
 }
 
 // note takes what a member's wall clock showed at some time since asked.
-func (w *walls) note(id string, shown time.Duration, asked time.Time) {
+func (w *wallReadings) note(id string, shown time.Duration, asked time.Time) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if w.byID == nil {
@@ -33,14 +33,14 @@ func (n *Node) readWalls() (readings []shard.Span, members int) {
 	if roster == nil {
 		return readings, members
 	}
-	n.walls.mutex.Lock()
-	defer n.walls.mutex.Unlock()
+	n.wallReadings.mutex.Lock()
+	defer n.wallReadings.mutex.Unlock()
 	for _, member := range roster.Members {
 		if member.ID == self {
 			continue
 		}
 		members++
-		if reading, found := n.walls.byID[member.ID]; found && own.At.Sub(reading.At) < replica.ReadingLifetime {
+		if reading, found := n.wallReadings.byID[member.ID]; found && own.At.Sub(reading.At) < replica.ReadingLifetime {
 			readings = append(readings, reading.AsOf(own.At))
 		}
 	}

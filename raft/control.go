@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	controlService = "Control"
+	controlServiceName = "Control"
 	// changeTime bounds a change of the roster, with any election that it meets.
 	changeTime = 2 * time.Second
 )
@@ -23,22 +23,23 @@ const (
 // ErrNoQuorum means that a change to the roster may or may not be made.
 var ErrNoQuorum = errors.New("a majority of the nodes did not answer")
 
-// controller serves the other members.
-type controller struct{ node *Node }
+// controlService serves the other members.
+type controlService struct{ node *Node }
 
-func (c controller) Report(caller string, reply *Report) error {
+func (c controlService) Report(caller string, reply *Report) error {
 	*reply = c.node.report()
 	reply.CallerRemoved = c.node.roster.Load().wasRemoved(caller)
 	return nil
 }
 
-// A Verdict answers a Change. With neither field set, the node asked does not lead.
-type Verdict struct {
+// A ChangeResult is the outcome of a Change: its index in the roster's log, and why it was refused, if
+// it was. Both are zero if the node that was asked does not lead the roster's group.
+type ChangeResult struct {
 	Index   uint64
 	Refusal string
 }
 
-func (c controller) Change(change Change, verdict *Verdict) error {
+func (c controlService) Change(change Change, result *ChangeResult) error {
 	data, err := json.Marshal(change)
 	if err != nil {
 		return err
@@ -48,16 +49,17 @@ func (c controller) Change(change Change, verdict *Verdict) error {
 		return nil
 	}
 	if index, refusal, err := h.roster.Propose(data).Wait(); err == nil {
-		if verdict.Index = index; refusal != nil {
-			verdict.Refusal = refusal.Error()
+		if result.Index = index; refusal != nil {
+			result.Refusal = refusal.Error()
 		}
 	}
 	return nil
 }
 
-// AwaitRoster returns when the node has the roster of that index, or soon in any case.
-func (c controller) AwaitRoster(index uint64, _ *bool) error {
-	for deadline := time.Now().Add(silence); c.node.roster.Load().Index < index && time.Now().Before(deadline); {
+// AwaitRoster returns once this node has applied the roster's change with that index, or after
+// peerTimeout.
+func (c controlService) AwaitRoster(index uint64, _ *bool) error {
+	for deadline := time.Now().Add(peerTimeout); c.node.roster.Load().Index < index && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 	return nil
@@ -70,11 +72,12 @@ type Order int
 const (
 	// Rebalance spreads the leaders at once, as the nodes would soon by themselves.
 	Rebalance Order = iota + 1
-	// ForgetEvaluatedScripts is the part of SCRIPT FLUSH that no log carries.
+	// ForgetEvaluatedScripts drops the scripts that a node has cached from EVAL. They are in no log,
+	// so SCRIPT FLUSH has to tell each node.
 	ForgetEvaluatedScripts
 )
 
-func (c controller) Obey(order Order, _ *bool) error {
+func (c controlService) RunOrder(order Order, _ *bool) error {
 	switch n := c.node; order {
 	case Rebalance:
 		select {
@@ -88,15 +91,15 @@ func (c controller) Obey(order Order, _ *bool) error {
 }
 
 // Order passes an order to the nodes that are up.
-func (n *Node) Order(ctx context.Context, order Order) { tellAll(ctx, n, "Obey", order) }
+func (n *Node) Order(ctx context.Context, order Order) { broadcast(ctx, n, "RunOrder", order) }
 
-// tellAll calls all members that are up, this one too, and waits for them.
-func tellAll[Request any](ctx context.Context, n *Node, method string, request Request) {
+// broadcast calls all members that are up, this one too, and waits for them.
+func broadcast[Request any](ctx context.Context, n *Node, method string, request Request) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	for id, seen := range n.peers.view() {
 		if r := n.peers.routeTo(id); seen.up && r != nil {
-			calls.Go(func() { _, _ = peer.Call[bool](ctx, r.control, controlService+"."+method, request) })
+			calls.Go(func() { _, _ = peer.Call[bool](ctx, r.control, controlServiceName+"."+method, request) })
 		}
 	}
 }
@@ -110,17 +113,17 @@ func (n *Node) changeRoster(ctx context.Context, change Change) error {
 		if leader == nil {
 			continue
 		}
-		verdict, err := peer.Call[Verdict](ctx, leader.control, controlService+".Change", change)
+		result, err := peer.Call[ChangeResult](ctx, leader.control, controlServiceName+".Change", change)
 		if _, failed := errors.AsType[rpc.ServerError](err); failed {
 			return err
 		}
-		if err != nil || verdict.Index == 0 {
+		if err != nil || result.Index == 0 {
 			continue
 		}
-		if verdict.Refusal != "" {
-			return errors.New(verdict.Refusal)
+		if result.Refusal != "" {
+			return errors.New(result.Refusal)
 		}
-		tellAll(ctx, n, "AwaitRoster", verdict.Index)
+		broadcast(ctx, n, "AwaitRoster", result.Index)
 		return nil
 	}
 	if !n.HasMajority() {
@@ -140,8 +143,8 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 
 // Split orders half of a group's shards to become a new group, and returns its number.
 func (n *Node) Split(ctx context.Context, number int) (added int, err error) {
-	made := n.identity.get().charter
-	planned := command.NewLayout(made.Shards, n.roster.Load().firstShards(made)).Groups
+	spec := n.identity.get().clusterSpec
+	planned := command.NewLayout(spec.Shards, n.roster.Load().firstShards(spec)).Groups
 	i := slices.IndexFunc(planned, func(e command.Extent) bool { return e.Group == number })
 	switch {
 	case i < 0:
@@ -150,7 +153,8 @@ func (n *Node) Split(ctx context.Context, number int) (added int, err error) {
 		return 0, fmt.Errorf("group %d has one shard, which cannot be cut; to get more shards, restore a backup into a new cluster", number)
 	}
 	split := Split{Group: len(planned), First: (planned[i].First + planned[i].End + 1) / 2}
-	// This change does no harm twice. An admin who tried again would split twice, which cannot be undone.
+	// The node repeats the change itself, which is safe. If the admin had to try again, that would
+	// make a second split, which cannot be undone.
 	const attempts = 3
 	for range attempts {
 		if err = n.changeRoster(ctx, Change{Split: &split}); !errors.Is(err, ErrNoQuorum) {

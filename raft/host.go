@@ -22,8 +22,9 @@ import (
 	"github.com/sluicedb/sluice/shard/journal"
 )
 
-// A host is a node's store, and its members of groups, which all depend on that.
-// If the store fails they are all closed, and a new host takes over once the disk is sound.
+// A host holds a node's open store, and all that depends on it: the node's replicas and its member of
+// the roster's group. If the store fails the host is closed, and a new one is opened once the disk
+// works again.
 type host struct {
 	node   *Node
 	store  *store.Store
@@ -60,7 +61,8 @@ func (n *Node) openHost(end int64) (_ *host, err error) {
 	return h, nil
 }
 
-// found gives the first groups their first members, and a lone node's state if the folder has one.
+// found writes the first log entries of a new node. A founder's groups start with their voters, and
+// with the state of the lone node that had this folder, if there was one.
 func (h *host) found() error {
 	n, self := h.node, h.node.identity.get()
 	if !slices.Contains(self.Founders, self.Member) {
@@ -89,7 +91,8 @@ func (h *host) found() error {
 	return n.identity.update(func(i *identity) { i.Founded = true })
 }
 
-// foundRoster is given no founders on a node that joins.
+// foundRoster prepares the roster's log. A node that joins passes no founders, and gets the log from
+// the leader.
 func foundRoster(target *store.Store, founders []group.Peer) error {
 	log := target.Log(rosterNumber)
 	if err := log.Update(func(s *store.State) { s.Hosted = true }); err != nil || len(founders) == 0 {
@@ -162,7 +165,8 @@ func (h *host) memberConfig(log *store.Log) group.Config {
 	n, number := h.node, log.Group()
 	timeout := n.config.ElectionTimeout
 	if number == rosterNumber {
-		// No call waits for the roster, so it spares an idle node most of its heartbeats.
+		// No client's call waits for the roster, so its group can have a long timeout, which spares an
+		// idle node many heartbeats.
 		timeout = max(timeout, time.Second)
 	}
 	return group.Config{
@@ -182,7 +186,7 @@ func groupName(number int) string {
 	return strconv.Itoa(number)
 }
 
-// replica returns the node's replica of a group, or nil. So does a nil host.
+// replica returns the node's replica of a group, or nil if it has none. The host may be nil.
 func (h *host) replica(number int) *replica.Replica {
 	if h == nil || number < 0 || number >= len(h.replicas) {
 		return nil
@@ -190,7 +194,8 @@ func (h *host) replica(number int) *replica.Replica {
 	return h.replicas[number].Load()
 }
 
-// group returns the node's member of a group, which may be the roster's, or nil. So does a nil host.
+// group returns the node's member of a group, which may be the roster's, or nil if it has none. The
+// host may be nil.
 func (h *host) group(number int) *group.Group {
 	if hosted := h.replica(number); hosted != nil {
 		return hosted.Group
@@ -264,7 +269,7 @@ func (h *host) drop(hosted *replica.Replica) error {
 	if err := hosted.Close(); err != nil {
 		return err
 	}
-	// Only now can no leader's message come any more. If one just did, the group
+	// The check is made again now that no message can arrive. If a leader has just sent one, the group
 	// counts on what this replica has acknowledged.
 	if !isAbandoned(hosted) || hosted.Log().Pinned() {
 		return cmp.Or(h.add(hosted.Extent()), errStillNeeded)
@@ -272,13 +277,14 @@ func (h *host) drop(hosted *replica.Replica) error {
 	return hosted.Log().Drop()
 }
 
-// close returns what store.Store.Close does.
+// close closes all replicas and then the store, and returns the position at which to open that again.
 func (h *host) close() (end int64, err error) {
 	h.changing.Lock()
 	defer h.changing.Unlock()
 	h.closed = true
 	var errs []error
-	// A replica may split until it is closed, but the new group has a higher number.
+	// A replica may still split while others are being closed. The new group has a higher number, so
+	// this loop reaches it.
 	for number := range h.replicas {
 		if hosted := h.replicas[number].Swap(nil); hosted != nil {
 			errs = append(errs, hosted.Close())

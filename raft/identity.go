@@ -26,9 +26,9 @@ const Format = 2
 
 // identity is what a node knows of itself before any group has started.
 type identity struct {
-	// The ID is made with the folder, so it stands for this disk.
+	// The member's ID is made together with the folder, so a node that loses its disk gets a new one.
 	Member
-	charter
+	clusterSpec
 	// Founded is set once the node's first groups have their first members.
 	Founded bool
 	// Contacts are the peer addresses of the other members, through which the node
@@ -38,8 +38,8 @@ type identity struct {
 	Removed bool `json:",omitempty"`
 }
 
-// A charter is what never changes about a cluster.
-type charter struct {
+// A clusterSpec holds what is fixed when a cluster is founded.
+type clusterSpec struct {
 	// Cluster is empty until the node is a member.
 	Cluster  string
 	Founders []Member
@@ -52,7 +52,7 @@ type charter struct {
 }
 
 // firstShards returns where each of the first groups begins.
-func (c charter) firstShards() map[int]int {
+func (c clusterSpec) firstShards() map[int]int {
 	first := make(map[int]int)
 	for group := range c.Groups {
 		first[group] = group * c.Shards / c.Groups
@@ -130,7 +130,8 @@ func (i *identity) check(config Config) error {
 	return nil
 }
 
-// renew makes the node one that no cluster knows. With contacts, it joins theirs and never founds one.
+// renew gives the node a new ID that no cluster knows. If it is given contacts, it will join their
+// cluster and never found one.
 func (f *identityFile) renew(config Config, contacts []string) error {
 	return f.update(func(i *identity) {
 		*i = identity{Member: Member{ID: newID(config.Name), Name: config.Name, Address: config.Address}, Contacts: contacts}

@@ -19,7 +19,7 @@ func (s situation) preferredLeaders() []string {
 		present[number], about = s.view.leader(number)
 		for _, member := range s.wanted(number) {
 			seen := s.view[member.ID]
-			if seen.isSound() && !seen.Stopping && seen.upFor >= s.patience && s.view.isConnected(member.ID, about.Voters) {
+			if seen.isHealthy() && !seen.Stopping && seen.upFor >= s.leastUptime && s.view.isConnected(member.ID, about.Voters) {
 				candidates[number] = append(candidates[number], member.ID)
 			}
 		}
@@ -37,7 +37,7 @@ func (s situation) canLead(id string, number int) bool {
 // settled, or on who is up, would pass groups back and forth, so then it does not.
 func (s situation) spread(number int, preferred string) *action {
 	for _, seen := range s.view {
-		if seen.isSound() && seen.upFor < s.patience {
+		if seen.isHealthy() && seen.upFor < s.leastUptime {
 			return nil
 		}
 	}
@@ -47,40 +47,40 @@ func (s situation) spread(number int, preferred string) *action {
 	return &action{kind: handOverToSpread, group: number, member: preferred}
 }
 
-// escapes hands over the groups whose other voters cannot call this node, as when a
+// handOversToBeReached hands over the groups whose other voters cannot call this node, as when a
 // firewall has closed its peer port. It can still commit, so no one would replace
 // it, but no other node could send it calls.
-func (s situation) escapes() (actions []action) {
+func (s situation) handOversToBeReached() (actions []action) {
 	for _, number := range slices.Sorted(maps.Keys(s.own())) {
 		own := s.own()[number]
 		if !own.Leading || s.view.isConnected(s.self, own.Voters) {
 			continue
 		}
-		if heir := slices.IndexFunc(own.Voters, func(id string) bool { return s.canLead(id, number) }); heir >= 0 {
-			actions = append(actions, action{kind: handOverToBeReached, group: number, member: own.Voters[heir]})
+		if successor := slices.IndexFunc(own.Voters, func(id string) bool { return s.canLead(id, number) }); successor >= 0 {
+			actions = append(actions, action{kind: handOverToBeReached, group: number, member: own.Voters[successor]})
 		}
 	}
 	return actions
 }
 
-// farewells hands over all that a node leads, before it stops.
-func (s situation) farewells() (actions []action) {
+// handOversToStop hands over all that a node leads, before it stops.
+func (s situation) handOversToStop() (actions []action) {
 	preferred := s.preferredLeaders()
 	for _, number := range slices.Sorted(maps.Keys(s.own())) {
 		own := s.own()[number]
-		heirs := slices.DeleteFunc(slices.Clone(own.Voters), func(id string) bool {
-			return id == s.self || !s.view[id].isSound() || s.view[id].Stopping
+		successors := slices.DeleteFunc(slices.Clone(own.Voters), func(id string) bool {
+			return id == s.self || !s.view[id].isHealthy() || s.view[id].Stopping
 		})
-		if !own.Leading || len(heirs) == 0 {
+		if !own.Leading || len(successors) == 0 {
 			continue
 		}
 		// A voter that is still catching up would hold the group up meanwhile.
 		applied := func(id string) uint64 { return s.view[id].Groups[number].Applied }
-		heir := slices.MaxFunc(heirs, func(a, b string) int { return cmp.Compare(applied(a), applied(b)) })
-		if number != rosterNumber && number < len(preferred) && slices.Contains(heirs, preferred[number]) && s.view[preferred[number]].upFor > settleTime {
-			heir = preferred[number]
+		successor := slices.MaxFunc(successors, func(a, b string) int { return cmp.Compare(applied(a), applied(b)) })
+		if number != rosterNumber && number < len(preferred) && slices.Contains(successors, preferred[number]) && s.view[preferred[number]].upFor > settleTime {
+			successor = preferred[number]
 		}
-		actions = append(actions, action{kind: handOverToStop, group: number, member: heir})
+		actions = append(actions, action{kind: handOverToStop, group: number, member: successor})
 	}
 	return actions
 }

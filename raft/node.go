@@ -30,8 +30,8 @@ import (
 	"github.com/sluicedb/sluice/shard/journal"
 )
 
-// Config describes a node. What founds or joins a cluster counts only until
-// the node's folder has an identity.
+// Config describes a node. The settings for founding or joining a cluster are used only on the first
+// start, until the node's folder has an identity.
 type Config struct {
 	Dir  string
 	Name string
@@ -51,7 +51,7 @@ type Config struct {
 	Join string
 
 	AckLeader bool
-	// ElectionTimeout is the groups' Timeout.
+	// ElectionTimeout is how long a group's leader may be silent before another is elected.
 	ElectionTimeout time.Duration
 	// PolicyDigest tells which policies the node holds.
 	PolicyDigest func() string
@@ -86,13 +86,14 @@ type Node struct {
 	host    atomic.Pointer[host]
 	failure atomic.Pointer[error]
 
-	roster    atomic.Pointer[roster]
-	hasRoster atomic.Bool
-	peers     peers
-	walls     walls
-	readiness atomic.Pointer[readiness]
+	roster       atomic.Pointer[roster]
+	hasRoster    atomic.Bool
+	peers        peers
+	wallReadings wallReadings
+	readiness    atomic.Pointer[readiness]
 
-	// firstShards has where each group begins that the node has heard of, and layout follows from it.
+	// firstShards maps each group that the node has heard of to its first shard. layout is derived
+	// from it.
 	layoutMutex sync.Mutex
 	firstShards map[int]int
 	layout      atomic.Pointer[command.Layout]
@@ -136,7 +137,7 @@ func Start(ctx context.Context, config Config, serveForwarding func(net.Conn)) (
 	}
 	var h *host
 	if err = damage; err == nil {
-		h, err = n.enterAndOpen(ctx)
+		h, err = n.becomeMemberAndOpen(ctx)
 	}
 	if isDamage(err) {
 		h, err = n.refill(ctx, err)
@@ -195,26 +196,26 @@ func (n *Node) listen() (err error) {
 	n.log.Info("listening for peers", "address", n.network.Address())
 	n.services = map[peer.Purpose]*rpc.Server{peer.Greeting: rpc.NewServer(), peer.Control: rpc.NewServer()}
 	err = errors.Join(
-		n.services[peer.Greeting].RegisterName(greetingService, greeter{n}),
-		n.services[peer.Control].RegisterName(controlService, controller{n}))
+		n.services[peer.Greeting].RegisterName(joinServiceName, joinService{n}),
+		n.services[peer.Control].RegisterName(controlServiceName, controlService{n}))
 	if err == nil {
 		go n.network.Serve(n.admit)
 	}
 	return err
 }
 
-// enterAndOpen makes the node a member, if it is not one already, and opens its groups.
-func (n *Node) enterAndOpen(ctx context.Context) (*host, error) {
-	if err := n.enter(ctx); err != nil {
+// becomeMemberAndOpen makes the node a member, if it is not one already, and opens its groups.
+func (n *Node) becomeMemberAndOpen(ctx context.Context) (*host, error) {
+	if err := n.becomeMember(ctx); err != nil {
 		return nil, err
 	}
-	made := n.identity.get().charter
-	if err := n.config.checkShards(made); err != nil {
+	spec := n.identity.get().clusterSpec
+	if err := n.config.checkShards(spec); err != nil {
 		return nil, err
 	}
 	if n.shards == nil {
-		n.shards, n.firstShards = shard.NewClusterSet(made.Shards, n.config.Memory), made.firstShards()
-		n.layout.Store(command.NewLayout(made.Shards, n.firstShards))
+		n.shards, n.firstShards = shard.NewClusterSet(spec.Shards, n.config.Memory), spec.firstShards()
+		n.layout.Store(command.NewLayout(spec.Shards, n.firstShards))
 	}
 	h, err := n.openHost(0)
 	if err != nil {
@@ -229,7 +230,8 @@ func (n *Node) enterAndOpen(ctx context.Context) (*host, error) {
 // awaitRoster gives a node a moment to get the roster, so that the first thing it
 // tells clients is not a cluster without it.
 func (n *Node) awaitRoster() {
-	// A node that restarts may be the first to, while one that joins has just been answered.
+	// A node that restarts may be the first to do so, and then no one can give it the roster. One that
+	// joins has just been answered, so it is worth waiting longer.
 	const restarting, joining = 500 * time.Millisecond, 3 * time.Second
 	for began := time.Now(); time.Since(began) < joining; time.Sleep(leastPollGap / 2) {
 		n.Refresh()
@@ -320,7 +322,7 @@ func (n *Node) Layout() *command.Layout { return n.layout.Load() }
 // ID returns the node's ID.
 func (n *Node) ID() string { return n.identity.get().ID }
 
-// Shards returns the node's shards, of which those of its replicas have keys.
+// Shards returns all shards of the cluster. Only those of this node's replicas have keys.
 func (n *Node) Shards() *shard.Set { return n.shards }
 
 // Replica returns the node's replica of a group, or nil.

@@ -12,11 +12,12 @@ import (
 
 const (
 	pollInterval = 200 * time.Millisecond
-	// A direct link that has been silent for this long is passed by, if another member can relay.
-	lateness = pollInterval + 250*time.Millisecond
+	// A direct link that has been silent for this long is given up for a relay, if some member can
+	// relay.
+	directLinkTimeout = pollInterval + 250*time.Millisecond
 	// A node that has not answered on any route for this long counts as down.
-	silence = time.Second
-	// A hurried poll still waits this long after the last.
+	peerTimeout = time.Second
+	// Refresh can ask for polls more often than the ticker does, but they stay this far apart.
 	leastPollGap = 20 * time.Millisecond
 )
 
@@ -41,15 +42,16 @@ type contact struct {
 	report Report
 	// heard is when the member last answered, and upSince when that run of answers began.
 	heard, upSince time.Time
-	// The same for the direct link alone. A failure clears heardDirectly.
+	// heardDirectly and directSince are the same for the direct link alone. A failure clears
+	// heardDirectly.
 	heardDirectly, directSince time.Time
 	// loggedUp is whether the log last said that the member is up.
 	loggedUp bool
 }
 
-func (c *contact) up() bool { return time.Since(c.heard) < silence }
+func (c *contact) up() bool { return time.Since(c.heard) < peerTimeout }
 
-func (c *contact) answersDirectly() bool { return time.Since(c.heardDirectly) < lateness }
+func (c *contact) answersDirectly() bool { return time.Since(c.heardDirectly) < directLinkTimeout }
 
 // follow starts to poll the roster's new members, and stops for those that have
 // gone. Only one goroutine may call it.
@@ -116,7 +118,7 @@ func every(ctx context.Context, due <-chan time.Time, do func()) {
 
 // pollDirectly goes on while the member is reached through relays, to learn when that can end.
 func (p *peers) pollDirectly(c *contact) {
-	link := p.node.controlLink(c.member, nil)
+	link := p.node.controlClient(c.member, nil)
 	defer link.Close()
 	every(c.open, c.directDue, func() {
 		report, err := p.ask(c.open, c.member.ID, link)
@@ -132,7 +134,7 @@ func (p *peers) pollDirectly(c *contact) {
 		}
 		c.heardDirectly = time.Now()
 		// A link that comes and goes is no better than a relay that works.
-		if len(c.route.via) > 0 && (!c.up() || time.Since(c.directSince) > silence) {
+		if len(c.route.via) > 0 && (!c.up() || time.Since(c.directSince) > peerTimeout) {
 			p.node.log.Info("a peer is reached directly again", "peer", c.member.Name)
 			p.reroute(c, nil)
 		}
@@ -142,7 +144,7 @@ func (p *peers) pollDirectly(c *contact) {
 
 func (p *peers) pollThroughRelays(c *contact) {
 	var via []Member
-	link := p.node.controlLink(c.member, via)
+	link := p.node.controlClient(c.member, via)
 	defer func() { link.Close() }()
 	every(c.open, c.relayedDue, func() {
 		found := p.chooseRelays(c)
@@ -151,7 +153,7 @@ func (p *peers) pollThroughRelays(c *contact) {
 		}
 		if !slices.Equal(found, via) {
 			link.Close()
-			via, link = found, p.node.controlLink(c.member, found)
+			via, link = found, p.node.controlClient(c.member, found)
 		}
 		report, err := p.ask(c.open, c.member.ID, link)
 		p.mutex.Lock()
@@ -224,18 +226,18 @@ func (p *peers) noteOwnReport(report Report) {
 	}
 }
 
-func (p *peers) ask(ctx context.Context, id string, link *peer.Link) (*Report, error) {
+func (p *peers) ask(ctx context.Context, id string, link *peer.Client) (*Report, error) {
 	n := p.node
-	ctx, cancel := context.WithTimeout(ctx, silence)
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	asked := time.Now()
-	report, err := peer.Call[Report](ctx, link, controlService+".Report", n.ID())
+	report, err := peer.Call[Report](ctx, link, controlServiceName+".Report", n.ID())
 	if errors.Is(err, errCallerRemoved) || err == nil && report.CallerRemoved {
 		n.noteRemoval()
 	}
 	if err == nil {
 		n.learnFrom(report)
-		n.walls.note(id, report.Wall, asked)
+		n.wallReadings.note(id, report.Wall, asked)
 	}
 	return report, err
 }
@@ -268,7 +270,7 @@ func (p *peers) view() view {
 	defer p.mutex.RUnlock()
 	seen := make(view)
 	for id, c := range p.byID {
-		seen[id] = sighting{c.report, c.up(), time.Since(c.upSince)}
+		seen[id] = memberState{c.report, c.up(), time.Since(c.upSince)}
 	}
 	return seen
 }

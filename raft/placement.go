@@ -75,10 +75,10 @@ func loads(leaders []string) []int {
 func spreadLeaders(candidates [][]string) []string {
 	leaders, led := make([]string, len(candidates)), make(map[string][]int)
 	full := make(map[string]bool)
-	// seat finds a group a leader with room, and if need be makes room by
+	// assign finds a group a leader with room, and if need be makes room by
 	// seating one of a candidate's other groups elsewhere.
-	var seat func(group, room int) bool
-	seat = func(group, room int) bool {
+	var assign func(group, room int) bool
+	assign = func(group, room int) bool {
 		for _, id := range candidates[group] {
 			if len(led[id]) < room {
 				leaders[group], led[id] = id, append(led[id], group)
@@ -91,7 +91,7 @@ func spreadLeaders(candidates [][]string) []string {
 			}
 			full[id] = true
 			for i, other := range led[id] {
-				if seat(other, room) {
+				if assign(other, room) {
 					leaders[group], led[id][i] = id, group
 					return true
 				}
@@ -102,7 +102,7 @@ func spreadLeaders(candidates [][]string) []string {
 	for room := 1; room <= len(candidates); room++ {
 		clear(full)
 		for group := range candidates {
-			if leaders[group] == "" && seat(group, room) {
+			if leaders[group] == "" && assign(group, room) {
 				clear(full)
 			}
 		}

@@ -16,13 +16,13 @@ var errStarting = errors.New("the node has yet to catch up with its cluster")
 // ErrNoMajority means that this node hears from too few of the others.
 var ErrNoMajority = errors.New("this node reaches no majority of its cluster; if the other nodes are lost for good, see sluice cluster recover")
 
-// unreadiness returns why a rolling update must not count on this node, or nil.
+// whyNotReady returns why a rolling update must not count on this node, or nil.
 //
 // A node that has been ready is not waiting for further replicas to move to it,
 // since all nodes may be given some at once. And it passes over a group that has
 // no leader while another has one: all nodes miss the same groups, so one lost
 // group would otherwise take the whole cluster out of service.
-func (s situation) unreadiness(wasReady bool) error {
+func (s situation) whyNotReady(wasReady bool) error {
 	led := 0
 	for number := range s.placement {
 		leader, about := s.view.leader(number)
@@ -57,7 +57,7 @@ type readiness struct {
 }
 
 func (r readiness) next(s situation, now time.Time) readiness {
-	cause := s.unreadiness(!r.lastReady.IsZero())
+	cause := s.whyNotReady(!r.lastReady.IsZero())
 	switch {
 	case cause == nil:
 		return readiness{lastReady: now}

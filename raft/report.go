@@ -34,8 +34,8 @@ type GroupReport struct {
 	// Last and Applied are indexes in the log.
 	Last, Applied    uint64
 	Voters, Learners []string
-	// Reshaping is set until the latest change of members is committed.
-	Reshaping bool
+	// ChangingMembers is set until the latest change of members is committed.
+	ChangingMembers bool
 	// The rest is not about the roster. Serving is set while a leader lets calls run.
 	Serving bool
 	// LacksSnapshot is set from a split until the new group's first snapshot.
@@ -55,7 +55,7 @@ func (r GroupReport) has(id string) bool {
 func reportOn(g *group.Group) GroupReport {
 	report := GroupReport{Leading: g.IsLeader(), Term: g.Term(), Last: g.LastIndex(), Applied: g.AppliedIndex()}
 	report.Voters, report.Learners = g.Members()
-	report.Reshaping = report.Leading && g.Reshaping()
+	report.ChangingMembers = report.Leading && g.ChangingMembers()
 	return report
 }
 
@@ -101,8 +101,9 @@ func (n *Node) learnFrom(report *Report) {
 	}
 }
 
-// learnFromEnds takes it that a split has been made once some replica ends there. If
-// the new group is down it reports nothing, and calls would not reach its parent either.
+// learnFromEnds infers that a split has been made when some replica's shards end where the split
+// begins. The new group may be down and report nothing, and without this the node would not reach the
+// old group either.
 func (n *Node) learnFromEnds(s situation) {
 	for _, seen := range s.view {
 		for _, about := range seen.Groups {

@@ -56,8 +56,8 @@ func (r *roster) staying() []Member {
 }
 
 // firstShards returns where each group begins once all splits are done.
-func (r *roster) firstShards(made charter) map[int]int {
-	first := made.firstShards()
+func (r *roster) firstShards(spec clusterSpec) map[int]int {
+	first := spec.firstShards()
 	for _, split := range r.Splits {
 		first[split.Group] = split.First
 	}
@@ -76,7 +76,7 @@ type Change struct {
 	formerScriptChange
 }
 
-func (r roster) with(change Change, made charter) (*roster, error) {
+func (r roster) with(change Change, spec clusterSpec) (*roster, error) {
 	r.Members = slices.Clone(r.Members)
 	markLeaving := func(name string) (found bool) {
 		for i := range r.Members {
@@ -103,7 +103,7 @@ func (r roster) with(change Change, made charter) (*roster, error) {
 		r.Members = slices.DeleteFunc(r.Members, func(m Member) bool { return m.ID == change.Forget })
 		r.Removed = append(slices.Clip(r.Removed), change.Forget)
 	case change.Split != nil && !slices.Contains(r.Splits, *change.Split):
-		first := r.firstShards(made)
+		first := r.firstShards(spec)
 		if change.Split.Group != len(first) || slices.Contains(slices.Collect(maps.Values(first)), change.Split.First) {
 			return nil, errors.New("another split came first; look at the cluster's status, and try again")
 		}

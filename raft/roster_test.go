@@ -28,7 +28,7 @@ func TestRosterChanges(t *testing.T) {
 	} {
 		// A change is sent again when its answer is lost.
 		for range 2 {
-			changed, err := current.with(step.change, charter{Shards: 12, Groups: 1})
+			changed, err := current.with(step.change, clusterSpec{Shards: 12, Groups: 1})
 			if step.refusal != "" {
 				require.EqualError(t, err, step.refusal)
 				continue

@@ -28,7 +28,7 @@ type rosterGroup struct {
 func (g *rosterGroup) Apply(index, _ uint64, command []byte) error {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	// After a failure of the store, an entry may have been left out.
+	// A store that has failed may have skipped an entry, so nothing more is applied.
 	if err := g.log.Store().Err(); err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (g *rosterGroup) Apply(index, _ uint64, command []byte) error {
 	if err := json.Unmarshal(command, &change); err != nil {
 		return err
 	}
-	changed, err := g.current.with(change, g.node.identity.get().charter)
+	changed, err := g.current.with(change, g.node.identity.get().clusterSpec)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,8 @@ func (g *rosterGroup) snapshot() error {
 	return g.log.Snapshot(applied, committed, func(sink frame.Sink) (int64, error) { return 0, sink(current.encode(), 0) })
 }
 
-// publishRoster never goes back, although a member that is opened again starts from its snapshot.
+// publishRoster makes a roster the node's current one. It ignores an older one, which a member replays
+// when it is opened again.
 func (n *Node) publishRoster(next *roster) {
 	if current := n.roster.Load(); current == nil || next.Index >= current.Index {
 		n.roster.Store(next)

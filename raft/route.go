@@ -17,7 +17,7 @@ import (
 // that is cut between two nodes costs a hop and nothing else.
 type route struct {
 	via     []Member
-	control *peer.Link
+	control *peer.Client
 	// current is done once new messages should take another route. Those under way may finish.
 	current context.Context
 	retire  context.CancelFunc
@@ -30,7 +30,7 @@ type route struct {
 const retirementTime = 10 * time.Second
 
 func (p *peers) newRoute(c *contact, via []Member) *route {
-	r := &route{via: via, control: p.node.controlLink(c.member, via)}
+	r := &route{via: via, control: p.node.controlClient(c.member, via)}
 	r.open, r.cut = context.WithCancel(c.open)
 	r.current, r.retire = context.WithCancel(r.open)
 	context.AfterFunc(r.open, r.control.Close)
@@ -71,8 +71,8 @@ func firstHop(address string, via []Member, hello peer.Hello) (string, peer.Hell
 	return via[0].Address, hello
 }
 
-func (n *Node) controlLink(to Member, via []Member) *peer.Link {
-	return n.network.Link(firstHop(to.Address, via, n.hello(peer.Control, to.ID)))
+func (n *Node) controlClient(to Member, via []Member) *peer.Client {
+	return n.network.NewClient(firstHop(to.Address, via, n.hello(peer.Control, to.ID)))
 }
 
 // dial connects to the member that hello is for, on its present route.

@@ -13,24 +13,25 @@ type situation struct {
 	view   view
 	// placement has the members that should hold each group, by its number.
 	placement [][]Member
-	// earlier has the last index of each group's leader a poll or two ago. A member
+	// leaderIndexes has the last index of each group's leader a poll or two ago. A member
 	// that has applied that much is keeping up.
-	earlier map[int]uint64
-	// patience is how long a member must have been up to be given a group to lead.
-	patience time.Duration
+	leaderIndexes map[int]uint64
+	// leastUptime is how long a member must have been up to be given a group to lead.
+	leastUptime time.Duration
 }
 
-// situation returns the present one, with no history.
+// situation returns the node's present situation, without leaderIndexes, which only steer keeps.
 func (n *Node) situation() situation {
-	roster, made := n.roster.Load(), n.identity.get().charter
-	placement := place(made.Groups+len(roster.Splits), roster.staying(), made.Replicas)
+	roster, spec := n.roster.Load(), n.identity.get().clusterSpec
+	placement := place(spec.Groups+len(roster.Splits), roster.staying(), spec.Replicas)
 	return situation{self: n.ID(), roster: roster, view: n.peers.view(), placement: placement}
 }
 
 // own returns this node's reports on its groups, of which there are none while its disk has failed.
 func (s situation) own() map[int]GroupReport { return s.view[s.self].Groups }
 
-// leadersProgress returns what a later situation takes as earlier.
+// leadersProgress returns the last index of each group's leader, which a later situation takes as its
+// leaderIndexes.
 func (s situation) leadersProgress() map[int]uint64 {
 	progress := make(map[int]uint64)
 	for number := range s.own() {
@@ -68,9 +69,9 @@ func hasMember(members []Member, id string) bool {
 
 func (s situation) keepsUp(id string, number int) bool {
 	seen := s.view[id]
-	target, known := s.earlier[number]
+	target, known := s.leaderIndexes[number]
 	about, hosts := seen.Groups[number]
-	return seen.isSound() && !seen.Stopping && known && hosts && about.Applied >= target
+	return seen.isHealthy() && !seen.Stopping && known && hosts && about.Applied >= target
 }
 
 // hasMajority reports whether this node hears from most members.
@@ -78,13 +79,13 @@ func (s situation) hasMajority() bool {
 	return isMajority(s.roster.Members, func(m Member) bool { return s.view[m.ID].up })
 }
 
-// isSoundWithout reports whether every group has a leader, and a majority that is not of this name.
-func (s situation) isSoundWithout(name string) bool {
+// isHealthyWithout reports whether every group has a leader, and a majority that is not of this name.
+func (s situation) isHealthyWithout(name string) bool {
 	for number := rosterNumber; number < len(s.placement); number++ {
 		leader, about := s.view.leader(number)
 		if leader == "" || !isMajority(about.Voters, func(id string) bool {
 			member, _ := s.roster.member(id)
-			return member.Name != name && s.view[id].isSound()
+			return member.Name != name && s.view[id].isHealthy()
 		}) {
 			return false
 		}

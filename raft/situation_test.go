@@ -22,7 +22,7 @@ func membersOf(ids string) (members []Member) {
 func calm(members, voters string) situation {
 	s := situation{
 		self: "a", roster: &roster{Members: membersOf(members)}, view: make(view), placement: [][]Member{membersOf(voters)},
-		earlier: map[int]uint64{rosterNumber: lastIndex, 0: lastIndex}, patience: settleTime,
+		leaderIndexes: map[int]uint64{rosterNumber: lastIndex, 0: lastIndex}, leastUptime: settleTime,
 	}
 	for _, member := range s.roster.Members {
 		groups := make(map[int]GroupReport)
@@ -32,12 +32,12 @@ func calm(members, voters string) situation {
 				groups[number] = GroupReport{Leading: leads, Serving: leads, Term: 1, Last: lastIndex, Applied: lastIndex, Voters: strings.Split(ids, ""), End: 4}
 			}
 		}
-		s.view[member.ID] = sighting{Report{Groups: groups, Reaches: strings.Split(members, "")}, true, time.Hour}
+		s.view[member.ID] = memberState{Report{Groups: groups, Reaches: strings.Split(members, "")}, true, time.Hour}
 	}
 	return s
 }
 
-func (s situation) change(id string, change func(*sighting)) {
+func (s situation) change(id string, change func(*memberState)) {
 	seen := s.view[id]
 	change(&seen)
 	s.view[id] = seen
@@ -50,12 +50,12 @@ func (s situation) changeGroup(id string, change func(*GroupReport)) {
 }
 
 func (s situation) cut(from, to string) {
-	s.change(from, func(seen *sighting) {
+	s.change(from, func(seen *memberState) {
 		seen.Reaches = slices.DeleteFunc(slices.Clone(seen.Reaches), func(id string) bool { return id == to })
 	})
 }
 
-func (s situation) lose(id string) { s.change(id, func(seen *sighting) { seen.up = false }) }
+func (s situation) lose(id string) { s.change(id, func(seen *memberState) { seen.up = false }) }
 
 func TestAReplicaMovesInSteps(t *testing.T) {
 	s := calm("abcd", "abc")
@@ -86,7 +86,7 @@ func TestALeaderHandsOverBeforeItLeaves(t *testing.T) {
 func TestNothingMovesByAnOldRoster(t *testing.T) {
 	s := calm("abcd", "abc")
 	s.placement[0] = membersOf("abd")
-	s.change("b", func(seen *sighting) { seen.RosterIndex = 1 })
+	s.change("b", func(seen *memberState) { seen.RosterIndex = 1 })
 	assert.Empty(t, s.actions())
 }
 
@@ -135,9 +135,9 @@ func TestReadiness(t *testing.T) {
 		test.change(s)
 		for wasReady, want := range map[bool]string{false: test.atFirst, true: test.thereupon} {
 			if want == "" {
-				assert.NoError(t, s.unreadiness(wasReady), name)
+				assert.NoError(t, s.whyNotReady(wasReady), name)
 			} else {
-				assert.ErrorContains(t, s.unreadiness(wasReady), want, name)
+				assert.ErrorContains(t, s.whyNotReady(wasReady), want, name)
 			}
 		}
 	}

@@ -44,7 +44,7 @@ func (n *Node) steer(ctx context.Context, running *sync.WaitGroup) {
 		// The situation must be from after the last actions have ended.
 		isIdle := !acting.Load()
 		s := n.freshSituation()
-		s.earlier, s.patience = history[0], patience
+		s.leaderIndexes, s.leastUptime = history[0], patience
 		history[0], history[1] = history[1], s.leadersProgress()
 		if n.judgeReadiness(s); isIdle {
 			actions, contacts := s.actions(), s.contacts(n.identity.get().Contacts)
@@ -70,7 +70,7 @@ func (n *Node) steer(ctx context.Context, running *sync.WaitGroup) {
 	}
 }
 
-// freshSituation has this node's own report as of now.
+// freshSituation is situation, but first renews this node's own report.
 func (n *Node) freshSituation() situation {
 	n.peers.noteOwnReport(n.report())
 	s := n.situation()
@@ -90,7 +90,7 @@ func (n *Node) judgeReadiness(s situation) {
 	switch n.readiness.Store(&next); {
 	case next.cause == nil && last.cause != nil:
 		n.log.Info("the node is ready")
-	case next.cause != nil && last.cause == nil, errors.Is(next.cause, ErrNoMajority) && !errors.Is(last.cause, ErrNoMajority) && s.view[s.self].upFor > silence:
+	case next.cause != nil && last.cause == nil, errors.Is(next.cause, ErrNoMajority) && !errors.Is(last.cause, ErrNoMajority) && s.view[s.self].upFor > peerTimeout:
 		n.log.Warn("the node is not ready", "cause", next.cause)
 	}
 }
@@ -163,12 +163,12 @@ func (n *Node) StepAside(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for led := time.Now(); ctx.Err() == nil && time.Since(led) < moment; wait(ctx, time.After(leastPollGap)) {
-		farewells := n.freshSituation().farewells()
+		handOversToStop := n.freshSituation().handOversToStop()
 		var handovers sync.WaitGroup
-		for _, step := range farewells {
+		for _, step := range handOversToStop {
 			handovers.Go(func() { _ = n.perform(ctx, step) }) // the next turn tries again
 		}
-		if handovers.Wait(); len(farewells) > 0 {
+		if handovers.Wait(); len(handOversToStop) > 0 {
 			led = time.Now()
 		}
 	}

@@ -72,7 +72,7 @@ func Recover(dir, address string, log *slog.Logger) (_ *Recovery, err error) {
 	}
 
 	self.ID, self.Address = newID(self.Name), cmp.Or(address, self.Address)
-	renewed := identity{Member: self, Founded: true, charter: charter{
+	renewed := identity{Member: self, Founded: true, clusterSpec: clusterSpec{
 		Cluster: strings.ToLower(rand.Text()[:16]), Founders: []Member{self}, Shards: old.Shards, Groups: 1, Replicas: old.Replicas,
 		FormerClusters: append(slices.Clone(old.FormerClusters), old.Cluster),
 	}}

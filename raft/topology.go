@@ -40,7 +40,7 @@ func (n *Node) Topology() command.Topology {
 // describe returns what all the shards of a group have in common, and the count of each one's keys.
 func (s situation) describe(extent command.Extent, leader string) (about command.ClusterShard, keys []int) {
 	about.Group = extent.Group
-	if s.view[leader].isSound() {
+	if s.view[leader].isHealthy() {
 		about.Leader = leader
 	}
 	_, led := s.view.leader(extent.Group)

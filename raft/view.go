@@ -6,17 +6,17 @@ import (
 )
 
 // A view is what a node has heard from the members, by their IDs.
-type view map[string]sighting
+type view map[string]memberState
 
-type sighting struct {
+type memberState struct {
 	Report
 	up bool
 	// upFor is how long the member has been answering without a break.
 	upFor time.Duration
 }
 
-// isSound reports whether the member can take part in groups.
-func (s sighting) isSound() bool { return s.up && s.DiskFailure == "" }
+// isHealthy reports whether the member can take part in groups.
+func (s memberState) isHealthy() bool { return s.up && s.DiskFailure == "" }
 
 // leader returns who leads a group in the latest term that anyone reports.
 func (v view) leader(number int) (id string, report GroupReport) {
@@ -54,7 +54,7 @@ func (v view) connects(from, to string) bool {
 // isConnected reports whether a majority of these voters can call a member, and be
 // called by it. A leader needs the second to commit, and the first to be sent calls.
 func (v view) isConnected(id string, voters []string) bool {
-	return isMajority(voters, func(voter string) bool { return v[voter].isSound() && v.connects(id, voter) && v.connects(voter, id) })
+	return isMajority(voters, func(voter string) bool { return v[voter].isHealthy() && v.connects(id, voter) && v.connects(voter, id) })
 }
 
 func isMajority[Voter any](voters []Voter, counts func(Voter) bool) bool {

@@ -194,7 +194,7 @@ func (g *Group) standIfChosen() {
 			if pending--; answer == nil {
 				continue
 			}
-			if statuses = append(statuses, *answer); len(statuses) == needed(others) {
+			if statuses = append(statuses, *answer); len(statuses) == quorumOfOthers(others) {
 				giveUp = time.After(g.config.Timeout / 30)
 			}
 		case <-giveUp:

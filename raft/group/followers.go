@@ -11,9 +11,9 @@ import (
 	"github.com/sluicedb/sluice/raft/store"
 )
 
-// followers is what a leader knows of the other members. The library's own check
-// of leadership can count an answer to an old heartbeat, and its lease is only
-// a timer for stepping down, so reads and denials go by this instead.
+// followers is what a leader knows of the other members. Reads and denials use it to check that the
+// leader still leads. The library's own check can count an answer to an old heartbeat, and its lease
+// is only a timer for stepping down.
 type followers struct {
 	mutex sync.Mutex
 	// term is the one that all the rest is about.
@@ -34,7 +34,8 @@ type follower struct {
 	probeAfter time.Time
 }
 
-// get needs the lock. It forgets all on hearing of a later term, and notes nothing of an earlier one.
+// get returns what is known of a follower in a term. A later term clears all that was known. For an
+// earlier term it returns a value that is not kept. The mutex must be held.
 func (fs *followers) get(id raft.ServerID, term uint64) *follower {
 	if term > fs.term {
 		fs.term, fs.byID, fs.majoritySent = term, make(map[raft.ServerID]*follower), time.Time{}
@@ -48,8 +49,8 @@ func (fs *followers) get(id raft.ServerID, term uint64) *follower {
 	return fs.byID[id]
 }
 
-// needed returns how many of the other voters make a majority with the leader.
-func needed(others []raft.Server) int { return (len(others) + 1) / 2 }
+// quorumOfOthers returns how many of the other voters make a majority with the leader.
+func quorumOfOthers(others []raft.Server) int { return (len(others) + 1) / 2 }
 
 func (fs *followers) noteAnswer(id raft.ServerID, term uint64, sent time.Time, others []raft.Server) {
 	fs.mutex.Lock()
@@ -65,7 +66,7 @@ func (fs *followers) noteAnswer(id raft.ServerID, term uint64, sent time.Time, o
 		times = append(times, fs.get(voter.ID, term).sent)
 	}
 	slices.SortFunc(times, time.Time.Compare)
-	if fs.majoritySent = times[len(times)-needed(others)]; fs.changed != nil {
+	if fs.majoritySent = times[len(times)-quorumOfOthers(others)]; fs.changed != nil {
 		close(fs.changed)
 		fs.changed = nil
 	}
@@ -77,7 +78,8 @@ func (fs *followers) answeredWithin(id raft.ServerID, term uint64, age time.Dura
 	return time.Since(fs.get(id, term).sent) < age
 }
 
-// noteReached records how far a follower is, and reports whether a majority got there only with it, if at all.
+// noteReached records how far a follower's log has got. It reports whether the follower was needed,
+// which is so unless a majority had already got that far without it.
 func (fs *followers) noteReached(id raft.ServerID, reached store.EntryID, others []raft.Server) (wasNeeded bool) {
 	fs.mutex.Lock()
 	defer fs.mutex.Unlock()
@@ -88,7 +90,7 @@ func (fs *followers) noteReached(id raft.ServerID, reached store.EntryID, others
 			holders++
 		}
 	}
-	return holders < needed(others)
+	return holders < quorumOfOthers(others)
 }
 
 // followedSince reports whether a majority has answered messages that were sent
@@ -136,8 +138,8 @@ func (t *transport) confirm(term uint64) error {
 	return errNotLeading
 }
 
-// probe has a follower sent a heartbeat after a time. Each has one under way at
-// most, so those for a follower that has gone silent do not pile up.
+// probe sees to it that a follower is sent a heartbeat later than the given time. Each follower has at
+// most one under way, so they do not pile up for one that has gone silent.
 func (t *transport) probe(voter raft.Server, term uint64, after time.Time) {
 	fs := &t.followers
 	fs.mutex.Lock()

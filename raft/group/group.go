@@ -1,5 +1,5 @@
-// Package group runs one member of a hashicorp/raft group: its settings and its
-// transport. It holds the ways around that library's traps.
+// Package group runs one member of a hashicorp/raft group. It holds the library's settings, its
+// transport, the start of elections, and the workarounds for its known pitfalls.
 package group
 
 import (
@@ -27,7 +27,8 @@ const (
 	MostTimeout    = 2 * time.Second
 )
 
-// An idle leader tells its followers of the last commit within one to two of these.
+// commitNotice is the library's CommitTimeout: an idle leader tells its followers of its last commit
+// after one to two times this long.
 const commitNotice = 200 * time.Millisecond
 
 // QueueTime is how long a request may wait for the library's main loop.
@@ -50,7 +51,7 @@ func peerAt(address raft.ServerAddress) Peer {
 	return Peer{id, hostPort}
 }
 
-// Configuration returns that of a group with these voters.
+// Configuration returns the library's configuration of a group with these voters.
 func Configuration(voters []Peer) (configuration raft.Configuration) {
 	for _, voter := range voters {
 		configuration.Servers = append(configuration.Servers, voter.server())
@@ -83,7 +84,7 @@ type Machine interface {
 	// Apply is called for each committed command, in order. Its error goes to the
 	// leader's Propose.
 	Apply(index, term uint64, command []byte) error
-	// Restore follows the installing of a leader's snapshot in the Log.
+	// Restore is called once a leader's snapshot has been installed in the Log, and must load it.
 	Restore() error
 }
 
@@ -94,7 +95,8 @@ type Group struct {
 	transport *transport
 	opened    time.Time
 	changes   atomic.Int32
-	// outdated is a term of this member's that it has learnt, from outside its group, to be over.
+	// outdated is a term that this member is still in, although other nodes' reports show that the
+	// group has a later leader.
 	outdated atomic.Uint64
 	watching sync.WaitGroup
 }
@@ -167,7 +169,8 @@ func (p Proposal) Wait() (index uint64, answer, err error) {
 // Barrier returns once a leader has applied all that any leader has committed.
 func (g *Group) Barrier() error { return g.await(g.raft.Barrier(QueueTime)) }
 
-// await returns once the member is closed, after which the library may never answer.
+// await waits for one of the library's futures. It gives up when the member is closed, since the
+// library may then never answer.
 func (g *Group) await(future raft.Future) error {
 	answer := make(chan error, 1)
 	go func() { answer <- future.Error() }()
@@ -193,10 +196,11 @@ func (g *Group) Elections() <-chan bool { return g.raft.LeaderCh() }
 // Term returns the member's current term.
 func (g *Group) Term() uint64 { return g.raft.CurrentTerm() }
 
-// LastIndex returns that of the member's last entry.
+// LastIndex returns the index of the member's last entry.
 func (g *Group) LastIndex() uint64 { return g.raft.LastIndex() }
 
-// AppliedIndex returns that of the last entry which is on its way to the machine.
+// AppliedIndex returns the index of the last entry that the library has handed to the machine, which
+// may still be applying it.
 func (g *Group) AppliedIndex() uint64 { return g.raft.AppliedIndex() }
 
 // Members returns the group's members as this one last heard of them.
@@ -261,8 +265,8 @@ func (g *Group) Remove(id string) error {
 	return g.await(g.raft.RemoveServer(raft.ServerID(id), 0, QueueTime))
 }
 
-// Reshaping reports whether a leader's Members may not be committed yet.
-func (g *Group) Reshaping() bool {
+// ChangingMembers reports whether a leader's Members may not be committed yet.
+func (g *Group) ChangingMembers() bool {
 	return g.changes.Load() > 0 || g.config.Log.TermAt(g.raft.CommitIndex()) != g.Term()
 }
 
@@ -273,8 +277,8 @@ func (g *Group) SilentFor() time.Duration {
 
 // HandOver makes another voter the leader.
 func (g *Group) HandOver(to Peer) error {
-	// The library would wait for this too, but a second wait for a peer that is
-	// down never ends, and the member refuses all entries from then on.
+	// The new leader must have the whole log first. The library would wait for that itself, but its
+	// second wait for a peer that is down never ends, and the member then refuses all entries.
 	for began := time.Now(); !g.transport.hasAcknowledged(to.ID, store.EntryID{Term: g.Term(), Index: g.LastIndex()}); time.Sleep(time.Millisecond) {
 		if time.Since(began) > g.config.Timeout {
 			return errors.New("the node does not have the whole log")

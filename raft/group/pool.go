@@ -30,11 +30,11 @@ type pool struct {
 	close context.CancelFunc
 
 	mutex sync.Mutex
-	idle  map[raft.ServerAddress][]*wire
+	idle  map[raft.ServerAddress][]*messageConn
 }
 
 func newPool(dial func(context.Context, Peer) (Conn, error)) *pool {
-	p := &pool{dial: dial, idle: make(map[raft.ServerAddress][]*wire)}
+	p := &pool{dial: dial, idle: make(map[raft.ServerAddress][]*messageConn)}
 	p.open, p.close = context.WithCancel(context.Background())
 	return p
 }
@@ -45,8 +45,8 @@ type pooledConn struct {
 	forget func() bool
 }
 
-func (p *pool) adopt(conn net.Conn) *wire {
-	return newWire(pooledConn{conn, context.AfterFunc(p.open, func() { _ = conn.Close() })})
+func (p *pool) adopt(conn net.Conn) *messageConn {
+	return newMessageConn(pooledConn{conn, context.AfterFunc(p.open, func() { _ = conn.Close() })})
 }
 
 func (c pooledConn) Close() error {
@@ -54,9 +54,10 @@ func (c pooledConn) Close() error {
 	return c.Conn.Close()
 }
 
-// exchange lends talk a connection. One that has been idle may be from before the
-// peer's restart, and its failure could cost an election, so then a new one is tried.
-func (p *pool) exchange(to raft.ServerAddress, talk func(*wire) error) error {
+// exchange calls talk with a connection to a peer. An idle connection may date from before the peer's
+// restart, and its failure could cost an election, so after a failure talk is called again with a new
+// one.
+func (p *pool) exchange(to raft.ServerAddress, talk func(*messageConn) error) error {
 	if w := p.takeIdle(to); w != nil && w.retired() {
 		_ = w.conn.Close()
 	} else if w != nil {
@@ -68,7 +69,7 @@ func (p *pool) exchange(to raft.ServerAddress, talk func(*wire) error) error {
 }
 
 // exchangeOnce is exchange for a message that cannot be sent twice.
-func (p *pool) exchangeOnce(to raft.ServerAddress, talk func(*wire) error) error {
+func (p *pool) exchangeOnce(to raft.ServerAddress, talk func(*messageConn) error) error {
 	p.closeRetired()
 	conn, err := p.dial(p.open, peerAt(to))
 	if err != nil {
@@ -84,7 +85,7 @@ func isTimeout(err error) bool {
 	return ok && timeout.Timeout()
 }
 
-func (p *pool) takeIdle(to raft.ServerAddress) (w *wire) {
+func (p *pool) takeIdle(to raft.ServerAddress) (w *messageConn) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if idle := p.idle[to]; len(idle) > 0 {
@@ -98,7 +99,7 @@ func (p *pool) closeRetired() {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	for to, idle := range p.idle {
-		p.idle[to] = slices.DeleteFunc(idle, func(w *wire) bool {
+		p.idle[to] = slices.DeleteFunc(idle, func(w *messageConn) bool {
 			if w.retired() {
 				_ = w.conn.Close()
 				return true
@@ -106,10 +107,10 @@ func (p *pool) closeRetired() {
 			return false
 		})
 	}
-	maps.DeleteFunc(p.idle, func(_ raft.ServerAddress, idle []*wire) bool { return len(idle) == 0 })
+	maps.DeleteFunc(p.idle, func(_ raft.ServerAddress, idle []*messageConn) bool { return len(idle) == 0 })
 }
 
-func (p *pool) use(to raft.ServerAddress, w *wire, talk func(*wire) error) error {
+func (p *pool) use(to raft.ServerAddress, w *messageConn, talk func(*messageConn) error) error {
 	_ = w.conn.SetDeadline(time.Now().Add(messageTime))
 	err := talk(w)
 	p.mutex.Lock()

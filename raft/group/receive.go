@@ -42,8 +42,8 @@ func (t *transport) serve(conn net.Conn) {
 	}
 }
 
-// answer leaves the answer to a message in the wire's output.
-func (t *transport) answer(w *wire, k kind, body []byte) error {
+// answer leaves the answer to a message in the connection's output.
+func (t *transport) answer(w *messageConn, k kind, body []byte) error {
 	switch k {
 	case appendKind:
 		return t.answerAppend(w, body)
@@ -64,7 +64,7 @@ func (t *transport) answer(w *wire, k kind, body []byte) error {
 	return errMalformed
 }
 
-func answerJSON[Request any](t *transport, w *wire, body []byte) error {
+func answerJSON[Request any](t *transport, w *messageConn, body []byte) error {
 	var request Request
 	if err := json.Unmarshal(body, &request); err != nil {
 		return err
@@ -89,7 +89,7 @@ func (t *transport) deliver(message raft.WithRPCHeader, content io.Reader) (raft
 	}
 }
 
-func (t *transport) answerAppend(w *wire, body []byte) error {
+func (t *transport) answerAppend(w *messageConn, body []byte) error {
 	request, groupTime, err := decodeAppend(body)
 	if err != nil {
 		return err
@@ -118,9 +118,9 @@ func (t *transport) answerAppend(w *wire, body []byte) error {
 	return t.store.Sync()
 }
 
-// hearHeartbeat is for one of the term that the follower is already in, which is
-// answered even while the main loop is busy. The main loop must hear of it too,
-// unless it has just heard from the leader or has yet to get to an earlier message.
+// hearHeartbeat handles a heartbeat of the follower's current term, which is answered even while the
+// library's main loop is busy. It is passed on to that loop too, unless the loop has just heard from
+// the leader or still has an earlier message waiting.
 func (t *transport) hearHeartbeat(r *raft.Raft, request *raft.AppendEntriesRequest) {
 	if _, leader := r.LeaderWithID(); leader != "" && time.Since(r.LastContact()) < t.config.Timeout/10 {
 		return
@@ -131,7 +131,7 @@ func (t *transport) hearHeartbeat(r *raft.Raft, request *raft.AppendEntriesReque
 	}
 }
 
-func (t *transport) answerSnapshot(w *wire, body []byte) error {
+func (t *transport) answerSnapshot(w *messageConn, body []byte) error {
 	var request raft.InstallSnapshotRequest
 	if err := json.Unmarshal(body, &request); err != nil {
 		return err

@@ -76,7 +76,7 @@ func call[Request, Answer any](t *transport, to raft.ServerAddress, k kind, requ
 	if err := t.diskErr(); err != nil {
 		return err
 	}
-	return t.pool.exchange(to, func(w *wire) error {
+	return t.pool.exchange(to, func(w *messageConn) error {
 		putJSON(w, k, request)
 		if err := w.send(); err != nil {
 			return err
@@ -85,7 +85,7 @@ func call[Request, Answer any](t *transport, to raft.ServerAddress, k kind, requ
 	})
 }
 
-func receiveJSON[Answer any](w *wire, answer *Answer) error {
+func receiveJSON[Answer any](w *messageConn, answer *Answer) error {
 	body, err := w.receiveAnswer()
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (t *transport) InstallSnapshot(_ raft.ServerID, to raft.ServerAddress, requ
 	if err := t.diskErr(); err != nil {
 		return err
 	}
-	err := t.pool.exchangeOnce(to, func(w *wire) error {
+	err := t.pool.exchangeOnce(to, func(w *messageConn) error {
 		putJSON(w, snapshotKind, request)
 		if err := w.send(); err != nil {
 			return err
@@ -174,7 +174,7 @@ func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, reque
 
 func (t *transport) sendAppend(id raft.ServerID, to raft.ServerAddress, request *raft.AppendEntriesRequest, answer *raft.AppendEntriesResponse) error {
 	var sent time.Time
-	err := t.pool.exchange(to, func(w *wire) error {
+	err := t.pool.exchange(to, func(w *messageConn) error {
 		var groupTime time.Duration
 		if t.config.Clock != nil {
 			groupTime = t.config.Clock.Time()
@@ -202,13 +202,12 @@ func (t *transport) sendAppend(id raft.ServerID, to raft.ServerAddress, request 
 	return err
 }
 
-// acknowledge returns when the library may count a follower's answer. One that
-// the majority did not need rests first, and then takes many entries with one
-// message and one sync.
+// acknowledge returns when the library may count a follower's answer. A follower that the majority did
+// not need is first given a rest, so that it later takes many entries with one message and one sync.
 func (t *transport) acknowledge(id raft.ServerID, request *raft.AppendEntriesRequest) {
 	count := len(request.Entries)
 	reached := store.EntryID{Term: request.Term, Index: request.PrevLogEntry + uint64(count)}
-	if needed := t.followers.noteReached(id, reached, t.otherVoters()); !needed && count > 0 && count < entriesPerMessage {
+	if wasNeeded := t.followers.noteReached(id, reached, t.otherVoters()); !wasNeeded && count > 0 && count < entriesPerMessage {
 		t.rest()
 	}
 }

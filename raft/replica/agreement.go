@@ -27,9 +27,10 @@ func Agree(readings []shard.Span, members int) (agreed shard.Span, found bool) {
 	return agreed, true
 }
 
-// resumeAt returns the time from which a group goes on when no running node knows its time, as
-// after a restart of all. All since the recorded time counts as downtime, so a later time would
-// hand out quota, and no one clock may choose it. While patient, it holds out for a clear majority.
+// resumeAt returns the time from which a group goes on when no running node knows its time, as after a
+// restart of all nodes. Everything since the recorded time counts as downtime and refills quotas, so
+// no single clock may choose the result. While patient is set, it waits for a majority that agrees
+// closely.
 func resumeAt(recorded time.Duration, readings []shard.Span, members int, patient bool) (at time.Duration, found bool) {
 	// A clock that is this far behind the log is known to be wrong.
 	const clearlyBehind = time.Minute

@@ -21,17 +21,18 @@ const (
 
 var errNotLeading = errors.New("this node does not lead the group")
 
-// An interruption is work that a leader does between two spells. It first stops
-// serving and lets all that has run commit, so that no call is left in doubt.
-type interruption struct {
+// An exclusiveTask is work that a leader must do while no call runs, such as a handover or a split.
+// The leader first stops serving and commits all that has run, so that no call is left in doubt. It
+// starts a new leadership afterwards.
+type exclusiveTask struct {
 	work   func(last *leadership) error
 	result chan error
 }
 
-func (r *Replica) interrupt(ctx context.Context, request interruption) error {
+func (r *Replica) runExclusive(ctx context.Context, request exclusiveTask) error {
 	request.result = make(chan error, 1)
 	select {
-	case r.interruptions <- request:
+	case r.exclusiveTasks <- request:
 		return <-request.result
 	case <-ctx.Done():
 		return ctx.Err()
@@ -42,12 +43,12 @@ func (r *Replica) interrupt(ctx context.Context, request interruption) error {
 
 // HandOver makes another voter the leader.
 func (r *Replica) HandOver(ctx context.Context, to group.Peer) error {
-	return r.interrupt(ctx, interruption{work: func(*leadership) error { return r.Group.HandOver(to) }})
+	return r.runExclusive(ctx, exclusiveTask{work: func(*leadership) error { return r.Group.HandOver(to) }})
 }
 
 // Split makes the shards from first on a new group with this number.
 func (r *Replica) Split(ctx context.Context, number, first int) error {
-	return r.interrupt(ctx, interruption{work: func(last *leadership) error {
+	return r.runExclusive(ctx, exclusiveTask{work: func(last *leadership) error {
 		split, _ := json.Marshal(Split{number, first, r.Extent().End, r.Voters()}) // it has only strings and numbers
 		r.machine.setLeadsNext(true)
 		defer r.machine.setLeadsNext(false)
@@ -76,7 +77,7 @@ func (r *Replica) campaign() {
 		case <-r.open.Done():
 		case <-r.Elections():
 		case <-retry:
-		case request := <-r.interruptions:
+		case request := <-r.exclusiveTasks:
 			request.result <- errNotLeading
 		}
 	}
@@ -95,7 +96,8 @@ func (r *Replica) takeLead() *leadership {
 		return nil
 	}
 	if m.partial != nil && m.Term == term {
-		// This term broke off in the middle of a change, which only a new term voids.
+		// A change of several entries was cut short in this term. Only a new term discards its first
+		// part.
 		go r.Campaign()
 		return nil
 	}
@@ -125,7 +127,7 @@ func (l *leadership) inheritScripts() (known bool) {
 	return l.replica.shards.Replay(records, 0) == nil
 }
 
-// serve makes commit after commit, until the spell must end.
+// serve makes one commit after another, until the leadership ends.
 func (l *leadership) serve() {
 	r := l.replica
 	defer r.machine.stopLeading()
@@ -140,12 +142,12 @@ func (l *leadership) serve() {
 			return
 		case <-r.Elections():
 			continue
-		case request := <-r.interruptions:
-			request.result <- l.giveWay(request)
+		case request := <-r.exclusiveTasks:
+			request.result <- l.pauseFor(request)
 			return
 		case <-ticker.C:
 			if r.clock.stepIsDue() {
-				_ = l.giveWay(interruption{work: r.step}) // whoever leads next tries again
+				_ = l.pauseFor(exclusiveTask{work: r.step}) // whoever leads next tries again
 				return
 			}
 			if logTime = r.clock.Now()-r.clock.loggedTime() > tickInterval/2 && r.shards.Due(); !logTime {
@@ -165,7 +167,7 @@ func (l *leadership) serve() {
 	}
 }
 
-func (l *leadership) giveWay(request interruption) error {
+func (l *leadership) pauseFor(request exclusiveTask) error {
 	r := l.replica
 	r.shards.StopServing()
 	// Whoever leads these shards next can then honour the watches.

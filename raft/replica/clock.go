@@ -176,7 +176,8 @@ func (r *Replica) checkClock(leads bool) {
 	c.warned = isFar
 }
 
-// step is an interruption's work. The entry moves the keys and the clock of every replica, this one too.
+// step is an exclusiveTask that moves the group's time to the agreed one. Its entry moves the keys and
+// the clock of every replica, this one too.
 func (r *Replica) step(last *leadership) error {
 	defer r.clock.farSince.Store(nil)
 	by := r.agreedOffset()

@@ -33,7 +33,7 @@ func TestARebuiltReplicaMakesEachStepOnce(t *testing.T) {
 	setWall(9 * day)
 	require.NoError(t, r.Snapshot())
 	setWall(2 * day)
-	require.NoError(t, r.interrupt(t.Context(), interruption{work: func(*leadership) error {
+	require.NoError(t, r.runExclusive(t.Context(), exclusiveTask{work: func(*leadership) error {
 		r.machine.mutex.Lock()
 		defer r.machine.mutex.Unlock()
 		return r.machine.reload(r.machine.Index)

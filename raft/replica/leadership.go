@@ -22,13 +22,14 @@ const (
 // ErrUnconfirmed means that a majority may or may not come to have a change.
 var ErrUnconfirmed = errors.New("the group's leader could not reach a majority")
 
-// A leadership is one spell in which a replica serves calls. It is their commit.Log.
+// A leadership is an unbroken period in which a replica leads and serves calls. It is the commit.Log
+// of those calls.
 type leadership struct {
 	replica *Replica
 	term    uint64
 	queue   *commit.Queue
 	stuck   atomic.Bool
-	// ended is closed when the spell is over.
+	// ended is closed when the leadership is over.
 	ended chan struct{}
 
 	mutex sync.Mutex
@@ -47,7 +48,8 @@ func (l *leadership) Append(records []byte, _ int64) {
 	l.records = append(l.records, records...)
 }
 
-// Commit gives reads a ticket too: that it is confirmed shows that no one else led meanwhile.
+// Commit makes reads wait too. Their commit writes nothing, but shows that no other node has become
+// the leader meanwhile.
 func (l *leadership) Commit(callers int) *commit.Ticket {
 	ticket, backlog := l.queue.Join(callers)
 	if resolved, _ := ticket.Outcome(); l.replica.config.AckLeader && !resolved && backlog < maxAckLag {
@@ -58,8 +60,9 @@ func (l *leadership) Commit(callers int) *commit.Ticket {
 
 func (l *leadership) Err() error { return nil }
 
-// failIfOverdue is for followers that answer heartbeats but take no entries, as
-// when their disks are slow. More calls would only pile up behind that commit.
+// failIfOverdue fails the callers of a commit that takes too long, as when the followers answer
+// heartbeats but their disks are slow. No more calls run until it ends, since they would only pile up
+// behind it.
 func (l *leadership) failIfOverdue() {
 	isOverdue := l.queue.Backlog() > overdue
 	if l.stuck.Store(isOverdue); isOverdue {
@@ -115,7 +118,8 @@ func (l *leadership) propose(kind entryKind, records []byte, now int64) error {
 	return nil
 }
 
-// endLeadership reports whether it leaves changes unconfirmed. The machine's mutex must be held.
+// endLeadership stops serving, and reports whether changes have run that the log may not have. The
+// machine's mutex must be held.
 func (r *Replica) endLeadership() (unconfirmed bool) {
 	l := r.leadership.Load()
 	if l == nil {

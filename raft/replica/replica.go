@@ -53,14 +53,14 @@ type Replica struct {
 	machine    machine
 	leadership atomic.Pointer[leadership]
 
-	interruptions chan interruption
-	open          context.Context
-	close         context.CancelFunc
-	running       sync.WaitGroup
+	exclusiveTasks chan exclusiveTask
+	open           context.Context
+	close          context.CancelFunc
+	running        sync.WaitGroup
 }
 
 func newReplica(config Config, log *store.Log, extent command.Extent) *Replica {
-	r := &Replica{config: config, log: log, logger: config.Member(log).Logger, clock: newClock(config.Wall), interruptions: make(chan interruption)}
+	r := &Replica{config: config, log: log, logger: config.Member(log).Logger, clock: newClock(config.Wall), exclusiveTasks: make(chan exclusiveTask)}
 	r.open, r.close = context.WithCancel(context.Background())
 	r.machine.replica = r
 	r.extent.Store(&extent)

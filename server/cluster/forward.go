@@ -65,7 +65,8 @@ func messageFor(messages []*message, layout *command.Layout, group int) *message
 	return messages[group]
 }
 
-// release counts off one of the things that a caller waits for.
+// release notes that one of the messages which a caller waits for has been answered. After the last,
+// the caller is finished, or gets a goroutine for what is still unanswered.
 func (r *Router) release(c *shard.RemoteCalls, notify func()) {
 	switch {
 	case c.Pending.Add(-1) > 0:
@@ -119,8 +120,8 @@ func (r *Router) Release(requests []command.Request) {
 	}
 }
 
-// settle returns once each of one caller's requests has its reply or its error.
-// A spread request runs in the given session, or if that is nil in one like the caller's.
+// settle retries one caller's requests until each has its reply or its error. A request that is spread
+// over groups runs in the given session, or in a copy of the caller's if that is nil.
 func (r *Router) settle(requests []command.Request, room int, session *command.Session) {
 	pause, giveUp := time.Millisecond, time.Now().Add(leaderWait)
 	for next := firstUnanswered(requests); next >= 0; next = firstUnanswered(requests) {
@@ -176,9 +177,9 @@ func (r *Router) attempt(requests []command.Request, room int) (sent []*message)
 	return sent
 }
 
-// keepsWaiting fails a message's unanswered requests if it is time to give up. Once
-// one has waited in vain, the next ones try once and do not wait, or else a
-// pipeline would take leaderWait for each of its steps.
+// keepsWaiting reports whether a message's unanswered requests should be tried again, and otherwise
+// fails them. Once one request has waited in vain, the next ones are tried only once, or a pipeline
+// would take leaderWait for each of its steps.
 func (r *Router) keepsWaiting(m *message, giveUp time.Time) bool {
 	gaveUp, now := &r.gaveUp[m.group.Group], time.Now()
 	if !slices.ContainsFunc(m.requests, func(r *command.Request) bool { return !r.Answered() }) {
@@ -219,7 +220,7 @@ func (r *Router) send(m *message) {
 	case leader == "" || leader == r.node.ID():
 		m.done()
 	default:
-		for !r.linkTo(leader).enqueue(m) { //nolint:revive // a link that refuses has been replaced
+		for !r.connTo(leader).enqueue(m) { //nolint:revive // a connection that refuses has been replaced
 		}
 	}
 }

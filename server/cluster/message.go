@@ -31,7 +31,7 @@ type message struct {
 	callers []*shard.RemoteCalls
 	done    func()
 
-	// These belong to the link that it is on. trusted is when that last led to the group's leader.
+	// These belong to the connection that it is on. trusted is when that last led to the group's leader.
 	queued, trusted time.Time
 	sent            bool
 }

@@ -30,16 +30,16 @@ type Router struct {
 	hosted      chan struct{}
 	idleBatches sync.Pool
 
-	// links are by the IDs of the nodes that they lead to.
-	linksMutex sync.Mutex
-	links      map[string]*link
+	// conns are by the IDs of the nodes that they lead to.
+	connsMutex sync.Mutex
+	conns      map[string]*peerConn
 	// gaveUp has, for each group, when a request last found no leader, unless one has found it since.
 	gaveUp [command.MaxShards]atomic.Pointer[time.Time]
 }
 
 // Start makes this process a node of a cluster, as raft.Start does.
 func Start(ctx context.Context, config raft.Config) (*Router, error) {
-	r := &Router{hosted: make(chan struct{}), links: make(map[string]*link)}
+	r := &Router{hosted: make(chan struct{}), conns: make(map[string]*peerConn)}
 	r.broker, r.scans = pubsub.NewBroker(r), newScans(time.Now)
 	config.ServeBroker = r.broker.Serve
 	var err error

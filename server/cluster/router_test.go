@@ -159,7 +159,7 @@ func TestAMessageThatIsCutWithinARequestIsRefused(t *testing.T) {
 		whole[len(m.data)] = true
 	}
 	for size := range len(m.data) + 1 {
-		a := &arrival{batch: r.newBatch()}
+		a := &forwardedBatch{batch: r.newBatch()}
 		assert.Equal(t, whole[size], a.decode(m.data[:size], onlyGroup.End) == nil, "cut at byte %d", size)
 	}
 }

@@ -6,19 +6,19 @@ import (
 	"sync"
 )
 
-// A guest is a connection on which another node sends messages. They are run in
+// An inboundConn is a connection on which another node sends messages. They are run in
 // the order in which they come, and answered in that in which they are committed.
-type guest struct {
+type inboundConn struct {
 	conn net.Conn
 	wake chan struct{}
 
 	mutex sync.Mutex
-	ready []*arrival
+	ready []*forwardedBatch
 }
 
 func (r *Router) serve(conn net.Conn) {
-	g := &guest{conn: conn, wake: make(chan struct{}, 1)}
-	// unanswered keeps the writer going until each arrival has given back its memory.
+	g := &inboundConn{conn: conn, wake: make(chan struct{}, 1)}
+	// unanswered keeps the writer going until each forwardedBatch has given back its memory.
 	var unanswered sync.WaitGroup
 	go r.writeAnswers(g, &unanswered)
 	for input := bufio.NewReaderSize(conn, readBufferSize); ; {
@@ -44,8 +44,8 @@ func (r *Router) serve(conn net.Conn) {
 	close(g.wake)
 }
 
-func (r *Router) writeAnswers(g *guest, unanswered *sync.WaitGroup) {
-	var taken []*arrival
+func (r *Router) writeAnswers(g *inboundConn, unanswered *sync.WaitGroup) {
+	var taken []*forwardedBatch
 	var output []byte
 	for range g.wake {
 		g.mutex.Lock()

@@ -22,7 +22,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		"a reply before the commit":    {"raft/replica/leadership.go", "l.replica.config.AckLeader && !resolved", "!resolved", wrongHistory},
 		"an acknowledgement unsynced":  {"raft/group/receive.go", "	return t.store.Sync()\n", "	return nil\n", wrongHistory},
 		"a deposed leader's leftovers": {"raft/replica/leadership.go", "return l.sending || len(l.records) > 0", "return false", wrongHistory},
-		"a call that is sent twice":    {"server/cluster/link.go", "	if m.sent {\n		m.fail()", "	if false {\n		m.fail()", wrongHistory},
+		"a call that is sent twice":    {"server/cluster/peerconn.go", "	if m.sent {\n		m.fail()", "	if false {\n		m.fail()", wrongHistory},
 		"no relay around a cut link":   {"raft/peers.go", "if len(found) == 0 {", "if len(found) >= 0 {", noService},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -11,32 +11,32 @@ import (
 // A write that takes this long means that the peer is gone.
 const writeTime = 2 * time.Second
 
-// A Link makes calls to one peer over one connection, which it opens when
+// A Client makes calls to one peer over one connection, which it opens when
 // needed. It is safe for concurrent use.
-type Link struct {
+type Client struct {
 	network *Network
 	address string
 	hello   Hello
 	// current holds the connection, or nil. Taking it out is the lock.
-	current chan *linkConn
+	current chan *clientConn
 }
 
-type linkConn struct {
+type clientConn struct {
 	net.Conn
 	client *rpc.Client
 }
 
-// Link returns a link to a peer.
-func (n *Network) Link(address string, hello Hello) *Link {
-	link := &Link{network: n, address: address, hello: hello, current: make(chan *linkConn, 1)}
-	link.current <- nil
-	return link
+// NewClient returns a client of a peer.
+func (n *Network) NewClient(address string, hello Hello) *Client {
+	client := &Client{network: n, address: address, hello: hello, current: make(chan *clientConn, 1)}
+	client.current <- nil
+	return client
 }
 
 // Call calls a method that the peer serves with net/rpc. If ctx ends first, the
 // connection is dropped, since the peer may be beyond reach.
-func Call[Reply, Request any](ctx context.Context, link *Link, method string, request Request) (*Reply, error) {
-	conn, err := link.connect(ctx)
+func Call[Reply, Request any](ctx context.Context, client *Client, method string, request Request) (*Reply, error) {
+	conn, err := client.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -51,48 +51,48 @@ func Call[Reply, Request any](ctx context.Context, link *Link, method string, re
 		return reply, err
 	}
 	if !errors.Is(err, context.Canceled) {
-		link.drop(conn)
+		client.drop(conn)
 	}
 	return nil, err
 }
 
-func (l *Link) connect(ctx context.Context) (conn *linkConn, err error) {
+func (c *Client) connect(ctx context.Context) (conn *clientConn, err error) {
 	select {
-	case conn = <-l.current:
-		defer func() { l.current <- conn }()
+	case conn = <-c.current:
+		defer func() { c.current <- conn }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
 	if conn != nil {
 		return conn, nil
 	}
-	opened, err := l.network.Dial(ctx, l.address, l.hello)
+	opened, err := c.network.Dial(ctx, c.address, c.hello)
 	if err != nil {
 		return nil, err
 	}
-	conn = &linkConn{Conn: opened}
+	conn = &clientConn{Conn: opened}
 	conn.client = rpc.NewClient(conn)
 	return conn, nil
 }
 
-func (l *Link) drop(broken *linkConn) {
+func (c *Client) drop(broken *clientConn) {
 	_ = broken.Close()
-	conn := <-l.current
+	conn := <-c.current
 	if conn == broken {
 		conn = nil
 	}
-	l.current <- conn
+	c.current <- conn
 }
 
 // Close drops the connection.
-func (l *Link) Close() {
-	if conn := <-l.current; conn != nil {
+func (c *Client) Close() {
+	if conn := <-c.current; conn != nil {
 		_ = conn.Close()
 	}
-	l.current <- nil
+	c.current <- nil
 }
 
-func (c *linkConn) Write(data []byte) (int, error) {
+func (c *clientConn) Write(data []byte) (int, error) {
 	_ = c.SetWriteDeadline(time.Now().Add(writeTime))
 	return c.Conn.Write(data)
 }

@@ -52,8 +52,8 @@ type refusalError string
 
 func (e refusalError) Error() string { return string(e) }
 
-// A wire is a connection with its buffers.
-type wire struct {
+// A messageConn is a connection with its buffers.
+type messageConn struct {
 	conn   net.Conn
 	input  *bufio.Reader
 	output []byte
@@ -61,36 +61,38 @@ type wire struct {
 	retired func() bool
 }
 
-func newWire(conn net.Conn) *wire { return &wire{conn: conn, input: bufio.NewReaderSize(conn, 16<<10)} }
+func newMessageConn(conn net.Conn) *messageConn {
+	return &messageConn{conn: conn, input: bufio.NewReaderSize(conn, 16<<10)}
+}
 
 // start begins a message, whose body is appended to the output.
-func (w *wire) start(k kind) { w.output = append(w.output[:0], byte(k), 0, 0, 0, 0) }
+func (w *messageConn) start(k kind) { w.output = append(w.output[:0], byte(k), 0, 0, 0, 0) }
 
-func (w *wire) putWords(words ...uint64) {
+func (w *messageConn) putWords(words ...uint64) {
 	for _, word := range words {
 		w.output = le.AppendUint64(w.output, word)
 	}
 }
 
-func (w *wire) putBytes(data []byte) {
+func (w *messageConn) putBytes(data []byte) {
 	w.putWords(uint64(len(data)))
 	w.output = append(w.output, data...)
 }
 
-func putJSON[Body any](w *wire, k kind, body Body) {
+func putJSON[Body any](w *messageConn, k kind, body Body) {
 	text, _ := json.Marshal(body) // the library's structs have only bytes, numbers and booleans
 	w.start(k)
 	w.output = append(w.output, text...)
 }
 
-func (w *wire) send() error {
+func (w *messageConn) send() error {
 	le.PutUint32(w.output[1:], uint32(len(w.output)-messageHeaderSize))
 	_, err := w.conn.Write(w.output)
 	return err
 }
 
 // receive returns a body that is the caller's to keep, since entries point into it.
-func (w *wire) receive() (k kind, body []byte, err error) {
+func (w *messageConn) receive() (k kind, body []byte, err error) {
 	header, err := w.input.Peek(messageHeaderSize)
 	if err != nil {
 		return 0, nil, err
@@ -105,7 +107,7 @@ func (w *wire) receive() (k kind, body []byte, err error) {
 	return k, body, err
 }
 
-func (w *wire) receiveAnswer() ([]byte, error) {
+func (w *messageConn) receiveAnswer() ([]byte, error) {
 	k, body, err := w.receive()
 	if err == nil && k != answerKind {
 		err = refusalError(body)
@@ -115,7 +117,7 @@ func (w *wire) receiveAnswer() ([]byte, error) {
 
 // Read and Write are for a snapshot. It may take long, but may not stand still: a
 // follower does nothing else meanwhile, so a frozen leader would keep it from electing another.
-func (w *wire) Read(data []byte) (int, error) {
+func (w *messageConn) Read(data []byte) (int, error) {
 	_ = w.conn.SetReadDeadline(time.Now().Add(messageTime))
 	count, err := w.input.Read(data)
 	if err != nil {
@@ -124,7 +126,7 @@ func (w *wire) Read(data []byte) (int, error) {
 	return count, err
 }
 
-func (w *wire) Write(data []byte) (int, error) {
+func (w *messageConn) Write(data []byte) (int, error) {
 	_ = w.conn.SetWriteDeadline(time.Now().Add(messageTime))
 	return w.conn.Write(data)
 }
@@ -160,7 +162,7 @@ func (d *decoder) err() error {
 }
 
 // sendAppend gathers small entries for one write, and writes large ones from where they are.
-func (w *wire) sendAppend(r *raft.AppendEntriesRequest, groupTime time.Duration) error {
+func (w *messageConn) sendAppend(r *raft.AppendEntriesRequest, groupTime time.Duration) error {
 	const entryHeaderSize, mostGathered = 4 * 8, 64 << 10
 	w.start(appendKind)
 	w.putBytes(r.ID)
@@ -183,7 +185,7 @@ func (w *wire) sendAppend(r *raft.AppendEntriesRequest, groupTime time.Duration)
 }
 
 // flush writes the output, and then more.
-func (w *wire) flush(more []byte) error {
+func (w *messageConn) flush(more []byte) error {
 	parts := [...][]byte{w.output, more}
 	w.output = w.output[:0]
 	for _, part := range parts {
@@ -208,7 +210,7 @@ func decodeAppend(body []byte) (r *raft.AppendEntriesRequest, groupTime time.Dur
 	return r, groupTime, d.err()
 }
 
-func (w *wire) putAppendAnswer(r *raft.AppendEntriesResponse) {
+func (w *messageConn) putAppendAnswer(r *raft.AppendEntriesResponse) {
 	w.start(answerKind)
 	w.putWords(r.Term, r.LastLog, wordOf(r.Success), wordOf(r.NoRetryBackoff))
 }

@@ -102,7 +102,7 @@ func (n *Node) refill(ctx context.Context, damage error) (*host, error) {
 		return nil, fmt.Errorf("%w. No other node has a copy, so nothing was changed. Move the folder aside, start the node, and use sluice restore", damage)
 	}
 	n.log.Error("this node's data is damaged, so it neither votes nor leads until the others have filled it again", "error", damage)
-	if err := n.awaitSoundCluster(ctx, contacts); err != nil {
+	if err := n.awaitHealthyCluster(ctx, contacts); err != nil {
 		return nil, err
 	}
 	if err := n.identity.renew(n.config, contacts); err != nil {
@@ -110,19 +110,19 @@ func (n *Node) refill(ctx context.Context, damage error) (*host, error) {
 	}
 	n.roster.Store(&roster{})
 	n.hasRoster.Store(false)
-	h, err := n.enterAndOpen(ctx)
+	h, err := n.becomeMemberAndOpen(ctx)
 	if err == nil {
 		n.ready.Store(true)
 	}
 	return h, err
 }
 
-func (n *Node) awaitSoundCluster(ctx context.Context, contacts []string) error {
+func (n *Node) awaitHealthyCluster(ctx context.Context, contacts []string) error {
 	cluster := n.identity.get().Cluster
-	for reported := time.Now(); ctx.Err() == nil; wait(ctx, time.After(greetInterval)) {
+	for reported := time.Now(); ctx.Err() == nil; wait(ctx, time.After(joinRetryInterval)) {
 		for _, address := range contacts {
-			other, err := greet(ctx, n, address, "Introduce", n.config.Name)
-			if err == nil && other.SoundWithoutCaller && (cluster == "" || other.Charter.Cluster == cluster) {
+			other, err := callAsNonMember(ctx, n, address, "Describe", n.config.Name)
+			if err == nil && other.HealthyWithoutCaller && (cluster == "" || other.Spec.Cluster == cluster) {
 				return nil
 			}
 		}
@@ -134,8 +134,8 @@ func (n *Node) awaitSoundCluster(ctx context.Context, contacts []string) error {
 	return ctx.Err()
 }
 
-// setAside moves away the data of the member that this node was before a refill.
-func (n *Node) setAside() error {
+// moveDamagedAside moves away the data of the member that this node was before a refill.
+func (n *Node) moveDamagedAside() error {
 	aside := filepath.Join(n.config.Dir, damagedFolder)
 	for _, path := range append(format1Folders(n.config.Dir), store.Folders...) {
 		name := filepath.Base(path)

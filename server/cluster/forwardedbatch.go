@@ -12,9 +12,10 @@ import (
 	"github.com/sluicedb/sluice/shard/commit"
 )
 
-// An arrival is a message that this node runs as the leader of its group. It never sends one on.
-type arrival struct {
-	// id is the message's number on its link.
+// A forwardedBatch is a message from another node, which this node runs as the leader of its group. It
+// is never forwarded again.
+type forwardedBatch struct {
+	// id is the message's number on its connection.
 	id    uint64
 	batch *shard.Batch
 	// ticket says when it can be answered.
@@ -31,11 +32,11 @@ type arrival struct {
 	commands command.Context
 }
 
-var idleArrivals = sync.Pool{New: func() any { return new(arrival) }}
+var idleForwardedBatches = sync.Pool{New: func() any { return new(forwardedBatch) }}
 
-// run executes a message. The arrival keeps pointing into it until answer.
-func (r *Router) run(body []byte) (*arrival, error) {
-	a := idleArrivals.Get().(*arrival)
+// run executes a message. The forwardedBatch keeps pointing into it until answer.
+func (r *Router) run(body []byte) (*forwardedBatch, error) {
+	a := idleForwardedBatches.Get().(*forwardedBatch)
 	a.batch = r.takeBatch()
 	if err := a.decode(body, r.node.Shards().Len()); err != nil {
 		r.recycle(a)
@@ -47,8 +48,8 @@ func (r *Router) run(body []byte) (*arrival, error) {
 	return a, nil
 }
 
-// answer appends the answer to an arrival whose ticket is resolved, and recycles it.
-func (r *Router) answer(data []byte, a *arrival) []byte {
+// answer appends the answer to a forwardedBatch whose ticket is resolved, and recycles it.
+func (r *Router) answer(data []byte, a *forwardedBatch) []byte {
 	defer r.recycle(a)
 	a.batch.Poll()
 	for i := range a.batch.Len() {
@@ -63,14 +64,14 @@ func (r *Router) answer(data []byte, a *arrival) []byte {
 	return data
 }
 
-func (r *Router) recycle(a *arrival) {
+func (r *Router) recycle(a *forwardedBatch) {
 	r.returnBatch(a.batch)
 	clear(a.args)
 	a.batch, a.args, a.inUse = nil, shard.Reuse(a.args), 0
-	idleArrivals.Put(a)
+	idleForwardedBatches.Put(a)
 }
 
-func (a *arrival) decode(body []byte, shards int) error {
+func (a *forwardedBatch) decode(body []byte, shards int) error {
 	d := &decoder{rest: body}
 	group := command.Extent{Group: d.below(shards), First: d.below(shards), End: d.below(shards + 1)}
 	if group.First >= group.End {
@@ -104,7 +105,7 @@ func (a *arrival) decode(body []byte, shards int) error {
 	return nil
 }
 
-func (a *arrival) newCaller(room int) *shard.Caller {
+func (a *forwardedBatch) newCaller(room int) *shard.Caller {
 	if a.inUse == len(a.callers) {
 		a.callers = append(a.callers, new(shard.Caller))
 	}
@@ -115,7 +116,7 @@ func (a *arrival) newCaller(room int) *shard.Caller {
 }
 
 // decodeProfile takes the user as given: the node that the client is connected to has checked who it is.
-func (a *arrival) decodeProfile(d *decoder) *command.Profile {
+func (a *forwardedBatch) decodeProfile(d *decoder) *command.Profile {
 	flags, db, user, name := d.number(), d.below(keyspace.Databases), a.decodeUser(d), d.bytes()
 	resp3, typed := flags&usesRESP3 != 0, flags&isTyped != 0
 	if p := a.profile; p == nil || p.DB != db || p.RESP3 != resp3 || p.Typed != typed || p.User != user || p.Name != string(name) {
@@ -125,7 +126,7 @@ func (a *arrival) decodeProfile(d *decoder) *command.Profile {
 }
 
 // decodeUser remembers users by their encoding, so that a scope's patterns are not compiled for each call.
-func (a *arrival) decodeUser(d *decoder) *access.User {
+func (a *forwardedBatch) decodeUser(d *decoder) *access.User {
 	const mostKept = 1024
 	encoded := d.rest
 	role, name, scope := d.below(access.Roles), d.bytes(), d.bytes()
@@ -141,7 +142,7 @@ func (a *arrival) decodeUser(d *decoder) *access.User {
 	return user
 }
 
-func (a *arrival) decodeState(d *decoder, r *command.Request, shards int) {
+func (a *forwardedBatch) decodeState(d *decoder, r *command.Request, shards int) {
 	r.Token, r.Part = d.number(), command.Extent{First: d.below(shards), End: d.below(shards + 1)}
 	for range d.count() {
 		r.Watches = append(r.Watches, command.Watch{Token: d.number(), Shard: d.below(shards)})
@@ -151,7 +152,7 @@ func (a *arrival) decodeState(d *decoder, r *command.Request, shards int) {
 	}
 }
 
-func (a *arrival) decodeArgs(d *decoder) [][]byte {
+func (a *forwardedBatch) decodeArgs(d *decoder) [][]byte {
 	start, count := len(a.args), d.count()
 	d.failed = d.failed || count == 0
 	for range count {
@@ -160,7 +161,7 @@ func (a *arrival) decodeArgs(d *decoder) [][]byte {
 	return a.args[start:]
 }
 
-func (a *arrival) decodeCall(d *decoder) (call command.Call) {
+func (a *forwardedBatch) decodeCall(d *decoder) (call command.Call) {
 	if call.Args = a.decodeArgs(d); !d.failed {
 		var err error
 		call.Spec, err = a.commands.Lookup(call.Args)
