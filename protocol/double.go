@@ -29,7 +29,8 @@ func AppendDouble(buffer []byte, value float64) []byte {
 	exponent, _ := strconv.Atoi(string(exponentText))
 	first, fraction, _ := bytes.Cut(mantissa, []byte("."))
 	lastPlace := exponent - len(fraction) // the power of ten of the last digit
-	switch isPlain := -7 < lastPlace && lastPlace <= 7 || lastPlace < 0 && -4 < exponent && exponent < 4; {
+	isPlain := -7 < lastPlace && lastPlace <= 7 || lastPlace < 0 && -4 < exponent && exponent < 4
+	switch {
 	case isPlain && exponent >= 0 && lastPlace < 0:
 		// Moving the point is much quicker than finding the digits again.
 		buffer = append(append(buffer, first...), fraction[:exponent]...)

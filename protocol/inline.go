@@ -71,7 +71,8 @@ func splitWords(line []byte, words [][]byte) ([][]byte, error) {
 		word, rest := line[:plain], line[plain:]
 		if len(rest) > 0 && !isSpace(rest[0]) {
 			var closed bool
-			if word, rest, closed = appendQuoted(word, rest); !closed {
+			word, rest, closed = appendQuoted(word, rest)
+			if !closed {
 				return nil, errQuotes
 			}
 		}

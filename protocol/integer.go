@@ -32,8 +32,8 @@ func ParseInt(text []byte) (value int64, ok bool) {
 	return int64(magnitude), magnitude <= math.MaxInt64
 }
 
-// AppendInt is strconv.AppendInt in base 10. It works out eight digits at a time,
-// which is three times as quick for the times and counts that limiters keep.
+// AppendInt gives the same result as strconv.AppendInt in base 10. It works out eight digits at a
+// time, which is three times as fast for the times and counts that limiters keep.
 func AppendInt(buffer []byte, value int64) []byte {
 	const zeros = '0' * 0x0101010101010101
 	number := uint64(value)
@@ -47,14 +47,16 @@ func AppendInt(buffer []byte, value int64) []byte {
 	digits := eightDigits(first)
 	leadingZeros := bits.TrailingZeros64(digits) / 8
 	buffer = binary.LittleEndian.AppendUint64(buffer, (digits|zeros)>>(8*leadingZeros%64))
-	if buffer = buffer[:len(buffer)-leadingZeros]; number >= 1e8 {
+	buffer = buffer[:len(buffer)-leadingZeros]
+	if number >= 1e8 {
 		buffer = binary.LittleEndian.AppendUint64(buffer, eightDigits(number%1e8)|zeros)
 	}
 	return buffer
 }
 
-// eightDigits puts each digit of a number below 1e8 in a byte, the first one lowest.
-// It splits the number in halves three times, and divides all the parts at once by multiplying.
+// eightDigits returns the decimal digits of a number below 1e8, one in each byte, with the first
+// digit in the lowest. It splits the number into two groups of four digits, then four of two, then
+// eight of one. Each step divides all groups at once, by multiplying and shifting.
 func eightDigits(number uint64) uint64 {
 	fours := number/1e4 | number%1e4<<32
 	hundreds := fours * 10486 >> 20 & 0x7f_0000007f

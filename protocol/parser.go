@@ -1,9 +1,9 @@
-// Package protocol reads RESP requests, writes RESP2 and RESP3 replies, and
-// maps keys to Redis Cluster slots.
+// Package protocol reads RESP requests, writes RESP2 and RESP3 replies, and maps keys to Redis
+// Cluster slots.
 //
-// The parser is the only code that sees a client's raw bytes. Its work is
-// linear in the input however that is split across reads, and it allocates
-// nothing on the strength of a length that a client merely announces.
+// The parser is the only code that sees a client's raw bytes. Its work is linear in the input,
+// however that is split across reads. It never allocates memory for a length that a client has only
+// announced.
 package protocol
 
 import (
@@ -37,8 +37,8 @@ var (
 type Parser struct {
 	Limits Limits
 
-	// Progress through a request that has arrived only in part, so that the
-	// next call does not scan it again.
+	// scanned and missingArgs record the progress through a request that has arrived only in part,
+	// so that the next call does not scan it again.
 	scanned     int
 	missingArgs int
 }
@@ -62,10 +62,11 @@ func (p *Parser) Next(input []byte, args [][]byte) ([][]byte, int, error) {
 		}
 		p.scanned, p.missingArgs = 0, 0
 	}
-	if count, size := usualRequest(input[:min(len(input), p.Limits.RequestBytes)], args[len(args):cap(args)]); size > 0 {
+	count, size := parseSmall(input[:min(len(input), p.Limits.RequestBytes)], args[len(args):cap(args)])
+	if size > 0 {
 		return args[:len(args)+count], size, nil
 	}
-	count, at := length(input, 1)
+	count, at := readLength(input, 1)
 	switch {
 	case at == incomplete:
 		return args, 0, nil
@@ -81,7 +82,7 @@ func (p *Parser) Next(input []byte, args [][]byte) ([][]byte, int, error) {
 func (p *Parser) bulks(input []byte, at, count int, args [][]byte) ([][]byte, int, error) {
 	given := len(args)
 	for limit := min(len(input), p.Limits.RequestBytes); count > 0; count-- {
-		size, start := length(input, at+1)
+		size, start := readLength(input, at+1)
 		end := start + size
 		if start < 0 || end+2 > limit || input[at] != '$' || string(input[end:end+2]) != "\r\n" {
 			p.scanned, p.missingArgs = at, count
@@ -96,7 +97,7 @@ func (p *Parser) bulks(input []byte, at, count int, args [][]byte) ([][]byte, in
 // diagnose says what is wrong with a bulk string that cannot be read, or
 // returns nil if it is only incomplete.
 func (p *Parser) diagnose(bulk []byte, offset int) error {
-	size, start := length(bulk, 1)
+	size, start := readLength(bulk, 1)
 	switch {
 	case len(bulk) > 0 && bulk[0] != '$':
 		return fmt.Errorf("expected '$', got %q", bulk[0])
@@ -112,15 +113,15 @@ func (p *Parser) diagnose(bulk []byte, offset int) error {
 	return errBulkEnd
 }
 
-// What length returns in place of a position.
+// readLength returns these in place of a position.
 const (
 	incomplete = -1
 	malformed  = -2
 )
 
-// length reads the digits and CRLF at input[start], and returns their value
-// and the position after them.
-func length(input []byte, start int) (value, next int) {
+// readLength reads the digits and CRLF at input[start], and returns their value and the position
+// after them.
+func readLength(input []byte, start int) (value, next int) {
 	at := start
 	for ; at < len(input) && input[at]-'0' <= 9; at++ {
 		value = value*10 + int(input[at]-'0')

@@ -40,7 +40,7 @@ func Tag(key []byte) []byte {
 // MaxShortTag bounds the size of what ShortTag returns.
 const MaxShortTag = 128
 
-// ShortTag is Tag, but gives a number in place of a long tag too.
+// ShortTag is like Tag, but also returns a number if the tag is longer than MaxShortTag.
 func ShortTag(key []byte) []byte {
 	if tag := Tag(key); len(tag) <= MaxShortTag {
 		return tag
@@ -58,7 +58,8 @@ var slotTags = sync.OnceValue(func() *[Slots][]byte {
 	for number, missing := int64(1), len(tags); missing > 0; number++ {
 		digits = strconv.AppendInt(digits[:0], number, 10)
 		if tag := &tags[Slot(digits)]; *tag == nil {
-			*tag, missing = bytes.Clone(digits), missing-1
+			*tag = bytes.Clone(digits)
+			missing--
 		}
 	}
 	return tags

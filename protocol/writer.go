@@ -6,11 +6,11 @@ import "github.com/tidwall/redcon"
 type Writer struct {
 	Buffer []byte
 	RESP3  bool
-	// Typed has the replies written for CutValue, and not as RESP's text.
+	// Typed selects the form that CutValue reads, instead of RESP.
 	Typed bool
-	// Limit, unless it is 0, bounds the buffer's length. A small request can ask
-	// for the same large value many times, so a string that would pass the limit
-	// is left out. The buffer is of no use after that: see Overflowed.
+	// Limit, unless it is 0, bounds the buffer's length. A small request can ask for the same large
+	// value many times, so a string that would pass the limit is left out. The buffer must not be
+	// sent after that: see Overflowed.
 	Limit int
 	// Allowance, if set, may lower Limit.
 	Allowance *Allowance
@@ -39,7 +39,8 @@ func (w *Writer) OK() {
 	}
 }
 
-// Queued writes the status of a call inside a transaction, which no script can make.
+// Queued writes the status of a call inside a transaction. It has no typed form, because scripts
+// cannot use transactions.
 func (w *Writer) Queued() { w.Buffer = append(w.Buffer, "+QUEUED\r\n"...) }
 
 // Status writes a simple string. Line breaks become spaces.
@@ -135,7 +136,7 @@ func (w *Writer) Null() { w.null('$') }
 // NullArray writes the absence of an array.
 func (w *Writer) NullArray() { w.null('*') }
 
-// null takes the marker of the absent type, which only RESP2 tells.
+// null writes a null. marker is the type of the absent value, which only RESP2 shows.
 func (w *Writer) null(marker byte) {
 	switch {
 	case w.Typed && w.RESP3:
@@ -165,7 +166,8 @@ func (w *Writer) Set(members int) {
 	w.retype(start, '~')
 }
 
-// Push starts something that the client has not asked for, or that RESP3 treats so. The caller writes its items.
+// Push starts a message that the client has not asked for, or a reply that RESP3 sends as one. The
+// caller writes its items.
 func (w *Writer) Push(items int) {
 	start := len(w.Buffer)
 	w.Array(items)
@@ -182,8 +184,8 @@ func (w *Writer) Map(pairs int) {
 	w.retype(start, '%')
 }
 
-// retype turns the reply at start into a RESP3 type with the same framing,
-// for redcon writes only RESP2.
+// retype turns the reply at start into a RESP3 type with the same framing. It is needed because
+// redcon writes only RESP2.
 func (w *Writer) retype(start int, marker byte) {
 	if w.RESP3 && start < len(w.Buffer) {
 		w.Buffer[start] = marker

@@ -17,18 +17,19 @@ type Script struct {
 	SHA string
 
 	flags flags
-	// program is nil while the script is dormant.
+	// program is nil while only the script's source is kept. See sourceOnly.
 	program *lua.Program
-	shelf   *shelf
+	list    *lruList
 	place   *list.Element
-	// A script is kept while groups have it loaded, or else for a while if it has come with EVAL.
+	// loadedBy and evaluated are the reasons to keep the script: the groups that have loaded it,
+	// and whether it has come with EVAL.
 	loadedBy  groupSet
 	evaluated bool
 }
 
-// weight is what a script counts for on its shelf: its source, with more for each
-// function. Unusually dense code counts by its compiled size instead, so that a
-// shelf's memory stays within a fixed multiple of its bound.
+// weight is how many bytes a script counts for in its list: the size of its source, plus some for
+// each function. Unusually dense code counts by its compiled size instead, so that a list's memory
+// stays within a fixed multiple of its bound.
 func (s *Script) weight() int {
 	const functionWeight, compiledBytesPerByte = 128, 24
 	if s.program == nil {
@@ -37,7 +38,8 @@ func (s *Script) weight() int {
 	return max(len(s.Source)+functionWeight*s.program.Functions, s.program.Size/compiledBytesPerByte)
 }
 
-// An origin says how a script arrived. Scripts push out only those of their own origin.
+// An origin says how a script arrived. Each origin has an lruList, so a script evicts only others
+// of its own origin.
 type origin int
 
 const (
@@ -45,28 +47,28 @@ const (
 	evaluated origin = iota
 	// loaded is for one that came with SCRIPT LOAD.
 	loaded
-	// dormant is for a loaded one that others have pushed out. Only its source is
-	// kept, which takes far less memory, and it is compiled again when it is next used.
-	dormant
+	// sourceOnly is for a loaded script that others have evicted. Only its source is kept, which
+	// takes far less memory, and it is compiled again when it is next used.
+	sourceOnly
 )
 
 // Bounds on the scripts of each origin, and on their weight in bytes.
 const (
-	maxEvaluated      = 500
-	maxEvaluatedBytes = 2 << 20
-	maxLoaded         = 10_000
-	maxLoadedBytes    = 8 << 20
-	maxDormantBytes   = 32 << 20
+	maxEvaluated       = 500
+	maxEvaluatedBytes  = 2 << 20
+	maxLoaded          = 10_000
+	maxLoadedBytes     = 8 << 20
+	maxSourceOnlyBytes = 32 << 20
 )
 
 type cache struct {
-	// bySource spares a repeated EVAL its SHA-1.
+	// bySource lets a repeated EVAL find its script without computing the SHA-1.
 	bySource, bySHA map[string]*Script
-	shelves         [dormant + 1]shelf
+	lists           [sourceOnly + 1]lruList
 }
 
-// A shelf holds the scripts of one origin, the most recently used first.
-type shelf struct {
+// An lruList holds the scripts of one origin, with the most recently used first.
+type lruList struct {
 	scripts              list.List
 	bytes                int
 	maxScripts, maxBytes int
@@ -76,10 +78,10 @@ func newCache() cache {
 	return cache{
 		bySource: map[string]*Script{},
 		bySHA:    map[string]*Script{},
-		shelves: [...]shelf{
-			evaluated: {maxScripts: maxEvaluated, maxBytes: maxEvaluatedBytes},
-			loaded:    {maxScripts: maxLoaded, maxBytes: maxLoadedBytes},
-			dormant:   {maxScripts: maxLoaded, maxBytes: maxDormantBytes},
+		lists: [...]lruList{
+			evaluated:  {maxScripts: maxEvaluated, maxBytes: maxEvaluatedBytes},
+			loaded:     {maxScripts: maxLoaded, maxBytes: maxLoadedBytes},
+			sourceOnly: {maxScripts: maxLoaded, maxBytes: maxSourceOnlyBytes},
 		},
 	}
 }
@@ -91,10 +93,11 @@ func (e *Engine) Find(sha []byte) *Script {
 		script = e.cache.bySHA[string(bytes.ToLower(sha))]
 	}
 	if script != nil && script.program == nil {
-		script, _ = e.add([]byte(script.Source), loaded) // it has compiled before
+		// The script has compiled before, so this cannot fail.
+		script, _ = e.add([]byte(script.Source), loaded)
 	}
 	if script != nil {
-		script.shelf.scripts.MoveToFront(script.place)
+		script.list.scripts.MoveToFront(script.place)
 	}
 	return script
 }
@@ -109,8 +112,9 @@ func (e *Engine) Add(source []byte) (*Script, error) {
 }
 
 func (e *Engine) add(source []byte, origin origin) (script *Script, err error) {
-	to := &e.cache.shelves[origin]
-	switch script = e.cache.bySource[string(source)]; {
+	to := &e.cache.lists[origin]
+	script = e.cache.bySource[string(source)]
+	switch {
 	case script == nil:
 		if script, err = e.compile(string(source), origin); err != nil {
 			return nil, err
@@ -120,11 +124,12 @@ func (e *Engine) add(source []byte, origin origin) (script *Script, err error) {
 		if script, err = e.compile(script.Source, loaded); err != nil {
 			return nil, err
 		}
-		script.loadedBy, to = loadedBy, &e.cache.shelves[loaded]
-	case origin == loaded && script.shelf != to:
+		script.loadedBy = loadedBy
+		to = &e.cache.lists[loaded]
+	case origin == loaded && script.list != to:
 		e.cache.remove(script)
 	default:
-		script.shelf.scripts.MoveToFront(script.place)
+		script.list.scripts.MoveToFront(script.place)
 		return script, nil
 	}
 	e.cache.insert(script, to)
@@ -156,26 +161,28 @@ func shaOf(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// insert is the only way in.
-func (c *cache) insert(script *Script, to *shelf) {
-	if twin := c.bySHA[script.SHA]; twin != nil { // SHA-1 has known collisions
-		c.remove(twin)
+// insert adds a script to a list, and evicts the oldest ones while the list is over its bounds.
+func (c *cache) insert(script *Script, to *lruList) {
+	// Two sources can have the same SHA-1, and the newer then replaces the older.
+	if sameSHA := c.bySHA[script.SHA]; sameSHA != nil {
+		c.remove(sameSHA)
 	}
-	script.shelf, script.place = to, to.scripts.PushFront(script)
+	script.list, script.place = to, to.scripts.PushFront(script)
 	to.bytes += script.weight()
 	c.bySource[script.Source], c.bySHA[script.SHA] = script, script
 	for to.scripts.Len() > to.maxScripts || to.bytes > to.maxBytes {
 		oldest := to.scripts.Back().Value.(*Script)
-		if c.remove(oldest); to == &c.shelves[loaded] {
-			// It may be running, so it stays as it is.
-			c.insert(&Script{Source: oldest.Source, SHA: oldest.SHA, loadedBy: oldest.loadedBy}, &c.shelves[dormant])
+		c.remove(oldest)
+		if to == &c.lists[loaded] {
+			// The evicted script may be running, so a copy is stored and it is not changed.
+			c.insert(&Script{Source: oldest.Source, SHA: oldest.SHA, loadedBy: oldest.loadedBy}, &c.lists[sourceOnly])
 		}
 	}
 }
 
 func (c *cache) remove(script *Script) {
-	script.shelf.scripts.Remove(script.place)
-	script.shelf.bytes -= script.weight()
+	script.list.scripts.Remove(script.place)
+	script.list.bytes -= script.weight()
 	delete(c.bySource, script.Source)
 	delete(c.bySHA, script.SHA)
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/sluicedb/sluice/protocol"
 )
 
-// The price of a command, beyond the bytes of its arguments and reply.
+// A command costs these steps, in addition to those for the bytes of its arguments and its reply.
 const (
 	commandSteps  = 100
 	argumentSteps = 20
 )
 
-// A command holds the arguments of a script's call. It is reused.
+// A command holds the arguments of a redis.call. Its buffers are reused from call to call.
 type command struct {
 	args [][]byte
 	text []byte
@@ -27,8 +27,8 @@ func (c *command) release() {
 	}
 }
 
-// read takes the arguments of a call, or returns the error that refuses them.
-// Commands take bytes, so a number becomes text here.
+// read copies the arguments of a call, or returns the text of the error that refuses them. Commands
+// take bytes, so numbers become text here.
 func (c *command) read(call lua.Call) (refusal string) {
 	values := call.Args()
 	if len(values) == 0 {
@@ -62,8 +62,8 @@ func (c *command) read(call lua.Call) (refusal string) {
 // maxPlainWhole is the largest number that Redis passes on as an integer.
 const maxPlainWhole = 1 << 62
 
-// parseSteps prices an argument that a command may read as a number. Long
-// numbers and far exponents need arbitrary precision.
+// parseSteps returns the cost of an argument that a command may parse as a number. Long numbers and
+// large exponents cost more, because they need arbitrary precision.
 func parseSteps(arg string) int {
 	const stepsPerDigit, farExponentSteps, nearExponentSize = 2, 5000, len("e-99")
 	steps := stepsPerDigit * len(arg)
@@ -79,7 +79,7 @@ func parseSteps(arg string) int {
 	return steps
 }
 
-// appendFraction keeps all of a number's digits, where tostring keeps 14.
+// appendFraction appends a number with all its digits, whereas tostring keeps only 14.
 func appendFraction(text []byte, number float64) []byte {
 	if math.IsNaN(number) {
 		return append(text, lua.NonFinite(number)...)
@@ -98,7 +98,8 @@ func (in *Interpreter) execute(c lua.Call) (result lua.Value, failed bool) {
 		c.Abort(abort)
 	}
 	c.Spend(steps + len(reply)/replyBytesPerStep)
-	if failed = reply[0] == '-'; failed || c.WantsResults() {
+	failed = reply[0] == '-'
+	if failed || c.WantsResults() {
 		result, _ = in.readValue(reply)
 	}
 	return result, failed

@@ -194,10 +194,10 @@ func TestEvaluatedScriptsPushOutOnlyEachOther(t *testing.T) {
 func TestCacheIsBoundedInBytes(t *testing.T) {
 	const size = 256 << 10
 	e := newQuietEngine()
-	for i := range (maxLoadedBytes+maxDormantBytes)/size + 5 {
+	for i := range (maxLoadedBytes+maxSourceOnlyBytes)/size + 5 {
 		add(t, e, fmt.Sprintf("%-*s", size, fmt.Sprint("return ", i)), loaded)
 	}
-	assert.Len(t, e.cache.bySHA, (maxLoadedBytes+maxDormantBytes)/size)
+	assert.Len(t, e.cache.bySHA, (maxLoadedBytes+maxSourceOnlyBytes)/size)
 	e.Flush(0)
 	assert.Empty(t, slices.Collect(e.Loaded(0)))
 }

@@ -14,10 +14,10 @@ const MaxSteps = lua.MaxSteps
 
 // A Host runs the commands that a script calls.
 type Host interface {
-	// Call returns a command's reply from a typed protocol.Writer, which is valid
-	// until the next call, and the steps that it cost beyond those of its arguments
-	// and reply. A command that fails has an error for its reply. Returning abort
-	// instead ends the run at once, and the script cannot catch that.
+	// Call runs a command. It returns the reply as a typed protocol.Writer writes it, which is
+	// valid until the next call. It also returns the steps that the command cost beyond those for
+	// its arguments and reply. A command that fails has an error as its reply. If abort is not nil,
+	// the run ends at once, and the script cannot catch that.
 	Call(args [][]byte, resp3, readOnly bool) (reply []byte, steps int, abort error)
 	// Permits reports whether the user may run a command, and whether it exists.
 	Permits(args [][]byte) (permitted, known bool)
@@ -42,7 +42,7 @@ type Interpreter struct {
 	// writeResult is made once, because a method value is allocated.
 	writeResult func(lua.Value)
 
-	// The run at hand.
+	// These fields belong to the current run.
 	run      Invocation
 	resp3    bool
 	logLines []logLine
@@ -60,14 +60,14 @@ func NewInterpreter(log func(level int, message string)) *Interpreter {
 	return in
 }
 
-// maxInputs bounds the keys and arguments of a script, which always fit its budget.
+// maxInputs bounds the number of a script's keys and arguments, so that they always fit its budget.
 const maxInputs = 250_000
 
 var errWritesInReadOnly = errors.New("ERR Can not execute a script with write flag using *_ro command.")
 
-// Run runs a script. It writes a reply, or returns an error that is one. What a
-// script has changed stays changed if it fails. If the host ended the run, Run
-// returns the host's error.
+// Run runs a script. It either writes a reply, or returns an error whose text is the reply. What a
+// script has changed stays changed if it fails. If the host aborted the run, Run returns the host's
+// error.
 func (in *Interpreter) Run(script *Script, invocation Invocation) error {
 	switch {
 	case invocation.ReadOnly && script.flags.declared && !script.flags.noWrites:
@@ -85,7 +85,7 @@ func (in *Interpreter) Run(script *Script, invocation Invocation) error {
 	in.run = Invocation{}
 	in.settings.Reset()
 	in.command.release()
-	// A run that its host has ended is run again, and would log twice.
+	// A run that its host has aborted will be repeated, so its lines would be logged twice.
 	if fault == nil || fault.Cause == nil {
 		for _, line := range in.logLines {
 			in.log(line.level, line.text)

@@ -102,7 +102,7 @@ func (in *Interpreter) setProtocol(c lua.Call) int {
 	return 0
 }
 
-// setReplication only checks its argument, for every write is kept alike.
+// setReplication only checks its argument, because Sluice logs and replicates every write.
 func setReplication(c lua.Call) int {
 	if c.Count() != 1 {
 		return throw(c, "ERR redis.set_repl() requires one argument.")
@@ -113,7 +113,7 @@ func setReplication(c lua.Call) int {
 	return 0
 }
 
-// A logLine waits for the end of its run.
+// A logLine is a line from redis.log, which is held back until its run ends.
 type logLine struct {
 	level int
 	text  string

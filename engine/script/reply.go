@@ -58,7 +58,8 @@ func (in *Interpreter) readEntries(kind byte, count int, replies []byte) (value 
 	for range count {
 		var key lua.Value
 		key, replies = in.readValue(replies)
-		if value = lua.True; kind == '%' {
+		value = lua.True
+		if kind == '%' {
 			value, replies = in.readValue(replies)
 		}
 		in.machine.Put(table, key, value)

@@ -11,7 +11,8 @@ import (
 const (
 	// maxResultDepth bounds the nesting of a result, which may contain itself.
 	maxResultDepth = 1000
-	// valueBytes is what a value costs beyond its text: its framing, and the time for it.
+	// valueBytes is charged for each value in addition to its text, to cover its framing and the
+	// time to write it.
 	valueBytes = 64
 )
 
@@ -26,7 +27,7 @@ func (in *Interpreter) writeValue(value lua.Value, depth int) {
 		number, _ := value.AsNumber()
 		reply.Int(lua.Truncate(number))
 	case lua.KindString:
-		reply.String(in.paid(value.String()))
+		reply.String(in.chargeText(value.String()))
 	case lua.KindBoolean:
 		in.writeBool(value.IsTrue())
 	case lua.KindTable:
@@ -41,8 +42,9 @@ func (in *Interpreter) writeValue(value lua.Value, depth int) {
 	}
 }
 
-// paid pays for putting text in the reply, whose buffer grows by copying.
-func (in *Interpreter) paid(text string) string {
+// chargeText pays for putting text in the reply, and returns the text. The cost is doubled because
+// the reply's buffer grows by copying.
+func (in *Interpreter) chargeText(text string) string {
 	in.machine.Allocate(2 * len(text))
 	return text
 }
@@ -78,15 +80,15 @@ func (in *Interpreter) writeTagged(table *lua.Table, depth int) bool {
 	in.machine.Spend(lookupSteps)
 	reply := in.run.Reply
 	if message, ok := table.Field("err").AsString(); ok {
-		reply.Error(strings.TrimRight(lua.CString(in.paid(message)), "\r\n"))
+		reply.Error(strings.TrimRight(lua.CString(in.chargeText(message)), "\r\n"))
 	} else if status, ok := table.Field("ok").AsString(); ok {
-		reply.Status(lua.CString(in.paid(status)))
+		reply.Status(lua.CString(in.chargeText(status)))
 	} else if number, ok := table.Field("double").AsNumber(); ok {
 		reply.Double(number)
 	} else if digits, ok := table.Field("big_number").AsString(); ok {
-		in.writeBigNumber(in.paid(digits))
+		in.writeBigNumber(in.chargeText(digits))
 	} else if format, text, ok := verbatimParts(table); ok {
-		in.writeVerbatim(format, in.paid(text))
+		in.writeVerbatim(format, in.chargeText(text))
 	} else if entries := table.Field("map").AsTable(); entries != nil {
 		in.writeEntries(entries, true, depth)
 	} else if members := table.Field("set").AsTable(); members != nil {
@@ -137,7 +139,8 @@ func (in *Interpreter) writeEntries(table *lua.Table, withValues bool, depth int
 		in.run.Reply.Set(count)
 	}
 	for key, value := range in.machine.Entries(table) {
-		if in.writeValue(key, depth); withValues {
+		in.writeValue(key, depth)
+		if withValues {
 			in.writeValue(value, depth)
 		}
 	}

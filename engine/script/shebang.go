@@ -9,7 +9,8 @@ import (
 // flags are what a first line such as "#!lua flags=no-writes" declares.
 type flags struct{ declared, noWrites bool }
 
-// cutShebang leaves the line's end in the body, so that errors count lines rightly.
+// cutShebang reads the flags of a script's first line, and returns the rest as its body. The body
+// keeps that line's end, so that errors give the right line numbers.
 func cutShebang(source string) (found flags, body string, err error) {
 	if !strings.HasPrefix(source, "#!") {
 		return found, source, nil

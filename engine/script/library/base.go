@@ -36,7 +36,8 @@ func openBase(m *lua.Machine) {
 	m.Library("os", lua.Builtins{"clock": clock})
 }
 
-// clock tells the time by the budget, which keeps a script repeatable.
+// clock implements os.clock. It derives the time from the steps used, so that a script gives the
+// same result on every run.
 func clock(c call) int {
 	const secondsPerStep = 1e-8
 	steps, _ := c.Used()
@@ -48,6 +49,8 @@ func kibibytesUsed(c call) float64 {
 	return float64(bytes) / 1024
 }
 
+// collectGarbage implements collectgarbage. It collects nothing, and can only report the memory
+// used.
 func collectGarbage(c call) int {
 	if c.TextOr(1, "collect") == "count" {
 		return c.ReturnFloat(kibibytesUsed(c))
@@ -83,8 +86,8 @@ func pcall(c call) int {
 	return c.Return(lua.False, problem)
 }
 
-// xpcall calls its handler once the failed call has ended. Without the debug
-// library, a script cannot tell that from Lua's way.
+// xpcall calls its handler after the failed call has unwound, whereas Lua calls it before. Without
+// the debug library, a script cannot tell the difference.
 func xpcall(c call) int {
 	// As in Lua, an error in the handler goes to the handler again, but not for ever.
 	const maxHandlings = 200
@@ -96,7 +99,8 @@ func xpcall(c call) int {
 	}
 	for tries := 0; tries < maxHandlings && handler.Kind() == lua.KindFunction; tries++ {
 		c.Return(handler, problem)
-		if problem, failed = c.Try(); !failed {
+		problem, failed = c.Try()
+		if !failed {
 			return c.Return(lua.False, c.Arg(1))
 		}
 	}
@@ -178,7 +182,7 @@ func toNumber(c call) int {
 	return c.Return(lua.Nil)
 }
 
-// toNumberInBase reads what C's strtoul does.
+// toNumberInBase implements tonumber with a base. It accepts what C's strtoul does.
 func toNumberInBase(c call, text string, base int) int {
 	if base < 2 || base > 36 {
 		return c.BadArg(2, "base out of range")

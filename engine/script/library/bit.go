@@ -25,7 +25,8 @@ func openBit(m *lua.Machine) {
 	})
 }
 
-// bitsArg rounds as LuaBitOp does: the sum has the integer in its lowest bits.
+// bitsArg converts an argument to 32 bits as LuaBitOp does. Adding 2^52 + 2^51 rounds the number
+// and leaves the integer in the lowest bits of the sum.
 func bitsArg(c call, n int) uint32 { return uint32(math.Float64bits(c.Float(n) + (1<<52 + 1<<51))) }
 
 func returnBits(c call, result uint32) int { return c.ReturnInt(int(int32(result))) }

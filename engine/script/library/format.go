@@ -25,7 +25,8 @@ func format(c call) int {
 	rest, result := c.Text(1), c.Builder()
 	for n := 2; ; {
 		literal, after, found := strings.Cut(rest, "%")
-		if result.Add(literal); !found {
+		result.Add(literal)
+		if !found {
 			return c.Return(result.Value())
 		}
 		c.Spend(formatSteps)
@@ -47,14 +48,17 @@ func format(c call) int {
 func (d *directive) parse(c call, text string) (rest string) {
 	const allFlags = "-+ #0"
 	rest = strings.TrimLeft(text, allFlags)
-	if d.flags = text[:len(text)-len(rest)]; len(d.flags) > len(allFlags) {
+	d.flags = text[:len(text)-len(rest)]
+	if len(d.flags) > len(allFlags) {
 		c.Fail("invalid format (repeated flags)")
 	}
 	d.width, rest = twoDigits(rest)
-	if d.precision = -1; byteAt(rest, 0) == '.' {
+	d.precision = -1
+	if byteAt(rest, 0) == '.' {
 		d.precision, rest = twoDigits(rest[1:])
 	}
-	if d.verb = byteAt(rest, 0); isDigit(d.verb) {
+	d.verb = byteAt(rest, 0)
+	if isDigit(d.verb) {
 		c.Fail("invalid format (width or precision too long)")
 	}
 	return rest[min(1, len(rest)):]
@@ -78,14 +82,17 @@ func (d *directive) write(c call, n int, result *lua.Builder) {
 	case 'e', 'E', 'f', 'g', 'G':
 		number := c.Float(n)
 		_, exponent := math.Frexp(number)
-		c.Spend(4 * (max(exponent, -exponent) + max(d.precision, 0))) // exact digits take long division
+		// Finding the exact digits takes long division.
+		c.Spend(4 * (max(exponent, -exponent) + max(d.precision, 0)))
 		d.writeFloat(result, number)
 	case 'c':
 		d.pad(result, "", lua.CString(string([]byte{byte(c.Int(n))})), false)
 	case 'q':
 		addQuoted(c, result, c.Text(n), &quoteEscapes)
 	case 's':
-		const verbatimSize = 100 // from which Lua bypasses sprintf
+		// Lua copies a string of this size or more as it is. A shorter one goes through sprintf,
+		// which stops at a NUL.
+		const verbatimSize = 100
 		text := c.Text(n)
 		if d.precision >= 0 {
 			text = text[:min(len(text), d.precision)]
@@ -156,11 +163,13 @@ func (d *directive) writeUnsigned(result *lua.Builder, number uint64) {
 	case 'u':
 		digits = d.digits(number, 10)
 	case 'o':
-		if digits = d.digits(number, 8); d.has("#") && byteAt(digits, 0) != '0' {
+		digits = d.digits(number, 8)
+		if d.has("#") && byteAt(digits, 0) != '0' {
 			prefix = "0"
 		}
 	default:
-		if digits = d.inCase(d.digits(number, 16)); d.has("#") && number != 0 {
+		digits = d.inCase(d.digits(number, 16))
+		if d.has("#") && number != 0 {
 			prefix = d.inCase("0x")
 		}
 	}

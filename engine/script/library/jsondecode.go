@@ -46,7 +46,8 @@ type jsonDecoder struct {
 	text   string
 	offset int
 
-	// The token at hand, with its value if it is a whole one.
+	// These describe the current token. atom is its value, if it is a string, number, boolean or
+	// null.
 	kind  string
 	start int
 	atom  lua.Value
@@ -78,7 +79,8 @@ func (d *jsonDecoder) value(depth int) lua.Value {
 		}
 		return d.atom
 	}
-	if depth++; depth > min(d.decodeDepth, maxJSONDepth) {
+	depth++
+	if depth > min(d.decodeDepth, maxJSONDepth) {
 		d.call.Fail("Found too many nested data structures (%d) at character %d", depth, d.offset)
 	}
 	table := d.call.Table(0)
@@ -96,12 +98,14 @@ func (d *jsonDecoder) value(depth int) lua.Value {
 }
 
 func (d *jsonDecoder) items(end, wanted string, read func(index int)) {
-	if d.advance(); d.kind == end {
+	d.advance()
+	if d.kind == end {
 		return
 	}
 	for index := 1; ; index++ {
 		read(index)
-		if d.advance(); d.kind == end {
+		d.advance()
+		if d.kind == end {
 			return
 		}
 		d.expect(tokenComma, wanted)
@@ -124,7 +128,8 @@ func (d *jsonDecoder) advance() {
 	d.call.Spend(itemSteps + d.start - d.offset)
 	d.offset, d.atom = d.start, lua.Nil
 	char := byteAt(rest, 0)
-	if d.kind = punctuation[char]; d.kind != "" {
+	d.kind = punctuation[char]
+	if d.kind != "" {
 		d.offset = min(d.offset+1, len(d.text))
 		return
 	}
@@ -134,7 +139,8 @@ func (d *jsonDecoder) advance() {
 	}
 	for _, word := range jsonWords {
 		if strings.HasPrefix(rest, word.text) {
-			d.kind, d.atom, d.offset = word.kind, word.value, d.offset+len(word.text)
+			d.kind, d.atom = word.kind, word.value
+			d.offset += len(word.text)
 			return
 		}
 	}
@@ -149,7 +155,8 @@ func (d *jsonDecoder) readNumber(rest string) {
 	number, ok := d.call.ParseNumber(text)
 	switch {
 	case ok && (d.decodesInvalid || !invalidNumber.MatchString(text)) && rest[0] != '.':
-		d.kind, d.atom, d.offset = "T_NUMBER", lua.Number(number), d.offset+len(text)
+		d.kind, d.atom = "T_NUMBER", lua.Number(number)
+		d.offset += len(text)
 	case rest[0] == '-' || isDigit(rest[0]) || rest[0] == '+' && d.decodesInvalid:
 		d.kind = "invalid number"
 	default:
@@ -157,7 +164,8 @@ func (d *jsonDecoder) readNumber(rest string) {
 	}
 }
 
-// leadingNumber spares the usual numbers the regular expression, which takes ten times as long.
+// leadingNumber returns the number that text starts with. Ordinary numbers avoid the regular
+// expression, which takes ten times as long.
 func leadingNumber(text string) string {
 	unsigned := strings.TrimPrefix(text, "-")
 	rest := skipWhile(strings.TrimPrefix(skipWhile(unsigned, isDigit), "."), isDigit)
@@ -175,15 +183,18 @@ func (d *jsonDecoder) readString() {
 		d.call.Spend(itemSteps + plain/4)
 		d.offset += plain
 		if text.Len() == 0 && byteAt(rest, plain) == '"' {
-			d.kind, d.atom, d.offset = tokenString, lua.String(rest[:plain]), d.offset+1
+			d.kind, d.atom = tokenString, lua.String(rest[:plain])
+			d.offset++
 			return
 		}
 		text.Add(rest[:plain])
 		var unescaped string
 		size, problem := 2, "invalid escape code"
-		switch rest = rest[plain:]; {
+		rest = rest[plain:]
+		switch {
 		case byteAt(rest, 0) == '"':
-			d.kind, d.atom, d.offset = tokenString, text.Value(), d.offset+1
+			d.kind, d.atom = tokenString, text.Value()
+			d.offset++
 			return
 		case byteAt(rest, 0) == 0:
 			problem = "unexpected end of string"
@@ -202,7 +213,8 @@ func (d *jsonDecoder) readString() {
 	}
 }
 
-// skipWhile is strings.TrimLeftFunc for bytes, and unlike that is inlined with its test.
+// skipWhile is like strings.TrimLeftFunc, but for bytes. Unlike that function it is inlined,
+// together with skips.
 func skipWhile(text string, skips func(char byte) bool) string {
 	for len(text) > 0 && skips(text[0]) {
 		text = text[1:]

@@ -46,7 +46,8 @@ func (e *jsonEncoder) value(value lua.Value, depth int) {
 	case lua.KindNil, lua.KindUserdata:
 		e.text.Add("null")
 	case lua.KindTable:
-		if depth++; depth > min(e.encodeDepth, maxJSONDepth) {
+		depth++
+		if depth > min(e.encodeDepth, maxJSONDepth) {
 			e.call.Fail("Cannot serialise, excessive nesting (%d)", depth)
 		}
 		table := value.AsTable()
@@ -66,7 +67,8 @@ func (e *jsonEncoder) number(value lua.Value) {
 		e.refuse(value, "must not be NaN or Inf")
 	}
 	if math.IsNaN(number) {
-		number = math.NaN() // which has no sign
+		// This drops the sign that a NaN may have.
+		number = math.NaN()
 	}
 	var room [32]byte
 	e.call.Spend(2 * itemSteps)
@@ -83,7 +85,8 @@ func (e *jsonEncoder) arrayLength(table *lua.Table) (length int, isArray bool) {
 		if index < 1 || math.Floor(index) != index {
 			return 0, false
 		}
-		length, items = max(length, int(min(index, math.MaxInt32))), items+1
+		length = max(length, int(min(index, math.MaxInt32)))
+		items++
 	}
 	if e.sparseRatio > 0 && length > items*e.sparseRatio && length > e.sparseSafe {
 		if !e.convertsSparse {

@@ -1,5 +1,6 @@
-// Package library holds the Lua libraries that Redis gives to scripts, but for
-// its own. They behave as the C ones do, and pay the budget for their work.
+// Package library holds the Lua libraries that Redis gives to scripts, except for the one named
+// redis, which is in package script. They behave as the C libraries do, and charge their work to
+// the run's budget.
 package library
 
 import (

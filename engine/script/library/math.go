@@ -76,7 +76,7 @@ func extreme(beats func(a, b float64) bool) func(call) int {
 
 func remainder(c call) int {
 	a, b := c.Float(1), c.Float(2)
-	// math.Mod takes a turn for each bit of the quotient.
+	// math.Mod loops once for each bit of the quotient.
 	_, high := math.Frexp(a)
 	_, low := math.Frexp(b)
 	c.Spend(2 * max(high-low, 0))

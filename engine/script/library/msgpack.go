@@ -6,7 +6,8 @@ import (
 	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
-// MessagePack's markers. Those of a family come in order of width, each twice the last.
+// These are MessagePack's markers. A family such as the unsigned integers has consecutive markers,
+// each for twice the width of the one before.
 const (
 	packFixMap, packFixArray, packFixString = 0x80, 0x90, 0xa0
 	packNil, packFalse, packTrue            = 0xc0, 0xc2, 0xc3
@@ -17,7 +18,7 @@ const (
 )
 
 const (
-	// maxPackDepth is where cmsgpack puts nil for a table.
+	// Beyond maxPackDepth, cmsgpack writes nil in place of a table.
 	maxPackDepth   = 16
 	maxUnpackDepth = 1000
 )
@@ -55,7 +56,8 @@ func (p *packer) add(marker, size int, number uint64) {
 	}
 }
 
-// addNarrowest writes a number in the first member of a family that holds magnitude.
+// addNarrowest writes a number with the narrowest marker of a family that can hold magnitude.
+// marker and size are those of the family's first member.
 func (p *packer) addNarrowest(marker, size int, magnitude, number uint64) {
 	for ; magnitude>>(8*size) != 0; size *= 2 {
 		marker++
@@ -132,8 +134,8 @@ type unpacker struct {
 	rest string
 }
 
-// unpackMessages gives all values if it has neither a limit nor an offset.
-// Otherwise the next offset comes first, or -1 at the end.
+// unpackMessages returns all values if limit and offset are both 0. Otherwise its first result is
+// the offset of the next value, or -1 at the end of the data.
 func unpackMessages(c call, limit, offset int) int {
 	data := c.Text(1)
 	if offset < 0 || limit < 0 {

@@ -8,7 +8,8 @@ import (
 
 const (
 	maxCaptures = 32
-	// maxChoices bounds the open alternatives of a match, each of which is a call.
+	// maxChoices bounds how many alternatives a match may have open, since each is a level of
+	// recursion.
 	maxChoices = 1000
 
 	noMatch = -1
@@ -36,7 +37,8 @@ func (m *matcher) matchAt(start int) int {
 
 // try matches the pattern from p on against the text from t on.
 func (m *matcher) try(t, p int) int {
-	if m.choices++; m.choices > maxChoices {
+	m.choices++
+	if m.choices > maxChoices {
 		m.call.Fail("pattern too complex")
 	}
 	for t != noMatch && p < len(m.pattern) {
@@ -47,7 +49,8 @@ func (m *matcher) try(t, p int) int {
 	return t
 }
 
-// advance matches one item. An item that has alternatives matches the rest too.
+// advance matches the item of the pattern at p against the text at t, and returns the next position
+// in each. An item that may need backtracking matches the rest of the pattern too.
 func (m *matcher) advance(t, p int) (nextT, nextP int) {
 	done := len(m.pattern)
 	switch char, next := m.pattern[p], byteAt(m.pattern, p+1); {
@@ -64,7 +67,7 @@ func (m *matcher) advance(t, p int) (nextT, nextP int) {
 	case char == '%' && next == 'f':
 		return m.frontier(t, p+2)
 	case char == '%' && isDigit(next):
-		return m.sameAgain(t, int(next)-'1'), p + 2
+		return m.backReference(t, int(next)-'1'), p + 2
 	}
 	end := m.classEnd(p)
 	class := m.pattern[p:end]
@@ -136,7 +139,8 @@ func (m *matcher) close(t, rest int) int {
 	return m.call.Fail("invalid pattern capture")
 }
 
-func (m *matcher) sameAgain(t, index int) int {
+// backReference matches the text of an earlier capture, as %1 does.
+func (m *matcher) backReference(t, index int) int {
 	if index < 0 || index >= m.captureCount || m.captures[index].end == unfinished {
 		m.call.Fail("invalid capture index")
 	}
@@ -193,7 +197,8 @@ func (m *matcher) classEnd(p int) int {
 		}
 		return p + 2
 	case '[':
-		if p++; byteAt(m.pattern, p) == '^' {
+		p++
+		if byteAt(m.pattern, p) == '^' {
 			p++
 		}
 		for first := p; p < len(m.pattern); p++ {
@@ -225,7 +230,7 @@ func (m *matcher) accepts(class string, t int) bool {
 	}
 }
 
-// inSet takes a set with its brackets.
+// inSet reports whether a byte is in a set such as [a-z_], given with its brackets.
 func inSet(set string, char byte) bool {
 	items, negated := strings.CutPrefix(set[1:len(set)-1], "^")
 	for items != "" {
@@ -245,7 +250,7 @@ func inSet(set string, char byte) bool {
 	return negated
 }
 
-// inClass takes the byte after a %.
+// inClass reports whether a byte is in a class such as %d, given by the byte after the %.
 func inClass(class, char byte) bool {
 	const lowerCase = 'a' - 'A'
 	isLetter := (char|lowerCase)-'a' < 26

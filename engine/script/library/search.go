@@ -52,7 +52,7 @@ func (m *matcher) pushCaptures(match span, least int) int {
 	return count
 }
 
-// search is string.find if it gives positions, and string.match if not.
+// search implements string.find if givesPositions is set, and otherwise string.match.
 func search(c call, givesPositions bool) int {
 	m := newMatcher(c)
 	start := min(max(fromStart(m.text, c.IntOr(3, 1))-1, 0), len(m.text))
@@ -69,8 +69,9 @@ func search(c call, givesPositions bool) int {
 	return m.pushCaptures(match, 1)
 }
 
-// findPlain looks for a short head first, because a crafted long string can make
-// strings.Index quadratic.
+// findPlain implements string.find without a pattern. It searches for the first few bytes and then
+// compares the rest, so that each try is paid for. A crafted long string could make a single
+// strings.Index take quadratic time.
 func findPlain(c call, text, wanted string, start int) int {
 	const maxHeadSize = 16
 	for head := wanted[:min(len(wanted), maxHeadSize)]; ; start++ {
@@ -80,7 +81,8 @@ func findPlain(c call, text, wanted string, start int) int {
 			return c.Return(lua.Nil)
 		}
 		c.Spend(itemSteps + (offset+len(wanted))/4)
-		if start += offset; strings.HasPrefix(text[start:], wanted) {
+		start += offset
+		if strings.HasPrefix(text[start:], wanted) {
 			return c.ReturnInt(start+1) + c.ReturnInt(start+len(wanted))
 		}
 	}
@@ -155,7 +157,8 @@ func (m *matcher) replace(result *lua.Builder, match span, with lua.Value) {
 func (m *matcher) expand(result *lua.Builder, match span, template string) {
 	for {
 		literal, rest, found := strings.Cut(template, "%")
-		if result.Add(literal); !found {
+		result.Add(literal)
+		if !found {
 			return
 		}
 		m.call.Spend(itemSteps)

@@ -75,7 +75,7 @@ func edited(edit func([]byte)) func(call) int {
 	}
 }
 
-// flipCase changes the case of the ASCII letters in the alphabet that starts with a.
+// flipCase changes the case of the 26 ASCII letters from a on, where a is 'a' or 'A'.
 func flipCase(text []byte, a byte) {
 	for i, char := range text {
 		if char-a < 26 {

@@ -20,7 +20,7 @@ type layout struct {
 	bigEndian bool
 	alignment int
 
-	// The field at hand.
+	// These describe the current field.
 	option byte
 	size   int
 }
@@ -35,19 +35,22 @@ func (l *layout) next() bool {
 	for byteAt(l.format, 0) != 0 {
 		l.call.Spend(itemSteps)
 		l.option, l.format = l.format[0], l.format[1:]
-		switch l.size = fixedSizes[l.option]; l.option {
+		l.size = fixedSizes[l.option]
+		switch l.option {
 		case ' ':
 		case '<', '>':
 			l.bigEndian = l.option == '>'
 		case '!':
-			if l.alignment = l.number(maxAlignment); bits.OnesCount(uint(l.alignment)) != 1 {
+			l.alignment = l.number(maxAlignment)
+			if bits.OnesCount(uint(l.alignment)) != 1 {
 				l.call.Fail("alignment %d is not a power of 2", l.alignment)
 			}
 		case 'c':
 			l.size = l.number(1)
 			return true
 		case 'i', 'I':
-			if l.size = l.number(intSize); l.size > maxIntSize {
+			l.size = l.number(intSize)
+			if l.size > maxIntSize {
 				l.call.Fail("integral size %d is larger than limit of %d", l.size, maxIntSize)
 			}
 			return true
@@ -67,14 +70,15 @@ func (l *layout) number(absent int) (number int) {
 	}
 	for ; isDigit(byteAt(l.format, 0)); l.format = l.format[1:] {
 		l.call.Spend(1)
-		if number = number*10 + int(l.format[0]-'0'); number > math.MaxInt32 {
+		number = number*10 + int(l.format[0]-'0')
+		if number > math.MaxInt32 {
 			l.call.Fail("integral size overflow")
 		}
 	}
 	return number
 }
 
-// padding returns the gap before the field at hand, if it would start at offset.
+// padding returns the gap before the current field, if that would otherwise start at offset.
 func (l *layout) padding(offset int) int {
 	if l.size == 0 || l.option == 'c' {
 		return 0
@@ -83,7 +87,7 @@ func (l *layout) padding(offset int) int {
 	return (size - offset&(size-1)) & (size - 1)
 }
 
-// shift returns the place in a number of the field's byte at index.
+// shift returns how many bits to shift a number by to reach the field's byte at index.
 func (l *layout) shift(index int) int {
 	if l.bigEndian {
 		index = l.size - 1 - index
@@ -101,8 +105,9 @@ func packStruct(c call) int {
 			packed.AddByte(0)
 			continue
 		}
-		// Redis's has a nil after the arguments, which shows in its errors.
-		if n++; n > c.Count() {
+		// Redis's library pushes a nil after the arguments, which shows in its error messages.
+		n++
+		if n > c.Count() {
 			c.Push(lua.Nil)
 		}
 		if l.option == 'c' || l.option == 's' {
@@ -122,7 +127,8 @@ func (l *layout) packText(packed *lua.Builder, n int) {
 	if l.size > 0 {
 		text = text[:l.size]
 	}
-	if packed.Add(text); l.option == 's' {
+	packed.Add(text)
+	if l.option == 's' {
 		packed.AddByte(0)
 	}
 }

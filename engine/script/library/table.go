@@ -74,7 +74,8 @@ func joinItems(c call) int {
 		if !ok {
 			return c.Fail("invalid value (%s) at index %d in table for 'concat'", item.Kind(), index)
 		}
-		if joined.Add(text); index < last {
+		joined.Add(text)
+		if index < last {
 			joined.Add(separator)
 		}
 	}

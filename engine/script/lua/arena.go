@@ -16,7 +16,7 @@ func (a *arena) reset() {
 	a.tableCount, a.byteCount = 0, 0
 }
 
-// emptied keeps a slice's room for the next run, unless it is unusually large.
+// emptied clears a slice and keeps its capacity for the next run, unless that is unusually large.
 func emptied[Item any](items []Item) []Item {
 	const maxKeptItems = 1024
 	if cap(items) > maxKeptItems {
@@ -26,10 +26,11 @@ func emptied[Item any](items []Item) []Item {
 	return items[:0]
 }
 
-// Copy returns a paid copy of text as a value.
+// Copy copies text into a string value, and charges the budget for it.
 func (m *Machine) Copy(text []byte) Value { return String(Borrow(append(m.Room(len(text)), text...))) }
 
-// Room returns an empty buffer of this capacity, paid for and valid until the run ends.
+// Room returns an empty buffer of this capacity, and charges the budget for it. The buffer is valid
+// until the run ends.
 func (m *Machine) Room(size int) []byte {
 	m.Allocate(size)
 	a := &m.arena
@@ -41,7 +42,7 @@ func (m *Machine) Room(size int) []byte {
 	return a.bytes[start:start:a.byteCount]
 }
 
-// Table returns a new table, with paid room for so many calls of Append.
+// Table returns a new table with room for this many calls of Append, and charges the budget for it.
 func (m *Machine) Table(slots int) *Table {
 	m.Allocate(tableBytes + slots*slotBytes)
 	var table *Table

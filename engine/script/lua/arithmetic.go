@@ -2,9 +2,9 @@ package lua
 
 import "github.com/yuin/gopher-lua/ast"
 
-// arithmetic has a closure for each common shape of operands, because these are
-// what loops spend their time on. As in Lua, a local on the left is read only
-// after the right operand has been computed.
+// arithmetic compiles an arithmetic operator. It has a closure for each common shape of operands,
+// because loops spend most of their time here. As in Lua, a local on the left is read only after
+// the right operand has been computed.
 func (c *compiler) arithmetic(e *ast.ArithmeticOpExpr) expression {
 	left, right, o := c.operand(e.Lhs), c.operand(e.Rhs), operator(e.Operator[0])
 	at := c.site(roleOperator, left.variable, right.variable)
@@ -34,7 +34,7 @@ func (c *compiler) arithmetic(e *ast.ArithmeticOpExpr) expression {
 			return m.arithmetic(at, o, a, fixed)
 		}
 	}
-	computeLeft, computeRight := left.early(), right.early()
+	computeLeft, computeRight := left.unlessLocal(), right.unlessLocal()
 	return func(m *Machine) Value {
 		var a, b Value
 		if computeLeft != nil {
@@ -55,7 +55,8 @@ func (c *compiler) arithmetic(e *ast.ArithmeticOpExpr) expression {
 	}
 }
 
-// pair evaluates two operands in Lua's order, with one call if either is a local or a constant.
+// pair compiles the evaluation of two operands, in Lua's order. It reads a local or a constant
+// directly, which saves the call of a closure.
 func pair(left, right operand) func(m *Machine) (a, b Value) {
 	leftSlot, rightSlot, fixed := left.slot, right.slot, right.value
 	switch {

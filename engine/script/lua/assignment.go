@@ -9,7 +9,8 @@ import (
 func (c *compiler) declaration(s *ast.LocalAssignStmt) statement {
 	first, count := c.nextSlot(), len(s.Names)
 	c.steps += count
-	// Only "local function" has a last line, and only it can see itself.
+	// The parser sets a last line only for "local function", which is the one declaration whose
+	// value can refer to the new local.
 	if s.LastLine() != 0 {
 		c.declare(s.Names...)
 		return storeLocal(first, c.expression(s.Exprs[0]))
@@ -29,7 +30,8 @@ func (c *compiler) declaration(s *ast.LocalAssignStmt) statement {
 	}
 }
 
-// popToLocals moves the values from a slot on to so many locals, with nil for any that are missing.
+// popToLocals moves the values from slot on into count locals that start at first. Locals without a
+// value become nil.
 func (m *Machine) popToLocals(slot, first, count int) {
 	for i := range count {
 		var value Value
@@ -101,10 +103,11 @@ func (c *compiler) assignment(names, values []ast.Expr) statement {
 	return storeField(to, value)
 }
 
-// storeField reads a table or a key that is a local last, as Lua does. That shows
-// if the value comes from a function that changes the local.
+// storeField compiles an assignment to a key of a table. As in Lua, a table or key that is a local
+// is read after the value. The order matters if the value comes from a function that changes the
+// local.
 func storeField(to target, value expression) statement {
-	at, object, key := to.at, to.object.early(), to.key.early()
+	at, object, key := to.at, to.object.unlessLocal(), to.key.unlessLocal()
 	objectSlot, keySlot := to.object.slot, to.key.slot
 	return func(m *Machine) flow {
 		var o, k Value

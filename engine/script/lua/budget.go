@@ -3,8 +3,9 @@ package lua
 import "fmt"
 
 const (
-	// MaxSteps bounds the work of a run. A step is about one operand or
-	// operator, and builtins pay in proportion to their time.
+	// MaxSteps bounds the work of a run. A step is about one operand or operator, and builtins are
+	// charged in proportion to their time. In this package, to pay for something is to take its
+	// cost off the run's budget of steps or bytes.
 	MaxSteps = 30_000_000
 	// MaxBytes bounds all that a run allocates, whether or not it keeps it.
 	MaxBytes = 128 << 20
@@ -39,7 +40,8 @@ var (
 
 // Spend pays for work, or ends the run.
 func (m *Machine) Spend(steps int) {
-	if m.steps -= steps; m.steps < 0 {
+	m.steps -= steps
+	if m.steps < 0 {
 		m.stopped = errSteps
 		panic(errSteps)
 	}
@@ -48,9 +50,10 @@ func (m *Machine) Spend(steps int) {
 // Scan pays for reading bytes.
 func (m *Machine) Scan(bytes int) { m.Spend(bytes / bytesPerStep) }
 
-// Allocate pays for memory, which must come before taking it.
+// Allocate pays for memory, or ends the run. Call it before allocating.
 func (m *Machine) Allocate(bytes int) {
-	if m.bytes -= bytes; m.bytes < 0 {
+	m.bytes -= bytes
+	if m.bytes < 0 {
 		m.stopped = errBytes
 		panic(errBytes)
 	}

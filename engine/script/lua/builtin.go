@@ -2,8 +2,9 @@ package lua
 
 import "fmt"
 
-// A Call is a builtin's view of its arguments, which count from 1, and of its
-// results. Methods that end the call return an int, so that they can be returned.
+// A Call is a builtin's view of its arguments, which count from 1, and of its results. A builtin
+// returns how many results it has pushed. Methods that push results or raise errors return an int
+// too, so that a builtin can end with "return c.Fail(...)".
 type Call struct {
 	*Machine
 	// slot is where the builtin itself lies on the stack, just below its arguments.
@@ -38,7 +39,7 @@ func (c Call) WantsResults() bool { return c.caller().role != roleCallStatement 
 
 func (c Call) caller() *site { return c.frames[len(c.frames)-1].from }
 
-// Given returns an argument that must be there, though it may be nil.
+// Given returns an argument, and raises an error if it was left out. An explicit nil is accepted.
 func (c Call) Given(n int) Value {
 	if n > c.Count() {
 		c.BadArg(n, "value expected")
@@ -119,7 +120,7 @@ func (c Call) ReturnFloat(number float64) int {
 // ReturnInt pushes a whole number.
 func (c Call) ReturnInt(number int) int { return c.ReturnFloat(float64(number)) }
 
-// ReturnText pushes a string whose bytes are paid for.
+// ReturnText pushes a string. The caller must already have paid for its bytes.
 func (c Call) ReturnText(text string) int {
 	c.Push(String(text))
 	return 1
@@ -128,7 +129,7 @@ func (c Call) ReturnText(text string) int {
 // Fail raises an error that starts with the caller's position.
 func (c Call) Fail(format string, args ...any) int { return c.FailAt(1, fmt.Sprintf(format, args...)) }
 
-// FailAt raises an error that starts with the position so many calls up.
+// FailAt raises an error that starts with the position of the caller that is level calls up.
 func (c Call) FailAt(level int, message string) int {
 	return Throw(c.message(c.siteAt(level), message))
 }
@@ -138,7 +139,8 @@ func (c Call) FailAt(level int, message string) int {
 func (c Call) BadArg(n int, problem string) int {
 	callee := c.caller().callee()
 	if callee.kind == variableMethod {
-		if n--; n == 0 {
+		n--
+		if n == 0 {
 			return c.Fail("calling '%s' on bad self (%s)", callee.name, problem)
 		}
 	}

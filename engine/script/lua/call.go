@@ -41,7 +41,7 @@ func (l *list) push(m *Machine) {
 	}
 }
 
-// list compiles expressions, after any that are compiled already.
+// list compiles a list of expressions. Any items in first come before them.
 func (c *compiler) list(nodes []ast.Expr, first ...item) *list {
 	l := &list{fixed: append(make([]item, 0, len(first)+len(nodes)), first...)}
 	for i, node := range nodes {
@@ -65,7 +65,7 @@ func givesList(node ast.Expr) bool {
 	return false
 }
 
-// spread compiles an expression that gives a list.
+// spread compiles a call or "..." whose values are all wanted.
 func (c *compiler) spread(node ast.Expr) (push func(m *Machine)) {
 	outerLine := c.enter(node)
 	if e, ok := node.(*ast.FuncCallExpr); ok {
@@ -81,7 +81,7 @@ func (c *compiler) spread(node ast.Expr) (push func(m *Machine)) {
 
 func (c *compiler) checkVariadic() {
 	if !c.scope.variadic {
-		panic(refusal("cannot use '...' outside a vararg function"))
+		panic(compileError("cannot use '...' outside a vararg function"))
 	}
 }
 
@@ -106,7 +106,7 @@ type compiledCall struct {
 	pushMethod func(m *Machine)
 }
 
-// push returns the slot of the function.
+// push pushes the function and its arguments, and returns the function's slot.
 func (call *compiledCall) push(m *Machine) (slot int) {
 	slot = m.top
 	if call.pushMethod != nil {

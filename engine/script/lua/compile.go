@@ -18,8 +18,8 @@ const (
 	maxNesting   = 500
 	maxFunctions = 1000
 	maxFields    = 20_000
-	// maxSearches bounds the compiler's searches for names, which could otherwise
-	// grow with the square of the text.
+	// maxSearches bounds the work of the compiler's searches for names, which could otherwise grow
+	// with the square of the source's size.
 	maxSearches = 50_000_000
 )
 
@@ -41,7 +41,7 @@ func (m *Machine) Compile(source, name string) (*Program, error) {
 	return c.compile(source)
 }
 
-// Load compiles a function for the running program, and at its cost.
+// Load compiles a function for the running program, and charges that program's budget.
 func (m *Machine) Load(source, name string) (Value, error) {
 	const fixedBytes, bytesPerSourceByte = 16 << 10, 256
 	m.Allocate(fixedBytes + min(len(source), MaxSourceSize)*bytesPerSourceByte)
@@ -63,7 +63,7 @@ type compiler struct {
 	locals []local
 	scope  *functionScope
 
-	// steps is the price of what has been compiled of the block at hand.
+	// steps is the cost of what has been compiled so far of the current block.
 	steps       int
 	line, depth int
 	// spareSites are allocated together, because a program needs many.
@@ -72,8 +72,8 @@ type compiler struct {
 	nodes, functions, searches int
 }
 
-// A refusal is raised by the compiler as a panic, from any depth.
-type refusal string
+// A compileError is raised as a panic from any depth of the compiler, and recovered in compile.
+type compileError string
 
 func (c *compiler) compile(source string) (program *Program, err error) {
 	const bytesPerNode = 64
@@ -87,7 +87,7 @@ func (c *compiler) compile(source string) (program *Program, err error) {
 	defer func() {
 		switch failure := recover().(type) {
 		case nil:
-		case refusal:
+		case compileError:
 			err = fmt.Errorf("%s:%d: %s", *c.name, c.line, failure)
 		default:
 			err = fmt.Errorf("%s: cannot be compiled: %v", *c.name, failure)
@@ -98,7 +98,8 @@ func (c *compiler) compile(source string) (program *Program, err error) {
 	return &Program{main: &Function{prototype: main}, Functions: c.functions - 1, Size: c.nodes * bytesPerNode}, nil
 }
 
-// readers spare the parser a buffer of its own, which is larger than most scripts.
+// readers are reused because the parser would otherwise allocate a buffer that is larger than most
+// scripts.
 var readers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
 
 func parseSource(source, name string) ([]ast.Stmt, error) {
@@ -120,7 +121,8 @@ func parseSource(source, name string) ([]ast.Stmt, error) {
 	return nil, fmt.Errorf("%s:%d: %s near '%s'", name, line, problem, token)
 }
 
-// enter starts on a node, and returns the line to pass to leave.
+// enter must be called before a node is compiled. It counts the node, and returns the line to pass
+// to leave afterwards.
 func (c *compiler) enter(node ast.PositionHolder) (outerLine int) {
 	outerLine, c.line = c.line, max(node.Line(), 1)
 	c.steps++
@@ -134,17 +136,18 @@ func (c *compiler) leave(outerLine int) { c.depth, c.line = c.depth-1, outerLine
 
 func (c *compiler) checkNesting(depth int) {
 	if depth > maxNesting {
-		panic(refusal("chunk has too many syntax levels"))
+		panic(compileError("chunk has too many syntax levels"))
 	}
 }
 
 func (c *compiler) search(length int) {
-	if c.searches += length; c.searches > maxSearches {
-		panic(refusal("chunk has too many names and constants"))
+	c.searches += length
+	if c.searches > maxSearches {
+		panic(compileError("chunk has too many names and constants"))
 	}
 }
 
-// site returns a site for the node at hand, which works on these variables.
+// site returns a new site for the current node. operands are the variables that it works on.
 func (c *compiler) site(role role, operands ...variable) *site {
 	const fewest, most = 4, 16
 	if len(c.spareSites) == 0 {

@@ -2,7 +2,7 @@ package lua
 
 import "github.com/yuin/gopher-lua/ast"
 
-// A condition is an expression of which only the truth counts.
+// A condition is a compiled expression of which only the truth matters.
 type condition func(m *Machine) bool
 
 func (c *compiler) condition(node ast.Expr) condition {

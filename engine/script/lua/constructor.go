@@ -6,17 +6,17 @@ import (
 	"github.com/yuin/gopher-lua/ast"
 )
 
-// itemsPerStore is how many items of a constructor wait on the stack before they
-// are stored together. It is Lua's number, because it decides whether an item or
-// a field such as [1] = x has the last word.
+// itemsPerStore is how many items of a constructor wait on the stack before they are stored
+// together. It must be Lua's number, because it decides whether an item or a field such as [1] = x
+// wins when both set the same key.
 const itemsPerStore = 50
 
-// A field is part of a constructor. It is an item if it has no key.
+// A field is one part of a table constructor. A field without a key is called an item.
 type field struct{ key, value expression }
 
 func (c *compiler) constructor(e *ast.TableExpr) expression {
 	if len(e.Fields) > maxFields {
-		panic(refusal("constructor has too many fields"))
+		panic(compileError("constructor has too many fields"))
 	}
 	fields, items := make([]field, 0, len(e.Fields)), 0
 	var rest func(m *Machine)
@@ -27,7 +27,8 @@ func (c *compiler) constructor(e *ast.TableExpr) expression {
 		case i == len(e.Fields)-1 && givesList(f.Value):
 			rest = c.spread(f.Value)
 		default:
-			fields, items = append(fields, field{value: c.expression(f.Value)}), items+1
+			fields = append(fields, field{value: c.expression(f.Value)})
+			items++
 		}
 	}
 	at, hasKeys := c.site(roleOperator), len(fields) > items
@@ -58,7 +59,10 @@ func (m *Machine) fill(at *site, table *Table, fields []field, items int) {
 			key, value := f.key(m), f.value(m)
 			m.checkKey(at, key)
 			m.Put(table, key, value)
-		} else if m.Push(f.value(m)); m.top-top == itemsPerStore {
+			continue
+		}
+		m.Push(f.value(m))
+		if m.top-top == itemsPerStore {
 			m.popToItems(top, table, stored)
 			stored += itemsPerStore
 		}

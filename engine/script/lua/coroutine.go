@@ -14,7 +14,7 @@ type Coroutine struct {
 	thread thread
 	// passed holds the values that the latest resume or yield hands over.
 	passed  []Value
-	failure *thrown
+	failure *luaError
 
 	resume func() (struct{}, bool)
 	yield  func(struct{}) bool
@@ -35,7 +35,8 @@ const (
 
 const switchSteps = 20
 
-// coroutineSite calls the function of a coroutine, which may yield.
+// coroutineSite is the site from which a coroutine's function is called. Its role lets that
+// function yield.
 var coroutineSite = &site{role: roleCall}
 
 var errRunEnded = errors.New("the run has ended")
@@ -52,8 +53,8 @@ func (c *Coroutine) Status() Status { return c.status }
 // RunningCoroutine returns nil outside any coroutine.
 func (m *Machine) RunningCoroutine() *Coroutine { return m.running }
 
-// Resume passes the arguments from the first on to a coroutine, and
-// pushes what it yields or returns. If it fails, Resume pushes the error.
+// Resume passes the arguments from number first on to a coroutine, and pushes what that yields or
+// returns. If it fails, Resume pushes the error.
 func (c Call) Resume(co *Coroutine, first int) (results int, failed bool) {
 	if co.status != Suspended {
 		return c.ReturnText("cannot resume " + string(co.status) + " coroutine"), true
@@ -69,9 +70,11 @@ func (c Call) Resume(co *Coroutine, first int) (results int, failed bool) {
 	if resumer != nil {
 		resumer.status = Normal
 	}
-	m.running, m.thread, co.status = co, co.thread, Running
+	m.running, m.thread = co, co.thread
+	co.status = Running
 	_, yielded := co.resume()
-	m.running, m.thread, co.thread, co.status = resumer, resumerThread, m.thread, Dead
+	co.thread, co.status = m.thread, Dead
+	m.running, m.thread = resumer, resumerThread
 	if resumer != nil {
 		resumer.status = Running
 	}
@@ -88,7 +91,8 @@ func (m *Machine) coroutineBody(co *Coroutine) iter.Seq[struct{}] {
 	return func(yield func(struct{}) bool) {
 		defer func() {
 			if errors.Is(m.stopped, errRunEnded) {
-				_ = recover() // the panic has done its work, which is to end this goroutine
+				// The panic was only meant to end this goroutine.
+				_ = recover()
 			}
 		}()
 		co.yield = yield
@@ -108,8 +112,8 @@ func (c Call) receive(co *Coroutine) int {
 // resumed it. It pushes the values with which it is resumed in turn.
 func (c Call) Yield() (results int) {
 	c.Spend(switchSteps + len(c.frames))
-	// Lua 5.1 cannot yield through a builtin, a metamethod or an iterator. The
-	// program itself is called by a builtin, so this refuses it too.
+	// Lua 5.1 cannot yield through a builtin, a metamethod or an iterator. The main program is
+	// called as if by a builtin, so this also refuses a yield outside any coroutine.
 	for _, frame := range c.frames {
 		if !frame.from.isCall() {
 			return Throw(String("attempt to yield across metamethod/C-call boundary"))

@@ -32,7 +32,7 @@ func hashOf(key Value) uint32 {
 	return uint32(maphash.Comparable(hashSeed, key))
 }
 
-// canonical turns -0 into 0, for they are one key.
+// canonical turns -0 into 0, because they are the same key.
 func canonical(key Value) Value {
 	if key.isNumber() && key.number() == 0 {
 		return Number(0)

@@ -36,8 +36,9 @@ func (o operand) expression() expression {
 	return func(*Machine) Value { return value }
 }
 
-// early returns the operand's expression, or nil for a local, which can be read later.
-func (o operand) early() expression {
+// unlessLocal returns the operand's expression, or nil for a local, which the caller reads itself
+// once the other operands are computed.
+func (o operand) unlessLocal() expression {
 	if o.isLocal() {
 		return nil
 	}
@@ -55,11 +56,13 @@ func (c *compiler) operand(node ast.Expr) (result operand) {
 	case *ast.FalseExpr:
 		result.value = False
 	case *ast.NumberExpr:
-		if result.compute = c.placeholder(e.Value, numberPlaceholder); result.compute == nil {
+		result.compute = c.placeholder(e.Value, numberPlaceholder)
+		if result.compute == nil {
 			result.value = c.number(e.Value)
 		}
 	case *ast.StringExpr:
-		if result.compute = c.placeholder(e.Value, stringPlaceholder); result.compute == nil {
+		result.compute = c.placeholder(e.Value, stringPlaceholder)
+		if result.compute == nil {
 			result.value = String(e.Value)
 		}
 	case *ast.IdentExpr:
@@ -88,7 +91,7 @@ func (c *compiler) computation(node ast.Expr) expression {
 	case *ast.StringConcatOpExpr:
 		return c.concatenation(e)
 	case *ast.LogicalOpExpr:
-		return c.choice(e)
+		return c.shortCircuit(e)
 	case *ast.RelationalOpExpr, *ast.UnaryNotOpExpr:
 		holds := c.test(node)
 		return func(m *Machine) Value { return Bool(holds(m)) }
@@ -104,12 +107,13 @@ func (c *compiler) computation(node ast.Expr) expression {
 }
 
 func (c *compiler) number(text string) Value {
-	const parseSearches = 1000 // a number may need arbitrary precision
+	// Parsing a number may need arbitrary precision, so it counts as this much searching.
+	const parseSearches = 1000
 	number, ok := parseWhole(text)
 	if !ok {
 		c.search(parseSearches)
 		if number, ok = parseNumber(text); !ok {
-			panic(refusal("malformed number near '" + excerpt(text) + "'"))
+			panic(compileError("malformed number near '" + excerpt(text) + "'"))
 		}
 	}
 	return Number(number)
@@ -124,7 +128,8 @@ func (c *compiler) variable(name string) operand {
 	case variableGlobal:
 		// The slot of a global is its place among the globals, or -1 if there is none.
 		place := c.globals.find(String(name))
-		if result.slot = place; place >= 0 {
+		result.slot = place
+		if place >= 0 {
 			result.compute = func(m *Machine) Value { return m.globals.list[place].value }
 		} else {
 			result.compute = c.lookup(operand{compute: globalTable}, constant(String(name)))
@@ -147,7 +152,8 @@ func (c *compiler) field(e *ast.AttrGetExpr) operand {
 	return result
 }
 
-// libraryField finds a field such as math.floor now, or returns nil if it is not one.
+// libraryField resolves a field of a library, such as math.floor, at compile time. It returns nil
+// for any other field.
 func (c *compiler) libraryField(object operand, key Value) expression {
 	if object.kind != variableGlobal || object.slot < 0 {
 		return nil
@@ -168,7 +174,7 @@ func (c *compiler) libraryField(object operand, key Value) expression {
 // lookup compiles object[key].
 func (c *compiler) lookup(object, key operand) expression {
 	c.steps += lookupSteps
-	at, computeObject, objectSlot := c.site(roleOperator, object.variable), object.early(), object.slot
+	at, computeObject, objectSlot := c.site(roleOperator, object.variable), object.unlessLocal(), object.slot
 	computeKey, keySlot, fixedKey := key.compute, key.slot, key.value
 	keyIsLocal := key.isLocal()
 	return func(m *Machine) Value {
@@ -193,8 +199,8 @@ func (c *compiler) lookup(object, key operand) expression {
 	}
 }
 
-// choice compiles "and" and "or" where their value counts, and not only their truth.
-func (c *compiler) choice(e *ast.LogicalOpExpr) expression {
+// shortCircuit compiles "and" and "or" where their value matters, and not only their truth.
+func (c *compiler) shortCircuit(e *ast.LogicalOpExpr) expression {
 	left, right, stopsAt := c.expression(e.Lhs), c.expression(e.Rhs), e.Operator == "or"
 	return func(m *Machine) Value {
 		if value := left(m); value.IsTrue() == stopsAt {
@@ -211,12 +217,14 @@ func (c *compiler) concatenation(e *ast.StringConcatOpExpr) expression {
 	var sites []*site
 	for e != nil {
 		next := e.Rhs
-		if e, _ = next.(*ast.StringConcatOpExpr); e != nil {
+		e, _ = next.(*ast.StringConcatOpExpr)
+		if e != nil {
 			next = e.Lhs
 		}
 		right := c.operand(next)
 		parts.fixed = append(parts.fixed, right.item())
-		sites, left = append(sites, c.site(roleOperator, left.variable, right.variable)), right
+		sites = append(sites, c.site(roleOperator, left.variable, right.variable))
+		left = right
 		c.nodes++
 		c.checkNesting(len(sites))
 	}

@@ -14,15 +14,15 @@ const (
 	maxMessageSize = 64 << 10
 )
 
-// A thrown is a Lua error on its way up Go's stack, as a panic.
-type thrown struct {
+// A luaError is a Lua error on its way up Go's stack, as a panic.
+type luaError struct {
 	problem Value
 	// at is nil if a builtin raised the error.
 	at *site
 }
 
 // Throw raises a value as an error.
-func Throw(problem Value) int { panic(&thrown{problem: problem}) }
+func Throw(problem Value) int { panic(&luaError{problem: problem}) }
 
 func excerpt(text string) string {
 	const maxSize = 128
@@ -39,7 +39,7 @@ func (m *Machine) message(at *site, text string) Value {
 }
 
 func (m *Machine) fail(at *site, text string) {
-	failure := &thrown{problem: m.message(at, text)}
+	failure := &luaError{problem: m.message(at, text)}
 	if at != builtinSite {
 		failure.at = at
 	}
@@ -54,17 +54,20 @@ func (m *Machine) failOperand(at *site, action string, from variable, operand Va
 	m.fail(at, fmt.Sprintf("attempt to %s %s '%s' (a %s value)", action, from.kind, from.name, operand.Kind()))
 }
 
-// protect is callForList that returns the call's error, if it raises one. The
-// stack then ends below the function's slot.
-func (m *Machine) protect(from *site, slot int) (failure *thrown) {
-	caller, depth, levels, returned := m.activation, len(m.frames), m.levels, false
+// protect is like callForList, but returns the error if the call raises one. The stack then ends
+// below the function's slot.
+func (m *Machine) protect(from *site, slot int) (failure *luaError) {
+	caller, depth, levels := m.activation, len(m.frames), m.levels
+	returned := false
 	defer func() {
 		if returned || m.stopped != nil {
 			return
 		}
 		cause := recover()
-		if failure, _ = cause.(*thrown); failure == nil {
-			m.Abort(fmt.Errorf("%v", cause)) // a bug, which no script may hide
+		failure, _ = cause.(*luaError)
+		if failure == nil {
+			// Any other panic is a bug in Go code, which a script must not be able to catch.
+			m.Abort(fmt.Errorf("%v", cause))
 		}
 		m.Spend(errorSteps + unwindSteps*(m.levels-levels))
 		m.closeUpvalues(slot)
@@ -98,8 +101,8 @@ type Fault struct {
 
 // fault describes the panic that ended a run. The frames are still as it left them.
 func (m *Machine) fault(cause any) *Fault {
-	failure, isThrown := cause.(*thrown)
-	if !isThrown {
+	failure, isLuaError := cause.(*luaError)
+	if !isLuaError {
 		fault := &Fault{Message: fmt.Sprint(cause), At: cmp.Or(m.stoppedAt, m.innermostSite()).position()}
 		if m.steps >= 0 && m.bytes >= 0 {
 			fault.Cause = m.stopped
@@ -109,7 +112,8 @@ func (m *Machine) fault(cause any) *Fault {
 	fault, problem := &Fault{At: cmp.Or(failure.at, m.innermostSite()).position()}, failure.problem
 	if table := problem.AsTable(); table != nil {
 		fault.IsTable = true
-		if problem = table.Field("err"); problem.Kind() != KindString {
+		problem = table.Field("err")
+		if problem.Kind() != KindString {
 			problem = String("ERR unknown error")
 		}
 	}

@@ -22,8 +22,8 @@ func Builtin(run func(Call) int) Value { return (&Function{builtin: run}).Value(
 // IsBuiltin reports whether the function is written in Go.
 func (f *Function) IsBuiltin() bool { return f.builtin != nil }
 
-// call calls the value in a slot with all the values above it. The results are
-// then the topmost values, and the caller must drop what is left below them.
+// call calls the value in a slot, with all the values above it as arguments. The results are then
+// the topmost values, and the caller must drop what is left below them.
 func (m *Machine) call(from *site, slot int) (results int) {
 	function := m.stack[slot].AsFunction()
 	if function == nil {
@@ -33,7 +33,8 @@ func (m *Machine) call(from *site, slot int) (results int) {
 	if depth == MaxCallDepth {
 		m.fail(from, "stack overflow")
 	}
-	if m.levels += from.levels; m.levels > m.paidLevels {
+	m.levels += from.levels
+	if m.levels > m.paidLevels {
 		m.Allocate((m.levels - m.paidLevels) * levelBytes)
 		m.paidLevels = m.levels
 	}
@@ -48,7 +49,8 @@ func (m *Machine) call(from *site, slot int) (results int) {
 	return results
 }
 
-// callHandler puts the __call metamethod of the value in a slot before it.
+// callHandler is for calling a value that is not a function. It inserts the value's __call
+// metamethod before it, and returns that.
 func (m *Machine) callHandler(from *site, slot int) *Function {
 	handler := m.Metafield(m.stack[slot], "__call").AsFunction()
 	if handler == nil {
@@ -58,7 +60,7 @@ func (m *Machine) callHandler(from *site, slot int) *Function {
 	return handler
 }
 
-// enter runs a Lua function, and in its place each one that it ends by calling.
+// enter runs a Lua function, and then in the same frame any function that it tail-calls.
 func (m *Machine) enter(function *Function, slot int) (results int) {
 	caller := m.activation
 	for {
@@ -85,7 +87,8 @@ func (m *Machine) enter(function *Function, slot int) (results int) {
 	}
 }
 
-// callForValue is call for a caller that wants one result, and the stack as it was.
+// callForValue is like call, but returns the first result and drops the function and all above it
+// from the stack.
 func (m *Machine) callForValue(from *site, slot int) (result Value) {
 	if results := m.call(from, slot); results > 0 {
 		result = m.stack[m.top-results]
@@ -94,7 +97,7 @@ func (m *Machine) callForValue(from *site, slot int) (result Value) {
 	return result
 }
 
-// callForList is call for a caller that wants all results, from the function's slot on.
+// callForList is like call, but moves the results down so that they start in the function's slot.
 func (m *Machine) callForList(from *site, slot int) { m.moveDown(slot, m.call(from, slot)) }
 
 func (m *Machine) invoke(from *site, function Value, args ...Value) Value {
@@ -110,7 +113,7 @@ func (m *Machine) Invoke(function Value, args ...Value) Value {
 	return m.invoke(builtinSite, function, args...)
 }
 
-// InvokePushed is Invoke for a function that has been pushed, and then its arguments.
+// InvokePushed is like Invoke, for a function that is already on the stack below its arguments.
 func (m *Machine) InvokePushed(args int) Value {
 	m.Spend(callSteps)
 	return m.callForValue(builtinSite, m.top-args-1)

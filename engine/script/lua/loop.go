@@ -9,7 +9,7 @@ func (c *compiler) loopBody(statements []ast.Stmt, locals ...string) *block {
 	return body
 }
 
-// afterLoop returns what follows a loop whose body has left it.
+// afterLoop returns the flow of a whole loop, given the flow with which its body left it.
 func afterLoop(exit flow) flow {
 	if exit == flowBreak {
 		return flowNext
@@ -31,7 +31,8 @@ func (c *compiler) whileLoop(s *ast.WhileStmt) statement {
 	}
 }
 
-// repeatLoop ends the body with "if condition then break end", for the condition sees the body's locals.
+// repeatLoop compiles "repeat ... until". It ends the body with "if condition then break end",
+// because the condition can see the body's locals.
 func (c *compiler) repeatLoop(s *ast.RepeatStmt) statement {
 	exit := &ast.IfStmt{Condition: s.Condition, Then: []ast.Stmt{&ast.BreakStmt{}}}
 	exit.SetLine(s.LastLine())
@@ -106,7 +107,8 @@ func (l *iteration) overResults(m *Machine, iterator, state, control Value) flow
 		results := m.call(l.at, top)
 		m.popToLocals(m.top-results, l.body.firstSlot, l.variables)
 		m.top = top
-		if control = m.local(l.body.firstSlot); control.IsNil() {
+		control = m.local(l.body.firstSlot)
+		if control.IsNil() {
 			return flowNext
 		}
 		if next := l.body.run(m); next != flowNext {

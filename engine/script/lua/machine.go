@@ -1,13 +1,12 @@
 // Package lua runs untrusted Lua 5.1 within a budget.
 //
-// It takes a syntax tree from gopher-lua's parser, and compiles each statement
-// and expression to a Go closure. The closures hold only what the source says,
-// so a Program never changes, and many goroutines may run it at once. All that a
-// run changes is in the Machine that the closures are given.
+// It takes a syntax tree from gopher-lua's parser, and compiles each statement and expression to a
+// Go closure. The closures hold only what the source says, so a Program never changes, and many
+// goroutines may run it at once. All that a run changes is in the Machine that the closures are
+// given.
 //
-// Nothing that a run makes outlives it. The globals and libraries are
-// read-only, which lets programs find them when they are compiled, and lets runs
-// share an arena.
+// Nothing that a run makes outlives it, so the next run can reuse its arena. The globals and
+// libraries are read-only, which lets the compiler resolve their names.
 package lua
 
 import (
@@ -28,7 +27,7 @@ type Machine struct {
 	literals []Value
 	// stopped is why the run is ending in a way that it cannot catch.
 	stopped error
-	// stoppedAt is the block that found the budget spent, if a block did.
+	// stoppedAt is the site of the block that ran out of steps, if that ended the run.
 	stoppedAt *site
 
 	globals, stringMetatable *Table
@@ -72,7 +71,8 @@ func (m *Machine) Library(name string, builtins Builtins) *Table {
 // Define adds a field to a library, before any program is compiled.
 func (t *Table) Define(name string, value Value) { t.add(String(name), value) }
 
-// defineBuiltins goes in order of name, so that every machine has the same layout.
+// defineBuiltins adds builtins in the order of their names, so that every machine has the same
+// layout.
 func (t *Table) defineBuiltins(builtins Builtins) {
 	for _, name := range slices.Sorted(maps.Keys(builtins)) {
 		t.Define(name, Builtin(builtins[name]))
@@ -93,7 +93,7 @@ func (m *Machine) DefineInput(name string) *Table {
 	return input
 }
 
-// SetStringMethods says where text:method() looks.
+// SetStringMethods sets the table in which text:method() finds its methods.
 func (m *Machine) SetStringMethods(methods *Table) {
 	m.stringMetatable.Define("__index", methods.Value())
 }
@@ -119,7 +119,9 @@ func (m *Machine) LastSteps() int { return m.lastSteps }
 
 func (m *Machine) reset() {
 	m.endCoroutines()
-	m.steps, m.bytes, m.stopped, m.stoppedAt, m.literals = MaxSteps, MaxBytes, nil, nil, nil
+	m.steps, m.bytes = MaxSteps, MaxBytes
+	m.stopped, m.stoppedAt = nil, nil
+	m.literals = nil
 	m.thread.reset()
 	m.arena.reset()
 	for _, input := range m.inputs {

@@ -45,7 +45,8 @@ func NonFinite(number float64) string {
 	return signed[1:]
 }
 
-// Truncate converts as C does on x86-64, where Go leaves the result open.
+// Truncate converts a number to an integer as C does on x86-64. Go's own conversion has no defined
+// result for a number that is out of range.
 func Truncate(number float64) int64 {
 	if math.Abs(number) < 1<<63 {
 		return int64(number)

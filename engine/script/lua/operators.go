@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// This file has the whole meaning of Lua's operators, with conversions,
-// metamethods and errors. Compiled code handles the commonest operands itself.
+// This file implements Lua's operators in full, with conversions, metamethods and errors. The
+// compiled closures handle the most common operands themselves, and come here for the rest.
 
 // maxDelegations bounds a chain of __index or __newindex tables.
 const maxDelegations = 16
@@ -76,7 +76,8 @@ var arithmeticEvents = [...]string{
 	'+': "__add", '-': "__sub", '*': "__mul", '/': "__div", '%': "__mod", '^': "__pow", negation: "__unm",
 }
 
-// apply leaves out negation and powers, so that it is small enough to be inlined.
+// apply computes a binary operator. It leaves out negation and powers, so that it is small enough
+// to be inlined.
 func (o operator) apply(a, b float64) float64 {
 	switch o {
 	case '+':
@@ -88,7 +89,9 @@ func (o operator) apply(a, b float64) float64 {
 	case '/':
 		return a / b
 	}
-	return a - float64(math.Floor(a/b)*b) // the conversion forbids fusing, which would round differently
+	// The conversion keeps the compiler from using a fused multiply-add, which would round
+	// differently.
+	return a - float64(math.Floor(a/b)*b)
 }
 
 func (m *Machine) arithmetic(at *site, o operator, left, right Value) Value {
@@ -98,7 +101,7 @@ func (m *Machine) arithmetic(at *site, o operator, left, right Value) Value {
 	b, rightFits := m.ToNumber(right)
 	switch {
 	case !leftFits || !rightFits:
-		return m.delegate(at, arithmeticEvents[o], "perform arithmetic on", leftFits, left, right)
+		return m.callMetamethod(at, arithmeticEvents[o], "perform arithmetic on", leftFits, left, right)
 	case o == negation:
 		return Number(-a)
 	case o == '^':
@@ -108,9 +111,9 @@ func (m *Machine) arithmetic(at *site, o operator, left, right Value) Value {
 	return Number(o.apply(a, b))
 }
 
-// delegate leaves an operator to a metamethod of its operands. If there is none,
-// it blames the first operand that does not fit.
-func (m *Machine) delegate(at *site, event, action string, leftFits bool, left, right Value) Value {
+// callMetamethod applies an operator through a metamethod of its operands. If neither has one, it
+// raises an error about the first operand of the wrong type.
+func (m *Machine) callMetamethod(at *site, event, action string, leftFits bool, left, right Value) Value {
 	for _, operand := range [...]Value{left, right} {
 		if handler := m.Metafield(operand, event); !handler.IsNil() {
 			return m.invoke(at, handler, left, right)
@@ -149,7 +152,7 @@ func (m *Machine) concatenate(sites []*site, slot int) Value {
 		} else {
 			first = m.top - 2
 			left, right := m.stack[first], m.stack[first+1]
-			joined = m.delegate(sites[first-slot], "__concat", "concatenate", left.IsText(), left, right)
+			joined = m.callMetamethod(sites[first-slot], "__concat", "concatenate", left.IsText(), left, right)
 		}
 		m.stack[first], m.top = joined, first+1
 	}
@@ -184,7 +187,7 @@ func (m *Machine) RawEqual(a, b Value) bool {
 		return a.number() == b.number()
 	}
 	if a.bits == b.bits {
-		m.weigh(a)
+		m.payForKey(a)
 	}
 	return a.isSameKey(b)
 }

@@ -2,7 +2,7 @@ package lua
 
 import "strings"
 
-// A pieceKind says what a template does with a piece of source.
+// A pieceKind says how a piece of source is treated when a template is made of it. See Templates.
 type pieceKind uint8
 
 const (
@@ -11,11 +11,13 @@ const (
 	pieceComment
 	pieceNumber
 	pieceString
-	// pieceDoubtful is malformed, or too unusual to be worth following.
-	pieceDoubtful
+	// pieceUnsupported is malformed, or too unusual to be worth handling. Its source gets no
+	// template.
+	pieceUnsupported
 )
 
-// firstPiece measures the literal or comment that starts the source, or else the code before the next one.
+// firstPiece returns the size and kind of the literal or comment that starts the source. If code
+// comes first, it measures the code up to the next literal or comment.
 func firstPiece(source string) (size int, kind pieceKind) {
 	for size < len(source) {
 		char, next := source[size], byte(0)
@@ -38,7 +40,8 @@ func firstPiece(source string) (size int, kind pieceKind) {
 		case char == '[' && (next == '[' || next == '='):
 			measure = longPiece
 		case char == '.' && next == '.':
-			if size += len(".."); strings.HasPrefix(source[size:], ".") {
+			size += len("..")
+			if strings.HasPrefix(source[size:], ".") {
 				size++
 			}
 			continue
@@ -57,7 +60,8 @@ func firstPiece(source string) (size int, kind pieceKind) {
 func isDigit(char byte) bool    { return char-'0' <= 9 }
 func isNamePart(char byte) bool { return (char|('a'-'A'))-'a' < 26 || char == '_' || isDigit(char) }
 
-// numberPiece takes all that touches a number. Only a plain decimal counts as one.
+// numberPiece measures a number, with any letters and points that touch it. Only a plain decimal
+// number is a literal; any other stays in the template as code.
 func numberPiece(source string) (size int, kind pieceKind) {
 	for ; size < len(source); size++ {
 		char := source[size]
@@ -70,7 +74,7 @@ func numberPiece(source string) (size int, kind pieceKind) {
 	case others == "" || others == ".":
 		return size, pieceNumber
 	case strings.Contains(source[:size], numberPlaceholder):
-		return 0, pieceDoubtful
+		return 0, pieceUnsupported
 	}
 	return size, pieceCode
 }
@@ -81,19 +85,21 @@ func stringPiece(source string) (size int, kind pieceKind) {
 		case source[0]:
 			return size + 1, pieceString
 		case '\\', '\n', '\r':
-			return 0, pieceDoubtful
+			return 0, pieceUnsupported
 		}
 	}
-	return 0, pieceDoubtful
+	return 0, pieceUnsupported
 }
 
-// commentPiece counts a long comment as code, because its lines count.
+// commentPiece measures a comment. A long comment stays in the template as code, because dropping
+// its lines would change the line numbers in errors.
 func commentPiece(source string) (size int, kind pieceKind) {
 	if strings.HasPrefix(source, "--[") {
 		size, kind = longPiece(source[len("--"):])
 		return len("--") + size, kind
 	}
-	if size = strings.IndexAny(source, "\r\n"); size < 0 {
+	size = strings.IndexAny(source, "\r\n")
+	if size < 0 {
 		size = len(source)
 	}
 	return size, pieceComment
@@ -105,7 +111,7 @@ func longPiece(source string) (size int, kind pieceKind) {
 	closing := "]" + source[1:len(source)-len(rest)] + "]"
 	_, after, closed := strings.Cut(rest, closing)
 	if !closed || rest[0] != '[' {
-		return 0, pieceDoubtful
+		return 0, pieceUnsupported
 	}
 	return len(source) - len(after), pieceCode
 }

@@ -22,11 +22,11 @@ type functionScope struct {
 	outer *functionScope
 	// firstLocal is where the function's own locals start among the compiler's.
 	firstLocal int
-	// depth is the compiler's at the start of the function.
+	// depth is the compiler's nesting depth at the start of the function.
 	depth    int
 	slots    int
 	variadic bool
-	// loops is how many of the function's loops enclose the code at hand.
+	// loops is how many of the function's loops enclose the code that is being compiled.
 	loops    int
 	captures []capture
 }
@@ -45,8 +45,9 @@ func (c *compiler) declare(names ...string) {
 	for _, name := range names {
 		c.locals = append(c.locals, local{name: name})
 	}
-	if c.scope.slots = max(c.scope.slots, c.nextSlot()); c.scope.slots > maxLocals {
-		panic(refusal("too many local variables"))
+	c.scope.slots = max(c.scope.slots, c.nextSlot())
+	if c.scope.slots > maxLocals {
+		panic(compileError("too many local variables"))
 	}
 }
 
@@ -67,7 +68,8 @@ func (c *compiler) resolve(name string) (found variable, index int) {
 	return variable{name, variableUpvalue}, c.upvalueOf(c.scope, place)
 }
 
-// upvalueOf passes a local down to a function, through each function in between.
+// upvalueOf returns the number of the upvalue by which a function reaches the local at place. It
+// adds that upvalue if needed, here and in each function in between.
 func (c *compiler) upvalueOf(scope *functionScope, place int) int {
 	wanted := capture{isLocal: true, index: place - scope.outer.firstLocal}
 	if wanted.index < 0 {
@@ -78,7 +80,7 @@ func (c *compiler) upvalueOf(scope *functionScope, place int) int {
 		return index
 	}
 	if len(scope.captures) == maxUpvalues {
-		panic(refusal("function has too many upvalues"))
+		panic(compileError("function has too many upvalues"))
 	}
 	c.nodes++
 	scope.captures = append(scope.captures, wanted)
@@ -86,13 +88,15 @@ func (c *compiler) upvalueOf(scope *functionScope, place int) int {
 }
 
 func (c *compiler) prototype(parameters *ast.ParList, body []ast.Stmt) (*prototype, []capture) {
-	if c.functions++; c.functions > maxFunctions {
-		panic(refusal("chunk has too many functions"))
+	c.functions++
+	if c.functions > maxFunctions {
+		panic(compileError("chunk has too many functions"))
 	}
 	scope := &functionScope{outer: c.scope, firstLocal: len(c.locals), depth: c.depth, variadic: parameters.HasVargs}
 	c.scope = scope
 	code := &prototype{body: c.block(body, parameters.Names...), parameters: len(parameters.Names), variadic: scope.variadic}
-	code.slots, c.scope = scope.slots, scope.outer
+	code.slots = scope.slots
+	c.scope = scope.outer
 	return code, scope.captures
 }
 

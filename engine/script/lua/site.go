@@ -75,11 +75,12 @@ func (k variableKind) String() string {
 	return [...]string{"", "local", "upvalue", "global", "field", "method"}[k]
 }
 
-// siteAt returns where the function so many calls above the running builtin is.
-// As in Lua, a function that a tail call replaced counts, but has no position.
+// siteAt returns the position of the function that is level calls above the running builtin. As in
+// Lua, a function that a tail call replaced counts as a level, but has no position.
 func (m *Machine) siteAt(level int) *site {
 	for i := len(m.frames) - 1; i >= 0 && level > 0; i-- {
-		if level -= m.frames[i].tailCalls + 1; level == 0 {
+		level -= m.frames[i].tailCalls + 1
+		if level == 0 {
 			return m.frames[i].from
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/yuin/gopher-lua/ast"
 )
 
-// A statement runs, and says what comes next.
+// A statement is a compiled statement. It returns where control goes next.
 type statement func(m *Machine) flow
 
 type flow uint8
@@ -24,8 +24,9 @@ const (
 // A block is a list of statements with a scope of its own.
 type block struct {
 	statements []statement
-	// steps pays for the statements, but for the blocks inside them. Every loop and
-	// function has a block, so no work can repeat without paying.
+	// steps is the cost of the statements, without that of the blocks inside them. It is paid each
+	// time the block starts. Every loop and function has a block, so no work can repeat without
+	// paying.
 	steps int
 	// firstSlot is that of the block's first local.
 	firstSlot   int
@@ -34,12 +35,14 @@ type block struct {
 }
 
 func (b *block) run(m *Machine) (next flow) {
-	if m.steps -= b.steps; m.steps < 0 {
+	m.steps -= b.steps
+	if m.steps < 0 {
 		m.stoppedAt = b.at
 		m.Abort(errSteps)
 	}
 	for _, run := range b.statements {
-		if next = run(m); next != flowNext {
+		next = run(m)
+		if next != flowNext {
 			break
 		}
 	}
@@ -93,11 +96,11 @@ func (c *compiler) statement(node ast.Stmt) statement {
 		return c.genericLoop(s)
 	case *ast.BreakStmt:
 		if c.scope.loops == 0 {
-			panic(refusal("no loop to break"))
+			panic(compileError("no loop to break"))
 		}
 		return func(*Machine) flow { return flowBreak }
 	case *ast.LabelStmt, *ast.GotoStmt:
-		panic(refusal("Lua 5.1 has no goto"))
+		panic(compileError("Lua 5.1 has no goto"))
 	}
 	panic(fmt.Sprintf("unknown statement %T", node))
 }

@@ -36,8 +36,8 @@ func (t *Table) belongsInArray(slot int) bool {
 	return slot >= 0 && slot < max(len(t.array), maxSparseSlots)
 }
 
-// weigh pays for comparing or hashing a value.
-func (m *Machine) weigh(value Value) {
+// payForKey pays for comparing or hashing a value.
+func (m *Machine) payForKey(value Value) {
 	if value.is(KindString) {
 		m.Scan(2 * len(value.text()))
 	}
@@ -49,7 +49,7 @@ func (m *Machine) Get(table *Table, key Value) Value {
 	if uint(slot) < uint(len(table.array)) {
 		return table.array[slot]
 	}
-	m.weigh(key)
+	m.payForKey(key)
 	return table.get(key)
 }
 
@@ -71,7 +71,7 @@ func (m *Machine) Item(table *Table, index int) Value {
 // HasEntries reports whether a table may have a key outside its array, such as a string.
 func (t *Table) HasEntries() bool { return len(t.list) > 0 }
 
-// Append adds an item, even nil, to a table that has had nothing but Append.
+// Append adds an item, which may be nil. The table must have been filled only by Append.
 func (t *Table) Append(value Value) { t.array = append(t.array, value) }
 
 // Put sets table[key], without metamethods, in a table that may be changed.
@@ -82,7 +82,7 @@ func (m *Machine) Put(table *Table, key, value Value) {
 		return
 	}
 	m.Spend(hashSteps)
-	m.weigh(key)
+	m.payForKey(key)
 	switch place := table.find(key); {
 	case place >= 0:
 		table.list[place].value = value
@@ -105,7 +105,8 @@ func (m *Machine) putSlot(table *Table, slot int, value Value) {
 		m.Allocate(slotBytes)
 		table.Append(value)
 	default:
-		// An extra nil keeps an item beyond a gap from counting as the length.
+		// The array ends in an extra nil, so that Length does not take an item beyond a gap for the
+		// last one.
 		m.extend(table, min(slot+2, maxSparseSlots))
 		table.array[slot] = value
 	}

@@ -17,15 +17,14 @@ const (
 	stringPlaceholder, numberPlaceholder = "\x00", "0e"
 )
 
-// Templates compile sources that differ only in their numbers, strings and
-// comments just once. Some clients write a call's values into the script's text,
-// and parsing takes twenty times as long as a typical run.
+// Templates is a cache that compiles sources only once if they differ only in their numbers,
+// strings and comments. Some clients write a call's values into the script's text, and parsing
+// takes twenty times as long as a typical run.
 type Templates struct {
 	machine *Machine
 	name    string
-	// recent has the compiled form of each template, or nil for one that was seen
-	// only once. Literals make faster code when they are compiled in, so a
-	// template is used only when it comes again.
+	// recent has the compiled form of each template, or nil for one that was seen only once. Code
+	// is faster with its literals compiled in, so a template is used only when it is seen again.
 	recent *simplelru.LRU[string, *Program]
 	text   []byte
 }
@@ -36,7 +35,7 @@ func (m *Machine) NewTemplates(name string) *Templates {
 	return &Templates{machine: m, name: name, recent: recent}
 }
 
-// Compile gives a program that behaves as that of Machine.Compile does.
+// Compile returns a program that behaves like the one from Machine.Compile.
 func (t *Templates) Compile(source string) (*Program, error) {
 	literals, ok := t.cutLiterals(source)
 	if !ok {
@@ -46,7 +45,9 @@ func (t *Templates) Compile(source string) (*Program, error) {
 	if shared == nil {
 		if seen {
 			c := compiler{globals: t.machine.globals, name: &t.name, isTemplate: true}
-			shared, _ = c.compile(string(t.text)) // an error should quote the source, not the template
+			// On an error the source is compiled below, so that the message quotes it and not the
+			// template.
+			shared, _ = c.compile(string(t.text))
 		}
 		t.recent.Add(string(t.text), shared)
 	}
@@ -58,8 +59,9 @@ func (t *Templates) Compile(source string) (*Program, error) {
 	return &program, nil
 }
 
-// cutLiterals leaves the source's template in t.text. It gives up on what it might
-// read otherwise than the parser does, such as a string with escapes.
+// cutLiterals writes the source's template to t.text, and returns the literals that it took out. It
+// gives up on anything that it might read differently from the parser, such as a string with
+// escapes.
 func (t *Templates) cutLiterals(source string) (literals []Value, ok bool) {
 	const usualLiterals = 32
 	if len(source) > maxTemplateSize || strings.Contains(source, stringPlaceholder) {
@@ -69,8 +71,9 @@ func (t *Templates) cutLiterals(source string) (literals []Value, ok bool) {
 	for source != "" {
 		size, kind := firstPiece(source)
 		piece := source[:size]
-		switch source = source[size:]; {
-		case kind == pieceDoubtful:
+		source = source[size:]
+		switch {
+		case kind == pieceUnsupported:
 			return nil, false
 		case kind == pieceComment:
 			// Without the space, the line breaks on either side could be read as one.
@@ -90,7 +93,8 @@ func (t *Templates) cutLiterals(source string) (literals []Value, ok bool) {
 	return literals, true
 }
 
-// placeholder returns the expression for a literal that stands for another in a template, or nil.
+// placeholder returns the expression that reads a literal of the running program, if text is a
+// placeholder in a template. Otherwise it returns nil.
 func (c *compiler) placeholder(text, prefix string) expression {
 	digits, found := strings.CutPrefix(text, prefix)
 	if !found || !c.isTemplate {

@@ -132,7 +132,8 @@ func (t *thread) capture(slot int) *upvalue {
 	return t.open[place]
 }
 
-// closeUpvalues takes the captured locals from a slot on off the stack.
+// closeUpvalues moves the captured locals in the slots from the given one on off the stack, into
+// their upvalues.
 func (t *thread) closeUpvalues(from int) {
 	for last := len(t.open) - 1; last >= 0 && t.open[last].slot >= from; last-- {
 		captured := t.open[last]

@@ -106,7 +106,7 @@ func (v Value) IsText() bool { return v.isNumber() || Kind(v.bits) == KindString
 
 func (v Value) isNumber() bool { return v.pointer == unsafe.Pointer(&numberMark) }
 
-// is tests for any kind but that of numbers.
+// is reports whether the value is of this kind, which must not be KindNumber.
 func (v Value) is(kind Kind) bool { return Kind(v.bits) == kind && !v.isNumber() }
 
 // number and text are for callers that have checked the kind.

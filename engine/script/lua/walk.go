@@ -17,8 +17,9 @@ func nextEntry(c Call) int {
 	if slot := slotOf(key); table.belongsInArray(slot) {
 		from.slot = slot + 1
 	} else if !key.IsNil() {
-		c.weigh(key)
-		if from.place = table.find(key) + 1; from.place == 0 {
+		c.payForKey(key)
+		from.place = table.find(key) + 1
+		if from.place == 0 {
 			return Throw(String("invalid key to 'next'"))
 		}
 	}
@@ -44,14 +45,17 @@ type cursor struct{ slot, place int }
 func (m *Machine) advance(table *Table, at *cursor) (key, value Value) {
 	for at.place == 0 && at.slot < len(table.array) {
 		m.Spend(1)
-		if value, at.slot = table.array[at.slot], at.slot+1; !value.IsNil() {
+		value = table.array[at.slot]
+		at.slot++
+		if !value.IsNil() {
 			return Int(at.slot), value
 		}
 	}
 	for at.place < len(table.list) {
 		m.Spend(1)
 		next := table.list[at.place]
-		if at.place++; !next.value.IsNil() {
+		at.place++
+		if !next.value.IsNil() {
 			return next.key, next.value
 		}
 	}

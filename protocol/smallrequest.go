@@ -10,16 +10,18 @@ const (
 	twoDigitsLine = '$' | '0'<<8 | '0'<<16 | lineEnd<<24
 )
 
-// usualRequest reads a whole request of under ten arguments, each of under 100
-// bytes, into room. It takes a line as one word and calls nothing, so that its
-// state stays in registers. For anything else, right or wrong, size is 0.
-func usualRequest(input []byte, room [][]byte) (count, size int) {
+// parseSmall is the fast path for a complete request of fewer than ten arguments, each shorter than
+// 100 bytes. It puts the arguments into room. It compares each length line as one word and calls no
+// function, so that its state stays in registers. For any other input, valid or not, it returns a
+// size of 0.
+func parseSmall(input []byte, room [][]byte) (count, size int) {
 	if len(input) < 4 {
 		return 0, 0
 	}
-	// Digits turn into their values, and all else that is expected into zeros.
+	// The XOR leaves the value of the digit, and zeros wherever the other bytes are as expected.
 	digit := binary.LittleEndian.Uint32(input) ^ arrayLine
-	if count = int(digit >> 8); digit&^0x0f00 != 0 || count > min(9, len(room)) {
+	count = int(digit >> 8)
+	if digit&^0x0f00 != 0 || count > min(9, len(room)) {
 		return 0, 0
 	}
 	at := 4
@@ -36,7 +38,8 @@ func usualRequest(input []byte, room [][]byte) (count, size int) {
 		} else {
 			return 0, 0
 		}
-		if at = end + 2; at > len(input) || binary.LittleEndian.Uint16(input[end:at]) != lineEnd {
+		at = end + 2
+		if at > len(input) || binary.LittleEndian.Uint16(input[end:at]) != lineEnd {
 			return 0, 0
 		}
 		room[i] = input[start:end:end]

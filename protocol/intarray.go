@@ -24,20 +24,24 @@ func (w *Writer) Five(a, b, c, d, e int64) {
 	}
 	out := (*intBuffer)(w.Buffer[start : start+len(intBuffer{})])
 	out.put(0, '*'|'5'<<8|lineEnd<<16)
-	at := out.integer(out.integer(out.integer(out.integer(out.integer(4, a), b), c), d), e)
+	at := out.integer(4, a)
+	at = out.integer(at, b)
+	at = out.integer(at, c)
+	at = out.integer(at, d)
+	at = out.integer(at, e)
 	w.Buffer = w.Buffer[:start+int(at)]
 }
 
-// An intBuffer is longer than any uint8 position and a word after it, so
-// writing to it needs no bounds checks.
+// An intBuffer has room for four bytes at any position that a uint8 can hold, so the compiler needs
+// no bounds checks to write to it.
 type intBuffer [256 + 4]byte
 
 func (b *intBuffer) put(at uint8, word uint32) {
 	binary.LittleEndian.PutUint32(b[at:int(at)+4], word)
 }
 
-// integer writes a reply, and returns the position after it. That follows from
-// branches alone, so the processor can go on before it knows the digits.
+// integer writes an integer reply, and returns the position after it. The position depends only on
+// which branch is taken, so the processor can go on before it has computed the digits.
 func (b *intBuffer) integer(at uint8, value int64) uint8 {
 	number := uint64(value)
 	if number < 10 {
@@ -46,13 +50,13 @@ func (b *intBuffer) integer(at uint8, value int64) uint8 {
 	}
 	switch {
 	case number < 1e3:
-		at = b.first(at, number)
+		at = b.leadingGroup(at, number)
 	case number < 1e6:
-		at = b.next(b.first(at, number/1e3), number)
+		at = b.nextGroup(b.leadingGroup(at, number/1e3), number)
 	case number < 1e9:
-		at = b.next(b.next(b.first(at, number/1e6), number/1e3), number)
+		at = b.nextGroup(b.nextGroup(b.leadingGroup(at, number/1e6), number/1e3), number)
 	case number < 1e12:
-		at = b.next(b.next(b.next(b.first(at, number/1e9), number/1e6), number/1e3), number)
+		at = b.nextGroup(b.nextGroup(b.nextGroup(b.leadingGroup(at, number/1e9), number/1e6), number/1e3), number)
 	default:
 		at += uint8(len(strconv.AppendInt(append(b[at:at], ':'), value, 10)))
 	}
@@ -60,8 +64,8 @@ func (b *intBuffer) integer(at uint8, value int64) uint8 {
 	return at + 2
 }
 
-// first writes a colon and a number below 1000.
-func (b *intBuffer) first(at uint8, number uint64) uint8 {
+// leadingGroup writes a colon and a number below 1000, without leading zeros.
+func (b *intBuffer) leadingGroup(at uint8, number uint64) uint8 {
 	digits := threeDigits[number%1024]
 	switch {
 	case number < 10:
@@ -75,8 +79,8 @@ func (b *intBuffer) first(at uint8, number uint64) uint8 {
 	return at + 4
 }
 
-// next writes the last three digits of a number.
-func (b *intBuffer) next(at uint8, number uint64) uint8 {
+// nextGroup writes the last three digits of a number, with leading zeros.
+func (b *intBuffer) nextGroup(at uint8, number uint64) uint8 {
 	b.put(at, threeDigits[number%1000])
 	return at + 3
 }

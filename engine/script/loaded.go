@@ -5,12 +5,12 @@ import (
 	"iter"
 )
 
-// Only the scripts of SCRIPT LOAD outlive a restart. A client that uses EVAL
-// has the source at hand.
+// Only the scripts of SCRIPT LOAD are kept across a restart, because a client that uses EVAL can
+// send the source again.
 //
-// All of a node's groups share the engine, but each has a log of its own, and
-// their replicas are not equally far in them. So a script knows which groups
-// have loaded it, and one group's SCRIPT FLUSH takes nothing from another.
+// All of a node's groups share the engine. But each group has a log of its own, and the node may be
+// further along in one than in another. So a script records which groups have loaded it, and one
+// group's SCRIPT FLUSH takes nothing from another.
 
 // MaxGroups bounds the numbers of the groups.
 const MaxGroups = 256
@@ -24,8 +24,8 @@ func (s *groupSet) remove(group int)   { s[group/64] &^= 1 << (group % 64) }
 // Loaded yields the sources of a group's scripts, in an order in which Load rebuilds the cache.
 func (e *Engine) Loaded(group int) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for _, from := range [...]origin{dormant, loaded} {
-			for place := e.cache.shelves[from].scripts.Back(); place != nil; place = place.Prev() {
+		for _, from := range [...]origin{sourceOnly, loaded} {
+			for place := e.cache.lists[from].scripts.Back(); place != nil; place = place.Prev() {
 				if script := place.Value.(*Script); script.loadedBy.has(group) && !yield(script.Source) {
 					return
 				}
@@ -34,7 +34,7 @@ func (e *Engine) Loaded(group int) iter.Seq[string] {
 	}
 }
 
-// Load is Add for a script that a group keeps.
+// Load is like Add, and also records that the group has loaded the script.
 func (e *Engine) Load(source []byte, group int) (*Script, error) {
 	script, err := e.add(source, loaded)
 	if err == nil {
@@ -45,29 +45,32 @@ func (e *Engine) Load(source []byte, group int) (*Script, error) {
 
 // Flush forgets the scripts that a group has loaded.
 func (e *Engine) Flush(group int) {
-	for _, from := range [...]origin{dormant, loaded} {
-		e.cache.review(from, func(script *Script) { script.loadedBy.remove(group) })
+	for _, from := range [...]origin{sourceOnly, loaded} {
+		e.cache.update(from, func(script *Script) { script.loadedBy.remove(group) })
 	}
 }
 
 // ForgetEvaluated forgets that any script has come with EVAL.
 func (e *Engine) ForgetEvaluated() {
-	for from := range e.cache.shelves {
-		e.cache.review(origin(from), func(script *Script) { script.evaluated = false })
+	for from := range e.cache.lists {
+		e.cache.update(origin(from), func(script *Script) { script.evaluated = false })
 	}
 }
 
-// review changes each script of a shelf, and keeps it only where there is still a reason to.
-func (c *cache) review(from origin, change func(*Script)) {
+// update calls change on each script of one origin. A script that no group has loaded any longer
+// moves to the evaluated ones if it has come with EVAL, and is otherwise dropped.
+func (c *cache) update(from origin, change func(*Script)) {
 	var next *list.Element
-	for place := c.shelves[from].scripts.Front(); place != nil; place = next {
+	for place := c.lists[from].scripts.Front(); place != nil; place = next {
 		next = place.Next()
 		script := place.Value.(*Script)
-		if change(script); script.loadedBy != (groupSet{}) {
+		change(script)
+		if script.loadedBy != (groupSet{}) {
 			continue
 		}
-		if c.remove(script); script.evaluated {
-			c.insert(script, &c.shelves[evaluated])
+		c.remove(script)
+		if script.evaluated {
+			c.insert(script, &c.lists[evaluated])
 		}
 	}
 }
@@ -75,5 +78,5 @@ func (c *cache) review(from origin, change func(*Script)) {
 // Evaluated reports whether the script has come with EVAL since ForgetEvaluated.
 func (s *Script) Evaluated() bool { return s.evaluated }
 
-// KnownTo reports whether a group may run the script by its name.
+// KnownTo reports whether a group may run the script by its SHA-1.
 func (s *Script) KnownTo(group int) bool { return s.evaluated || s.loadedBy.has(group) }
