@@ -11,8 +11,8 @@ import (
 	"github.com/tidwall/redcon"
 )
 
-// parseStream feeds a parser as a connection does: first bytes, then step at a
-// time. It returns the requests up to the first error.
+// parseStream feeds a parser as a connection does. The first read brings first bytes, and each
+// later one step more. It returns the requests up to the first error.
 func parseStream(limits Limits, stream string, first, step int) (requests [][]string, err error) {
 	parser, input, done := Parser{Limits: limits}, []byte(stream), 0
 	for arrived := min(first, len(input)); ; {

@@ -142,7 +142,7 @@ func (s SortedSet) Range(start, end int, visit func(member []byte, score float64
 	}
 }
 
-// RangeBackward is Range from the highest of those ranks to the lowest.
+// RangeBackward is like Range, but from the highest of those ranks to the lowest.
 func (s SortedSet) RangeBackward(start, end int, visit func(member []byte, score float64)) {
 	if tree := s.tree(); tree != nil {
 		tree.walk(start, end, true, visit)

@@ -17,7 +17,7 @@ func TestAdmitEqualsTheStepsThatItSkips(t *testing.T) {
 	general := 0
 	for seed := range uint64(400) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		// Half of the runs have small numbers, and half press on the forms' bounds.
+		// Half of the runs use small numbers, and half use numbers near the compact forms' bounds.
 		number := func(most int64) int64 { return 1 + random.Int64N(most)>>(random.IntN(30)+int(seed%2)*30) }
 		var (
 			steps, short   Limiter

@@ -41,7 +41,7 @@ type Limit struct {
 // CountsCalls reports whether the limit is charged a call's plain cost.
 func (l *Limit) CountsCalls() bool { return l.Unit == "" && !l.Concurrent }
 
-// String returns the limit's rule in its plainest form.
+// String returns the limit's rule in its canonical form.
 func (l Limit) String() string {
 	if l.Concurrent {
 		return string(l.Text)

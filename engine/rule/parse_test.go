@@ -145,7 +145,7 @@ func FuzzParse(f *testing.F) {
 		require.Equal(t, r, mustParse(t, normalize(text)))
 		const at = 1_800_000_000_000
 		require.True(t, r.Window(at).Contains(at))
-		// The HTTP API sends a rule in its plainest form.
+		// The HTTP API sends a rule in its canonical form.
 		plain := mustParse(t, r.String())
 		require.Equal(t, r.String(), plain.String())
 		require.Equal(t, r.Window(at), plain.Window(at))

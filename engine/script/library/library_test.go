@@ -9,7 +9,8 @@ import (
 	"github.com/sluicedb/sluice/engine/script/lua"
 )
 
-// checkResultsOf takes lines of a list of expressions, " --> " and their values or their error.
+// checkResultsOf runs a table of cases. Each line has a list of expressions, " --> ", and the
+// values or the error that they should give.
 func checkResultsOf(t *testing.T, table string) {
 	m := lua.New()
 	settings := Open(m)

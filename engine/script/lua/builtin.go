@@ -60,10 +60,10 @@ func (c Call) Float(n int) float64 {
 	return number
 }
 
-// Int is Float without the fraction, and within the range of 32 bits.
+// Int is like Float, but without the fraction, and within the range of 32 bits.
 func (c Call) Int(n int) int { return int(max(-1<<31, min(Truncate(c.Float(n)), 1<<31-1))) }
 
-// IntOr is Int for an argument that may be absent.
+// IntOr is like Int, for an argument that may be absent.
 func (c Call) IntOr(n, absent int) int {
 	if c.Arg(n).IsNil() {
 		return absent
@@ -80,7 +80,7 @@ func (c Call) Text(n int) string {
 	return text
 }
 
-// TextOr is Text for an argument that may be absent.
+// TextOr is like Text, for an argument that may be absent.
 func (c Call) TextOr(n int, absent string) string {
 	if c.Arg(n).IsNil() {
 		return absent

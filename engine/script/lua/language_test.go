@@ -37,7 +37,8 @@ func newTestMachine() *Machine {
 	return m
 }
 
-// checkOutcomes takes lines of a source, " --> " and what outcome says of it.
+// checkOutcomes runs a table of cases. Each line has a source, " --> ", and the expected result
+// of outcome.
 func checkOutcomes(t *testing.T, table string) {
 	m := newTestMachine()
 	for line := range strings.Lines(strings.TrimSpace(table)) {

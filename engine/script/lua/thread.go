@@ -82,7 +82,7 @@ func (m *Machine) grow(count int) {
 	}
 }
 
-// pushReserved is Push for a value that has room already.
+// pushReserved is like Push, for a value that has room already.
 func (t *thread) pushReserved(value Value) {
 	t.stack[t.top] = value
 	t.top++
