@@ -21,7 +21,8 @@ func Backup(ctx context.Context, client rueidis.Client, path string, log io.Writ
 		return err
 	}
 	defer node.close()
-	// The header's number says how far the node's clock is behind this machine's, in milliseconds.
+	// The header records how far the node's clock is behind this machine's, in milliseconds.
+	// Restore uses that to correct a backup from a wrong clock.
 	lag := time.Now().UnixMilli() - node.now().Milliseconds()
 	image, err := frame.CreateImage(path, frame.Header{Type: frame.Backup, Number: lag})
 	if err != nil {
@@ -29,34 +30,37 @@ func Backup(ctx context.Context, client rueidis.Client, path string, log io.Writ
 	}
 	defer image.Close()
 
-	progress.say("saving about %s", countOfKeys(node.facts.keys()))
+	progress.printf("saving about %s", countOfKeys(node.info.keys()))
 	size := 0
 	for {
 		part, err := node.nextPart(ctx)
 		if err != nil {
 			return fmt.Errorf("read from the node: %w", err)
 		}
-		if err = image.Write(part.records, part.time); err == nil && part.last {
+		err = image.Write(part.records, part.time)
+		if err == nil && part.last {
 			err = image.Publish(part.time)
 		}
 		if err != nil {
 			return fmt.Errorf("write %s: %w", path, err)
 		}
-		if size += len(part.records); part.last {
-			progress.say("saved %s to %s in %s", sizeOf(size), path, progress.elapsed())
+		size += len(part.records)
+		if part.last {
+			progress.printf("saved %s to %s in %s", sizeOf(size), path, progress.elapsed())
 			return nil
 		}
 		progress.update("saved %s so far", sizeOf(size))
 	}
 }
 
-type part struct {
+// A dumpPart is one reply of SLUICE.DUMP.
+type dumpPart struct {
 	last    bool
 	time    int64
 	records []byte
 }
 
-func (n *node) nextPart(ctx context.Context) (p part, err error) {
+func (n *node) nextPart(ctx context.Context) (p dumpPart, err error) {
 	fields, err := n.do(ctx, "SLUICE.DUMP").ToArray()
 	if err != nil {
 		return p, err

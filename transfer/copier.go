@@ -22,12 +22,12 @@ const (
 
 // A copier copies one database of one primary.
 type copier struct {
-	source   link
+	source   connection
 	db       database
 	node     *node
 	packer   packer
-	counters *counterCarrier
-	tally    *tally
+	counters *counterConverter
+	stats    *importStats
 }
 
 func (c copier) copyAll(parent context.Context) error {
@@ -37,7 +37,7 @@ func (c copier) copyAll(parent context.Context) error {
 	}
 	// The next keys are read while these are written.
 	group, ctx := errgroup.WithContext(parent)
-	batches := make(chan []key, 1)
+	batches := make(chan []sourceKey, 1)
 	group.Go(func() error {
 		defer close(batches)
 		return scanner{c.source, c.node.now}.scan(ctx, batches)
@@ -47,28 +47,30 @@ func (c copier) copyAll(parent context.Context) error {
 			if err := c.copyKeys(ctx, keys); err != nil {
 				return err
 			}
-			c.tally.update()
+			c.stats.update()
 		}
 		return nil
 	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	// A replica that lost its primary meanwhile may have dropped its keys to sync anew.
-	facts, err := c.source.info(parent)
+	// A replica that lost its primary during the scan may have dropped its keys to sync again.
+	info, err := c.source.readInfo(parent)
 	if err != nil {
 		return err
 	}
-	return facts.checkSynced()
+	return info.checkSynced()
 }
 
-func (c copier) copyKeys(ctx context.Context, keys []key) error {
+func (c copier) copyKeys(ctx context.Context, keys []sourceKey) error {
 	for _, k := range keys {
-		if err := c.copyKey(ctx, k); err == nil {
-			c.tally.copied++
-		} else if reason := reasonToSkip(err); reason != "" {
-			c.tally.skip(reason, 1, k.name)
-		} else {
+		err := c.copyKey(ctx, k)
+		switch reason := reasonToSkip(err); {
+		case err == nil:
+			c.stats.copied++
+		case reason != "":
+			c.stats.skip(reason, 1, k.name)
+		default:
 			return err
 		}
 		if err := c.node.flushIfFull(); err != nil {
@@ -78,7 +80,8 @@ func (c copier) copyKeys(ctx context.Context, keys []key) error {
 	return nil
 }
 
-// reasonToSkip returns "" for an error that is about more than one key.
+// reasonToSkip returns why an error leaves one key out. It returns "" for an error that is not
+// about one key, and must end the import.
 func reasonToSkip(err error) skipError {
 	refusal, refused := rueidis.IsRedisErr(err)
 	if !refused {
@@ -97,47 +100,65 @@ func reasonToSkip(err error) skipError {
 	return ""
 }
 
-func (c copier) copyKey(ctx context.Context, k key) error {
+func (c copier) copyKey(ctx context.Context, k sourceKey) error {
 	switch {
 	case k.err != nil:
 		return k.err
 	case len(k.name) > maxPayload:
 		return errTooLarge
-	case k.kind == stringKind:
+	case k.kind == stringType:
 		return c.copyString(ctx, k)
 	}
-	for page, started := k.firstPage, false; ; page, started = c.source.do(ctx, k.pageRequest()...), true {
-		items, err := k.turnPage(page)
-		if err == nil {
-			err = vet(k, items)
+	return c.copyCollection(ctx, k)
+}
+
+// copyCollection copies a hash, list, set or sorted set, a page at a time.
+func (c copier) copyCollection(ctx context.Context, k sourceKey) error {
+	items, err := c.readItems(ctx, &k, k.firstPage)
+	if err != nil {
+		return err
+	}
+	if k.cursor == 0 {
+		if value, fits := c.packer.pack(k.kind, items); fits && c.queueWhole(k, value) {
+			return nil
 		}
-		if err == nil && k.kind == hashKind && c.db.expiresFields {
-			items, err = c.lastingFields(ctx, k, items)
-		}
-		if err == nil && !started && k.cursor == 0 {
-			if value, fits := c.packer.pack(k.kind, items); fits && c.queueWhole(k, value) {
-				return nil
-			}
-		}
-		// A copy starts from nothing, as SCAN may repeat a key, and a failed one leaves nothing.
-		if starts, fails := !started && err == nil, started && err != nil; starts || fails {
-			c.node.queue("DEL", k.name)
-		}
-		if err != nil {
-			return err
-		}
+	}
+	// SCAN may return a key twice, and the second copy must not add to the first.
+	c.node.queue("DEL", k.name)
+	for {
 		c.queueItems(k, items)
 		if err := c.node.flushIfFull(); err != nil || k.cursor == 0 {
 			return err
 		}
-		c.tally.update()
+		c.stats.update()
+		items, err = c.readItems(ctx, &k, c.source.do(ctx, k.pageRequest()...))
+		if err != nil {
+			c.node.queue("DEL", k.name) // a key that is skipped must not be left half copied
+			return err
+		}
 	}
 }
 
-func (c copier) copyString(ctx context.Context, k key) error {
+// readItems returns the items of a page if Sluice can store them, and moves the key's cursor on.
+func (c copier) readItems(ctx context.Context, k *sourceKey, page rueidis.RedisResult) ([]string, error) {
+	items, err := k.parsePage(page)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkItemSizes(*k, items); err != nil {
+		return nil, err
+	}
+	if k.kind == hashType && c.db.mayHaveFieldTTLs {
+		return c.persistentFields(ctx, *k, items)
+	}
+	return items, nil
+}
+
+func (c copier) copyString(ctx context.Context, k sourceKey) error {
 	value, err := k.firstPage.ToString()
 	if len(value) == pageBytes {
-		// It is read anew and whole, so that no write can tear it.
+		// The first page may not be all of the string. It is read again in one command, because a
+		// write between two pages would give a mix of two values.
 		if size, _ := c.source.do(ctx, "STRLEN", k.name).AsInt64(); !fitsAsString(k.name, int(size)) {
 			return errTooLarge
 		}
@@ -153,12 +174,12 @@ func (c copier) copyString(ctx context.Context, k key) error {
 	case !c.queueWhole(k, []byte(value)):
 		c.node.queueString(k.name, value, k.expiresAt)
 	}
-	return c.counters.carry(k.name, value)
+	return c.counters.convert(k.name, value)
 }
 
-// queueWhole queues a small key as one record, and reports whether it was small.
-// Many records share a command, which in a cluster shares its commits too.
-func (c copier) queueWhole(k key, value []byte) bool {
+// queueWhole queues a key as one record if it is small, and reports whether it did. Many records
+// share one command, and so in a cluster they share its commits too.
+func (c copier) queueWhole(k sourceKey, value []byte) bool {
 	if len(k.name)+len(value) > pageBytes {
 		return false
 	}
@@ -168,8 +189,8 @@ func (c copier) queueWhole(k key, value []byte) bool {
 	return true
 }
 
-// vet refuses a page that is too large for Sluice.
-func vet(k key, items []string) error {
+// checkItemSizes refuses a page that is too large for Sluice.
+func checkItemSizes(k sourceKey, items []string) error {
 	if !record.MayRepeat(len(k.name), len(items)) {
 		return errTooLarge
 	}
@@ -181,11 +202,11 @@ func vet(k key, items []string) error {
 	return nil
 }
 
-// lastingFields refuses a page of a hash if a field has a TTL. It drops the
-// fields that are gone by now, since those may have had one.
-func (c copier) lastingFields(ctx context.Context, k key, items []string) (lasting []string, err error) {
+// persistentFields returns the items of a hash's page, or an error if one of its fields has a TTL.
+// It drops the fields that are gone by now, since those may have had one.
+func (c copier) persistentFields(ctx context.Context, k sourceKey, items []string) (kept []string, err error) {
 	var fields []string
-	for item := range slices.Chunk(items, hashKind.width) {
+	for item := range slices.Chunk(items, hashType.width) {
 		fields = append(fields, item[0])
 	}
 	if len(fields) == 0 {
@@ -195,20 +216,22 @@ func (c copier) lastingFields(ctx context.Context, k key, items []string) (lasti
 	for i, left := range ttls[:min(len(ttls), len(fields))] {
 		switch left {
 		case persistent:
-			lasting = append(lasting, fields[i], items[hashKind.width*i+1])
+			kept = append(kept, fields[i], items[hashType.width*i+1])
 		case missing:
 		default:
 			return nil, errFieldExpiry
 		}
 	}
-	return lasting, err
+	return kept, err
 }
 
-func (c copier) queueItems(k key, items []string) {
+// queueItems queues the commands that add items to a collection, each of about pieceSize bytes.
+func (c copier) queueItems(k sourceKey, items []string) {
 	for len(items) > 0 {
 		end, size := 0, 0
 		for item := range slices.Chunk(items, k.kind.width) {
-			if size += sizeOfItem(item); size > pieceSize && end > 0 {
+			size += sizeOfItem(item)
+			if size > pieceSize && end > 0 {
 				break
 			}
 			end += len(item)

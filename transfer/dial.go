@@ -14,9 +14,10 @@ import (
 // client caches nothing, retries nothing and follows no redirection.
 func Dial(address string, option rueidis.ClientOption) (rueidis.Client, error) {
 	if strings.ContainsAny(address, "@/") {
-		return nil, errors.New("an address is HOST:PORT, not a URL") // which may hold a password
+		return nil, errors.New("an address is HOST:PORT, not a URL") // not quoted, since it may hold a password
 	}
-	option.InitAddress, option.PipelineMultiplex = []string{address}, -1
+	option.InitAddress = []string{address}
+	option.PipelineMultiplex = -1 // one connection
 	option.ForceSingleClient, option.DisableCache, option.DisableRetry = true, true, true
 	client, err := rueidis.NewClient(option)
 	if err == nil {

@@ -23,34 +23,35 @@ type Envoy struct {
 	KeyPrefix string
 }
 
-// A counterCarrier turns the counters of envoyproxy/ratelimit into the limiters that replace them.
-type counterCarrier struct {
+// A counterConverter turns the counters of envoyproxy/ratelimit into the limiters that replace
+// them.
+type counterConverter struct {
 	Envoy
 	node  *node
 	rules limiter.Rules
 
-	carried int
+	converted int
 	// unmatched are the keys that look like counters, but belong to no limit.
 	unmatched skipped
 }
 
-func newCounterCarrier(ctx context.Context, node *node, envoy Envoy) (*counterCarrier, error) {
-	carrier := &counterCarrier{Envoy: envoy, node: node}
+func newCounterConverter(ctx context.Context, node *node, envoy Envoy) (*counterConverter, error) {
+	converter := &counterConverter{Envoy: envoy, node: node}
 	if envoy.Limits != nil {
-		return carrier, nil
+		return converter, nil
 	}
 	files, err := node.envoyFiles(ctx)
 	if err == nil {
-		carrier.Limits, err = descriptor.Parse(files)
+		converter.Limits, err = descriptor.Parse(files)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the node's Envoy limits: %w; name their folder with --envoy-config", err)
 	}
-	return carrier, nil
+	return converter, nil
 }
 
 func (n *node) envoyFiles(ctx context.Context) (files []reload.File, err error) {
-	if n.facts["envoy_config_digest"] == "" {
+	if n.info["envoy_config_digest"] == "" {
 		return nil, nil
 	}
 	texts, err := n.do(ctx, "SLUICE.ENVOYFILES").AsStrSlice()
@@ -60,8 +61,8 @@ func (n *node) envoyFiles(ctx context.Context) (files []reload.File, err error) 
 	return files, err
 }
 
-// carry queues the limiters of a string that is a counter, and ignores any other.
-func (c *counterCarrier) carry(name, value string) error {
+// convert queues the limiters that replace a string key if it is a counter, and ignores any other.
+func (c *counterConverter) convert(name, value string) error {
 	unprefixed, hasPrefix := strings.CutPrefix(name, c.KeyPrefix)
 	counter, isCounter := descriptor.ParseCounter(unprefixed)
 	hits, isCount := parseCount(value)
@@ -73,10 +74,11 @@ func (c *counterCarrier) carry(name, value string) error {
 		c.unmatched = skipped{c.unmatched.keys + 1, name}
 	}
 	now := c.node.now().Milliseconds()
-	// Redis keeps a counter for a whole period after its last hit, and so past its window.
+	// Redis keeps a counter for a whole period after its last hit, so its window may already be
+	// over.
 	limiters = slices.DeleteFunc(limiters, func(l descriptor.Limiter) bool { return !counter.IsCurrent(l.Limit, now) })
 	if len(limiters) > 0 {
-		c.carried++
+		c.converted++
 	}
 	for _, l := range limiters {
 		if err := c.queueLimiter(l, hits, now); err != nil {
@@ -91,14 +93,14 @@ func parseCount(text string) (count int64, positive bool) {
 	return min(count, rule.MaxAmount), err == nil && count > 0
 }
 
-// queueLimiter sends a whole limiter and not a charge, which would count twice
-// in a second import, and could arrive after the window has ended.
-func (c *counterCarrier) queueLimiter(target descriptor.Limiter, hits, now int64) error {
+// queueLimiter queues a limiter's whole state instead of a charge. A charge would count twice in a
+// second import, and could arrive after its window has ended.
+func (c *counterConverter) queueLimiter(target descriptor.Limiter, hits, now int64) error {
 	r, err := c.rules.Parse(target.Limit.Rule)
 	if err != nil {
 		return err
 	}
-	// The hits date from the start of the window, which is in the past on every shard's clock.
+	// The hits are dated at the start of the window, which is in the past on every shard's clock.
 	var l limiter.Limiter
 	l.Apply(r, r.Window(now).Start)
 	l.Charge(hits)
@@ -108,12 +110,12 @@ func (c *counterCarrier) queueLimiter(target descriptor.Limiter, hits, now int64
 	return nil
 }
 
-func (c *counterCarrier) report(p *progress) {
-	if c.carried > 0 {
-		p.say("carried the usage in %s of envoyproxy/ratelimit into limiters", countOfKeys(c.carried))
+func (c *counterConverter) report(p *progress) {
+	if c.converted > 0 {
+		p.printf("carried the usage in %s of envoyproxy/ratelimit into limiters", countOfKeys(c.converted))
 	}
 	if c.unmatched.keys > 0 {
-		p.say("carried no usage from %s named like envoyproxy/ratelimit's counters (such as %.64q): no limit matches; "+
+		p.printf("carried no usage from %s named like envoyproxy/ratelimit's counters (such as %.64q): no limit matches; "+
 			"check --envoy-config and --envoy-prefix", countOfKeys(c.unmatched.keys), c.unmatched.example)
 	}
 }

@@ -2,11 +2,8 @@ package transfer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 
 	"github.com/redis/rueidis"
 
@@ -22,18 +19,18 @@ func Import(ctx context.Context, client rueidis.Client, source Source, existing 
 		return err
 	}
 	defer node.close()
-	counters, err := newCounterCarrier(ctx, node, source.Envoy)
+	counters, err := newCounterConverter(ctx, node, source.Envoy)
 	if err != nil {
 		return err
 	}
-	tally := &tally{progress: newProgress(log), skips: make(map[skipError]skipped)}
+	stats := &importStats{progress: newProgress(log), skips: make(map[skipError]skipped)}
 	primaries, err := source.openAll(ctx)
 	for _, p := range primaries {
 		defer p.close()
 	}
 	var databases []sourceDatabase
 	if err == nil {
-		databases, err = source.plan(ctx, primaries, tally)
+		databases, err = source.plan(ctx, primaries, stats)
 	}
 	if err != nil {
 		return fmt.Errorf("the source: %w", err)
@@ -41,20 +38,21 @@ func Import(ctx context.Context, client rueidis.Client, source Source, existing 
 
 	packer := newPacker()
 	defer packer.close()
-	tally.progress.say("importing about %s from %s", countOfKeys(tally.expected), source.Address)
+	stats.progress.printf("importing about %s from %s", countOfKeys(stats.expected), source.Address)
 	err = node.fill(ctx, existing, func() error {
 		for _, p := range databases {
-			if err := (copier{p.link, p.db, node, packer, counters, tally}).copyAll(ctx); err != nil {
+			c := copier{source: p.connection, db: p.db, node: node, packer: packer, counters: counters, stats: stats}
+			if err := c.copyAll(ctx); err != nil {
 				return fmt.Errorf("copy database %d of %s: %w", p.db.number, p.address, err)
 			}
 		}
-		return tally.checkCopied(existing == Replace && node.facts.keys() > 0)
+		return stats.checkCopied(existing == Replace && node.info.keys() > 0)
 	})
 	if err == nil {
-		tally.progress.say("imported %s in %s", countOfKeys(tally.copied), tally.progress.elapsed())
-		counters.report(tally.progress)
+		stats.progress.printf("imported %s in %s", countOfKeys(stats.copied), stats.progress.elapsed())
+		counters.report(stats.progress)
 	}
-	tally.reportSkips()
+	stats.reportSkips()
 	return err
 }
 
@@ -65,16 +63,16 @@ type sourceDatabase struct {
 }
 
 // plan returns the databases to copy, once it is sure that the source will let them be read.
-func (s Source) plan(ctx context.Context, primaries []primary, tally *tally) (databases []sourceDatabase, err error) {
+func (s Source) plan(ctx context.Context, primaries []primary, stats *importStats) (databases []sourceDatabase, err error) {
 	for _, p := range primaries {
-		tally.expected += p.facts.keys()
-		for _, db := range p.facts.databases() {
+		stats.expected += p.info.keys()
+		for _, db := range p.info.databases() {
 			if reason := s.excludes(db); reason != "" {
-				tally.skip(reason, db.keys, "")
+				stats.skip(reason, db.keys, "")
 				continue
 			}
-			if !db.countsFieldTTLs {
-				db.expiresFields = p.hasFieldTTLs(ctx)
+			if !db.reportsFieldTTLs {
+				db.mayHaveFieldTTLs = p.hasFieldTTLs(ctx)
 			}
 			if err := p.checkAccess(ctx, db); err != nil {
 				return nil, fmt.Errorf("%s: %w", p.address, err)
@@ -85,6 +83,7 @@ func (s Source) plan(ctx context.Context, primaries []primary, tally *tally) (da
 	return databases, nil
 }
 
+// excludes returns why a database is not copied, or "" if it is.
 func (s Source) excludes(db database) skipError {
 	switch {
 	case s.OneDatabase && db.number != s.Option.SelectDB:
@@ -93,48 +92,4 @@ func (s Source) excludes(db database) skipError {
 		return skipError(fmt.Sprintf("Sluice has only the databases 0 to %d", keyspace.Databases-1))
 	}
 	return ""
-}
-
-// A skipError is why a key is left out. The import goes on.
-type skipError string
-
-func (s skipError) Error() string { return string(s) }
-
-type skipped struct {
-	keys    int
-	example string
-}
-
-// A tally counts what became of the source's keys.
-type tally struct {
-	progress         *progress
-	expected, copied int
-	skips            map[skipError]skipped
-}
-
-func (t *tally) skip(reason skipError, keys int, example string) {
-	t.skips[reason] = skipped{t.skips[reason].keys + keys, example}
-}
-
-func (t *tally) update() {
-	t.progress.update("imported %s of about %s", countOfKeys(t.copied), countOfKeys(t.expected))
-}
-
-// checkCopied refuses an import that copied nothing, if keys would be lost by it.
-// That is mostly the wrong server, database or user.
-func (t *tally) checkCopied(replacesKeys bool) error {
-	if t.copied == 0 && (replacesKeys || t.skips[errForbidden].keys > 0) {
-		return errors.New("the source has no key that can be copied")
-	}
-	return nil
-}
-
-func (t *tally) reportSkips() {
-	for _, reason := range slices.Sorted(maps.Keys(t.skips)) {
-		if s := t.skips[reason]; s.example == "" {
-			t.progress.say("skipped %s: %s", countOfKeys(s.keys), reason)
-		} else {
-			t.progress.say("skipped %s: %s (such as %.64q)", countOfKeys(s.keys), reason, s.example)
-		}
-	}
 }

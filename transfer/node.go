@@ -23,18 +23,18 @@ const (
 
 // A node is the Sluice that is read or written.
 type node struct {
-	link
-	facts facts
-	// Its clock read time at the instant timeRead.
+	connection
+	info serverInfo
+	// time is what the node's clock showed at the instant timeRead.
 	time     time.Duration
 	timeRead time.Time
 
-	outbox
+	writeQueue
 }
 
 // openNode returns a node that the caller closes.
 func openNode(ctx context.Context, client rueidis.Client) (*node, error) {
-	n := &node{link: newLink(client)}
+	n := &node{connection: newConnection(client)}
 	if err := n.inspect(ctx); err != nil {
 		n.close()
 		return nil, err
@@ -42,18 +42,20 @@ func openNode(ctx context.Context, client rueidis.Client) (*node, error) {
 	return n, nil
 }
 
+// inspect reads the node's INFO and its clock.
 func (n *node) inspect(ctx context.Context) (err error) {
-	if n.facts, err = n.info(ctx); err != nil {
+	if n.info, err = n.readInfo(ctx); err != nil {
 		return err
 	}
-	if !n.facts.isSluice() {
+	if !n.info.isSluice() {
 		return errors.New("the server at --address is not Sluice")
 	}
 	parts, err := n.do(ctx, "TIME").AsIntSlice()
 	if err != nil || len(parts) != 2 {
 		return errors.Join(errors.New("the node does not tell its time"), err)
 	}
-	n.time, n.timeRead = time.Duration(parts[0])*time.Second+time.Duration(parts[1])*time.Microsecond, time.Now()
+	n.time = time.Duration(parts[0])*time.Second + time.Duration(parts[1])*time.Microsecond
+	n.timeRead = time.Now()
 	return nil
 }
 
@@ -63,13 +65,14 @@ func (n *node) now() time.Duration { return n.time + time.Since(n.timeRead) }
 // fill runs write, which queues the new keys. Under Replace, the node is emptied
 // just before the first of them are sent, so that an early failure loses nothing.
 func (n *node) fill(ctx context.Context, existing Existing, write func() error) error {
-	if keys := n.facts.keys(); existing == Refuse && keys > 0 {
+	if keys := n.info.keys(); existing == Refuse && keys > 0 {
 		return fmt.Errorf("the node already has %s: use --replace to delete them first, or --merge to overwrite only those of the same name", countOfKeys(keys))
 	}
 	touched := false
-	err := n.sendWhile(n.link, write, func(commands []rueidis.Completed) error {
+	err := n.sendWhile(n.connection, write, func(commands []rueidis.Completed) error {
 		first := !touched
-		if touched = true; first && existing == Replace {
+		touched = true
+		if first && existing == Replace {
 			if err := n.do(ctx, "FLUSHALL").Error(); err != nil {
 				return fmt.Errorf("empty the node: %w", err)
 			}

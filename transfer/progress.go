@@ -20,15 +20,15 @@ func newProgress(out io.Writer) *progress {
 	return &progress{out: out, started: time.Now(), shown: time.Now()}
 }
 
-func (p *progress) say(format string, args ...any) {
+func (p *progress) printf(format string, args ...any) {
 	p.shown = time.Now()
 	_, _ = fmt.Fprintf(p.out, format+"\n", args...)
 }
 
-// update says something unless the last line is recent.
+// update writes a line, unless one was written within the last progressInterval.
 func (p *progress) update(format string, args ...any) {
 	if time.Since(p.shown) >= progressInterval {
-		p.say(format, args...)
+		p.printf(format, args...)
 	}
 }
 

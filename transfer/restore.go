@@ -12,8 +12,6 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/sluicedb/sluice/engine/keyspace"
-	"github.com/sluicedb/sluice/engine/record"
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/shard"
 	"github.com/sluicedb/sluice/shard/frame"
@@ -24,9 +22,9 @@ const maxClockWait = 10 * time.Second
 
 // Restore loads a backup into a node.
 //
-// A backup mixes a scan with the changes made during it, so only its end is a
-// state that commands may see. It is therefore replayed here first, which also
-// finds any damage before the node is touched.
+// A backup mixes a scan of the keys with the changes that were made during the scan, so it is
+// consistent only once all of it is applied. It is therefore replayed in this process first, which
+// also finds any damage before the node is touched.
 func Restore(ctx context.Context, client rueidis.Client, path string, existing Existing, log io.Writer) error {
 	progress := newProgress(log)
 	node, err := openNode(ctx, client)
@@ -48,7 +46,7 @@ func Restore(ctx context.Context, client rueidis.Client, path string, existing E
 		return err
 	}
 
-	progress.say("restoring %s", countOfKeys(total))
+	progress.printf("restoring %s", countOfKeys(total))
 	sent := 0
 	err = node.fill(ctx, existing, func() error {
 		return eachPiece(ctx, state, func(p piece) error {
@@ -59,7 +57,7 @@ func Restore(ctx context.Context, client rueidis.Client, path string, existing E
 		})
 	})
 	if err == nil {
-		progress.say("restored %s in %s", countOfKeys(sent), progress.elapsed())
+		progress.printf("restored %s in %s", countOfKeys(sent), progress.elapsed())
 	}
 	return err
 }
@@ -70,17 +68,17 @@ func readBackup(ctx context.Context, path string, state *shard.Set, progress *pr
 		return header, err
 	}
 	defer func() { _ = file.Close() }()
-	about, err := file.Stat()
+	stat, err := file.Stat()
 	if err != nil {
 		return header, err
 	}
-	if !about.Mode().IsRegular() {
+	if !stat.Mode().IsRegular() {
 		return header, errors.New("not a regular file")
 	}
 	read := 0
-	return frame.ReadImage(file, about.Size(), frame.Backup, func(records []byte, at int64) error {
+	return frame.ReadImage(file, stat.Size(), frame.Backup, func(records []byte, at int64) error {
 		read += len(records)
-		progress.update("checked %s of %s", sizeOf(read), sizeOf(int(about.Size())))
+		progress.update("checked %s of %s", sizeOf(read), sizeOf(int(stat.Size())))
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -88,36 +86,41 @@ func readBackup(ctx context.Context, path string, state *shard.Set, progress *pr
 	})
 }
 
-// reconcileTime moves a backup from a wrong clock to the node's time, and waits out a small
-// difference, since a node refuses a limiter that was charged in its future. lag is how far
-// the backup's node was behind the machine that saved it. Where the clocks disagree about
-// a backup's age, the least counts, so that no usage is lost.
+// reconcileTime makes sure that the backup's times are not in the node's future, since a node
+// refuses a limiter that was charged then. It waits out a small difference between the clocks, and
+// shifts the times of a backup whose clock was wrong.
+//
+// lag is how far the backup's node was behind the machine that saved the file. Where the clocks
+// disagree about the backup's age, the smaller age counts, so that no usage is lost.
 func (n *node) reconcileTime(ctx context.Context, state *shard.Group, lag time.Duration, progress *progress) error {
 	taken := state.Replayed()
-	var by time.Duration
+	var shift time.Duration
 	switch age := n.time - taken; {
+	// The backup's clock was far ahead of this node's.
 	case age < -maxClockWait:
-		by = age
+		shift = age
+	// The backup's clock was far behind, so the backup looks older than it is.
 	case lag > maxClockWait && lag < age+maxClockWait:
-		by = min(lag, age)
+		shift = min(lag, age)
 	default:
 		return n.awaitTime(ctx, taken, progress)
 	}
-	progress.say("the backup comes from a clock that was off; moving its times by %s", by.Round(time.Second))
-	if err := state.Replay(shard.NewStep(taken, by)); err != nil {
+	progress.printf("the backup comes from a clock that was off; moving its times by %s", shift.Round(time.Second))
+	if err := state.Replay(shard.NewStep(taken, shift)); err != nil {
 		return err
 	}
 	// A cluster's other groups may be a little behind the one that tells the time.
-	return n.awaitTime(ctx, taken+by+shard.MostSlewed, progress)
+	return n.awaitTime(ctx, taken+shift+shard.MostSlewed, progress)
 }
 
+// awaitTime returns when the node's clock has reached the time taken.
 func (n *node) awaitTime(ctx context.Context, taken time.Duration, progress *progress) error {
 	for n.time < taken {
 		behind := taken - n.time
 		if behind > maxClockWait {
 			return errors.New("the node's clock was set back during the restore; run it again")
 		}
-		progress.say("waiting %s for the node's clock to reach the time of the backup", behind.Round(time.Millisecond))
+		progress.printf("waiting %s for the node's clock to reach the time of the backup", behind.Round(time.Millisecond))
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -134,18 +137,21 @@ func (n *node) awaitTime(ctx context.Context, taken time.Duration, progress *pro
 func (n *node) checkRoom(ctx context.Context, state *shard.Set) (keys int, err error) {
 	size := 0
 	err = eachPiece(ctx, state, func(p piece) error {
-		keys, size = keys+p.keys, size+len(p.records)
+		keys += p.keys
+		size += len(p.records)
 		if len(p.records) > maxPayload && (!p.isString() || !fitsAsString(string(p.last.Key), len(p.last.Value))) {
 			return fmt.Errorf("an item of the key %.64q is too large for one request", p.last.Key)
 		}
 		return nil
 	})
-	if limit, _ := strconv.Atoi(n.facts["maxmemory"]); err == nil && size > limit {
+	if limit, _ := strconv.Atoi(n.info["maxmemory"]); err == nil && size > limit {
 		err = fmt.Errorf("the backup needs more than %s, and the node's --max-memory is %s", sizeOf(size), sizeOf(limit))
 	}
 	return keys, err
 }
 
+// queuePiece queues a piece as records if it fits in a request. checkRoom has made sure that any
+// other piece is one large string.
 func (n *node) queuePiece(p piece) {
 	if len(p.records) <= maxPayload {
 		n.queue("SLUICE.LOAD", string(p.records))
@@ -153,51 +159,4 @@ func (n *node) queuePiece(p piece) {
 	}
 	n.queue("SELECT", decimal(p.last.DB))
 	n.queueString(string(p.last.Key), string(p.last.Value), p.last.ExpiresAt)
-}
-
-// A piece is a run of records that a node can load by itself. One of more than
-// pieceSize bytes holds a single item.
-type piece struct {
-	records []byte
-	keys    int
-	last    record.Record
-}
-
-func (p *piece) isString() bool {
-	return p.last.Op == record.Put && keyspace.Kind(p.last.Kind) == keyspace.String
-}
-
-func eachPiece(ctx context.Context, state *shard.Set, use func(piece) error) error {
-	return state.Lone().Scan(ctx, func(records []byte, _ int64) error {
-		for len(records) > 0 {
-			p, err := firstPiece(records)
-			if err == nil {
-				err = use(p)
-			}
-			if err != nil {
-				return err
-			}
-			records = records[len(p.records):]
-		}
-		return nil
-	})
-}
-
-func firstPiece(records []byte) (p piece, err error) {
-	for rest := records; len(rest) > 0; {
-		var r record.Record
-		rest, err = r.Decode(rest)
-		startsKey := r.Op == record.Put || r.Op == record.NewObject
-		if err == nil && r.Op == record.NewObject {
-			rest, err = r.Decode(rest) // a collection comes with its first member
-		}
-		end := len(records) - len(rest)
-		if err != nil || end > pieceSize && len(p.records) > 0 {
-			break
-		}
-		if p.records, p.last = records[:end], r; startsKey {
-			p.keys++
-		}
-	}
-	return p, err
 }

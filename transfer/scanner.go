@@ -19,9 +19,9 @@ const (
 	pageBytes = 16 << 10
 )
 
-// A kind says how to copy one of Redis's types.
-type kind struct {
-	// read returns a page, and add stores its items.
+// A redisType says how to copy one of Redis's types.
+type redisType struct {
+	// read is the command that returns a page of items, and add is the one that stores them.
 	read, add string
 	// width is how many strings an item has.
 	width  int
@@ -29,47 +29,50 @@ type kind struct {
 }
 
 var (
-	stringKind = &kind{read: "GETRANGE", stored: keyspace.String}
-	hashKind   = &kind{"HSCAN", "HSET", 2, keyspace.Hash}
-	listKind   = &kind{"LRANGE", "RPUSH", 1, keyspace.List}
-	setKind    = &kind{"SSCAN", "SADD", 1, keyspace.Set}
-	sortedKind = &kind{"ZSCAN", "ZADD", 2, keyspace.SortedSet}
+	stringType    = &redisType{read: "GETRANGE", stored: keyspace.String}
+	hashType      = &redisType{"HSCAN", "HSET", 2, keyspace.Hash}
+	listType      = &redisType{"LRANGE", "RPUSH", 1, keyspace.List}
+	setType       = &redisType{"SSCAN", "SADD", 1, keyspace.Set}
+	sortedSetType = &redisType{"ZSCAN", "ZADD", 2, keyspace.SortedSet}
 
-	kinds = map[string]*kind{"string": stringKind, "hash": hashKind, "list": listKind, "set": setKind, "zset": sortedKind}
+	redisTypes = map[string]*redisType{"string": stringType, "hash": hashType, "list": listType, "set": setType, "zset": sortedSetType}
 )
 
-// A key is one of the source's. Its cursor is where its next page starts.
-type key struct {
+// A sourceKey is a key that is being copied. Its cursor is where its next page starts.
+type sourceKey struct {
 	name      string
-	kind      *kind
+	kind      *redisType
 	cursor    uint64
 	expiresAt int64
 	firstPage rueidis.RedisResult
-	// err is why it cannot be copied.
+	// err is why the key cannot be copied, or nil.
 	err error
 }
 
-func (k *key) pageRequest() []string {
+func (k *sourceKey) pageRequest() []string {
 	switch k.kind {
-	case stringKind:
+	case stringType:
 		return []string{k.kind.read, k.name, "0", decimal(pageBytes - 1)}
-	case listKind:
+	case listType:
 		return []string{k.kind.read, k.name, fmt.Sprint(k.cursor), fmt.Sprint(k.cursor + pageItems - 1)}
 	}
 	return []string{k.kind.read, k.name, fmt.Sprint(k.cursor), "COUNT", decimal(pageItems)}
 }
 
-// turnPage returns the arguments that add a page's items. After the last page, the cursor is 0.
-func (k *key) turnPage(page rueidis.RedisResult) ([]string, error) {
-	if k.kind == listKind {
+// parsePage returns a page's items as the arguments of the add command, and moves the cursor on.
+// After the last page, the cursor is 0.
+func (k *sourceKey) parsePage(page rueidis.RedisResult) ([]string, error) {
+	if k.kind == listType {
 		items, err := page.AsStrSlice()
-		if k.cursor += pageItems; len(items) < pageItems {
+		k.cursor += pageItems
+		if len(items) < pageItems {
 			k.cursor = 0
 		}
 		return items, err
 	}
 	scanned, err := page.AsScanEntry()
-	if k.cursor = scanned.Cursor; k.kind == sortedKind {
+	k.cursor = scanned.Cursor
+	if k.kind == sortedSetType {
 		slices.Reverse(scanned.Elements) // ZADD takes each score before its member
 	}
 	return scanned.Elements, err
@@ -77,32 +80,34 @@ func (k *key) turnPage(page rueidis.RedisResult) ([]string, error) {
 
 // A scanner reads the keys of the source's selected database.
 type scanner struct {
-	source link
+	source connection
 	// now tells the time on the node's clock.
 	now func() time.Duration
 }
 
-func (s scanner) scan(ctx context.Context, batches chan<- []key) error {
+func (s scanner) scan(ctx context.Context, batches chan<- []sourceKey) error {
 	for cursor := uint64(0); ; {
 		scanned, err := s.source.do(ctx, "SCAN", fmt.Sprint(cursor), "COUNT", decimal(scanCount)).AsScanEntry()
 		if err != nil {
 			return err
 		}
-		keys := s.identify(ctx, scanned.Elements)
+		keys := s.readTypes(ctx, scanned.Elements)
 		s.readFirstPages(ctx, keys)
 		select {
 		case batches <- keys:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if cursor = scanned.Cursor; cursor == 0 {
+		cursor = scanned.Cursor
+		if cursor == 0 {
 			return nil
 		}
 	}
 }
 
-func (s scanner) identify(ctx context.Context, names []string) []key {
-	keys, requests := make([]key, len(names)), make([]rueidis.Completed, len(names))
+func (s scanner) readTypes(ctx context.Context, names []string) []sourceKey {
+	keys := make([]sourceKey, len(names))
+	requests := make([]rueidis.Completed, len(names))
 	for i, name := range names {
 		requests[i] = s.source.command("TYPE", name)
 	}
@@ -111,15 +116,15 @@ func (s scanner) identify(ctx context.Context, names []string) []key {
 		switch {
 		case typeName == "none":
 			err = errGone
-		case kinds[typeName] == nil && err == nil:
+		case redisTypes[typeName] == nil && err == nil:
 			err = skipError(fmt.Sprintf("Sluice has no type %q", typeName))
 		}
-		keys[i] = key{name: names[i], kind: kinds[typeName], err: err}
+		keys[i] = sourceKey{name: names[i], kind: redisTypes[typeName], err: err}
 	}
 	return keys
 }
 
-func (s scanner) readFirstPages(ctx context.Context, keys []key) {
+func (s scanner) readFirstPages(ctx context.Context, keys []sourceKey) {
 	requests := make([]rueidis.Completed, 0, 2*len(keys))
 	for i := range keys {
 		if k := &keys[i]; k.err == nil {
@@ -127,7 +132,8 @@ func (s scanner) readFirstPages(ctx context.Context, keys []key) {
 		}
 	}
 	results := s.source.client.DoMulti(ctx, requests...)
-	// Counting from after the reply, no key lives less long than it would have.
+	// The TTLs are counted from after the reply, so that no key expires earlier than it would have
+	// in Redis.
 	now := s.now().Milliseconds()
 	for i := range keys {
 		if k := &keys[i]; k.err == nil {
@@ -137,7 +143,7 @@ func (s scanner) readFirstPages(ctx context.Context, keys []key) {
 	}
 }
 
-// PTTL and HPTTL give these in place of a time.
+// PTTL and HPTTL reply with these in place of a time.
 const persistent, missing = -1, -2
 
 func expiryTime(pttl rueidis.RedisResult, now int64) (int64, error) {

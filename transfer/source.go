@@ -22,13 +22,14 @@ type Source struct {
 	Envoy       Envoy
 }
 
-// errSourceURL quotes nothing, as any part of a misshapen URL may be its password.
+// errSourceURL does not quote the URL, because any part of a malformed one may be its password.
 var errSourceURL = errors.New("expected redis://[USER:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS, with any / ? # or % in the password percent-encoded")
 
 // ParseSource reads a redis:// or rediss:// URL.
 func ParseSource(text string) (Source, error) {
 	parsed, err := url.Parse(text)
-	// With an @ after the host, a bare / ? or # has made the password's start pass for the host.
+	// | parsed.Host | An @ after the host means that the password has an unescaped / ? or #, and
+	// that its start was taken for the host.
 	if err != nil || parsed.Host == "" || strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
 		return Source{}, errSourceURL
 	}
@@ -45,14 +46,14 @@ func ParseSource(text string) (Source, error) {
 
 // A primary is a Redis process whose keys are to be copied.
 type primary struct {
-	link
+	connection
 	address string
 	owner   rueidis.Client
-	facts   facts
+	info    serverInfo
 }
 
 func (p primary) close() {
-	p.link.close()
+	p.connection.close()
 	p.owner.Close()
 }
 
@@ -61,12 +62,13 @@ func (s Source) open(ctx context.Context, address string) (p primary, err error)
 	if err != nil {
 		return p, err
 	}
-	p = primary{link: newLink(client), address: address, owner: client}
-	if p.facts, err = p.info(ctx); err == nil && p.facts.isSluice() {
+	p = primary{connection: newConnection(client), address: address, owner: client}
+	p.info, err = p.readInfo(ctx)
+	if err == nil && p.info.isSluice() {
 		err = errors.New("this is Sluice, not Redis; use sluice backup and sluice restore")
 	}
 	if err == nil {
-		err = p.facts.checkSynced()
+		err = p.info.checkSynced()
 	}
 	if err != nil {
 		p.close()
@@ -81,7 +83,7 @@ func (s Source) openAll(ctx context.Context) (primaries []primary, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if first.facts["cluster_enabled"] != "1" {
+	if first.info["cluster_enabled"] != "1" {
 		return []primary{first}, nil
 	}
 	defer first.close()

@@ -1,0 +1,52 @@
+package transfer
+
+import (
+	"errors"
+	"maps"
+	"slices"
+)
+
+// A skipError is why a key is left out. It does not end the import.
+type skipError string
+
+func (e skipError) Error() string { return string(e) }
+
+// skipped counts the keys that were left out for one reason, and names one of them.
+type skipped struct {
+	keys    int
+	example string
+}
+
+// importStats count what became of the source's keys.
+type importStats struct {
+	progress         *progress
+	expected, copied int
+	skips            map[skipError]skipped
+}
+
+func (s *importStats) skip(reason skipError, keys int, example string) {
+	s.skips[reason] = skipped{s.skips[reason].keys + keys, example}
+}
+
+func (s *importStats) update() {
+	s.progress.update("imported %s of about %s", countOfKeys(s.copied), countOfKeys(s.expected))
+}
+
+// checkCopied refuses an import that copied nothing, if it would delete the node's keys or if the
+// source's keys were forbidden. The usual cause is the wrong server, database or user.
+func (s *importStats) checkCopied(replacesKeys bool) error {
+	if s.copied == 0 && (replacesKeys || s.skips[errForbidden].keys > 0) {
+		return errors.New("the source has no key that can be copied")
+	}
+	return nil
+}
+
+func (s *importStats) reportSkips() {
+	for _, reason := range slices.Sorted(maps.Keys(s.skips)) {
+		if group := s.skips[reason]; group.example == "" {
+			s.progress.printf("skipped %s: %s", countOfKeys(group.keys), reason)
+		} else {
+			s.progress.printf("skipped %s: %s (such as %.64q)", countOfKeys(group.keys), reason, group.example)
+		}
+	}
+}
