@@ -8,7 +8,7 @@ import (
 	"github.com/sluicedb/sluice/server/reload"
 )
 
-// A File is a file of policies. A nil one has none.
+// A File is a file of policies. A nil File stands for a node that has no policies.
 type File struct{ policies *reload.Value[policy.Set] }
 
 // Open loads a file.
@@ -40,7 +40,7 @@ func (f *File) Policies() *policy.Set {
 	return f.policies.Current()
 }
 
-// Status is empty if there is no file.
+// Status describes the version in use. It is empty for a nil File.
 func (f *File) Status() reload.Status {
 	if f == nil {
 		return reload.Status{}
@@ -48,7 +48,8 @@ func (f *File) Status() reload.Status {
 	return f.policies.Status()
 }
 
-// Digest tells different policies apart.
+// Digest returns a hash of the policies in use, by which nodes can tell whether theirs are the
+// same.
 func (f *File) Digest() string { return f.Status().Digest }
 
 // WatchIn has a set reload the file when it changes.
