@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A Key is what a header says of who a caller is.
+// A Key is a value in a header that identifies a caller, such as an API key.
 type Key struct {
 	// Scheme is the word before the token in an Authorization header, as it was
 	// sent. It does not tell callers apart, since many applications ignore it.
@@ -81,7 +81,8 @@ func cutCredentials(list string) (_ Key, rest string) {
 	return Key{scheme, strings.Trim(list[schemeEnd:len(list)-len(rest)], spaces+",")}, rest
 }
 
-// startsWithParameter tells name=value from a token, which may end in = but has none inside.
+// startsWithParameter reports whether a list starts with name=value. A token differs from that in
+// that it can have = only at its end.
 func startsWithParameter(list string) bool {
 	item, _, _ := strings.Cut(list, ",")
 	name, value, _ := strings.Cut(strings.Trim(item, spaces), "=")

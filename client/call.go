@@ -17,17 +17,18 @@ const (
 type call struct {
 	key   string
 	words []string
-	// repeatable means that running it twice does no more than running it once.
+	// repeatable is set if running the call twice has the same effect as running it once.
 	repeatable bool
-	// refunds means that running it twice would let too much pass.
+	// refunds is set if the call gives tokens back, so that running it twice would let too much
+	// pass.
 	refunds bool
 }
 
-// do makes a call, and sends it again where that is safe. A node that fails
-// drops behind the others in the routes, so the next attempt goes elsewhere.
-func (l *link) do(ctx context.Context, c call) (reply rueidis.RedisMessage, _ error) {
+// do sends a call, and retries it where that is safe. A node that fails loses its rank in the
+// routes, so the next attempt goes to another node.
+func (r *router) do(ctx context.Context, c call) (reply rueidis.RedisMessage, _ error) {
 	for attempt := 1; ; attempt++ {
-		conn, err := l.connectionFor(ctx, c.key)
+		conn, err := r.connectionFor(ctx, c.key)
 		if err != nil {
 			return reply, err
 		}
@@ -39,23 +40,25 @@ func (l *link) do(ctx context.Context, c call) (reply rueidis.RedisMessage, _ er
 	}
 }
 
-// connectionFor waits only while a connection that was just lost is being opened again.
-func (l *link) connectionFor(ctx context.Context, key string) (*connection, error) {
+// connectionFor returns the best connection for a key. If there is none, it waits for at most the
+// timeout, and only while a connection that was just lost is being opened again.
+func (r *router) connectionFor(ctx context.Context, key string) (*connection, error) {
 	for deadline := Never; ctx.Err() == nil; {
-		r := l.routes.Load()
-		if r.err == nil {
-			return r.pick(key), nil
+		current := r.routes.Load()
+		if current.err == nil {
+			return current.pick(key), nil
 		}
-		deadline = min(deadline, after(clock(), l.options.Timeout))
-		if !r.awaitChange(ctx.Done(), deadline) && ctx.Err() == nil {
-			return nil, r.err
+		deadline = min(deadline, timeAfter(clock(), r.options.Timeout))
+		if !current.awaitChange(ctx.Done(), deadline) && ctx.Err() == nil {
+			return nil, current.err
 		}
 	}
 	return nil, ctx.Err()
 }
 
+// mayRetryAfter reports whether it is safe, and of any use, to send the call again after an error.
 func (c call) mayRetryAfter(err error, inCluster bool) bool {
-	failure, failed := errors.AsType[*outage](err)
+	failure, failed := errors.AsType[*outageError](err)
 	switch {
 	case !failed || errors.Is(err, errSilent):
 		return false

@@ -36,8 +36,9 @@ const (
 	defaultBreakerPause = time.Second
 	maxBreakerPause     = 30 * time.Second
 	upkeepInterval      = time.Second
-	// minPatience is how long a connection may take to open. No call waits for that.
-	minPatience = 2 * time.Second
+	// minConnectTimeout is the least time that a connection is given to open. It can be longer than
+	// Options.Timeout because no call waits for it.
+	minConnectTimeout = 2 * time.Second
 )
 
 // Options say how to reach the server. Only Addresses is required.
@@ -58,7 +59,7 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-func (o *Options) patience() time.Duration { return max(minPatience, o.Timeout) }
+func (o *Options) connectTimeout() time.Duration { return max(minConnectTimeout, o.Timeout) }
 
 func (o *Options) validate() error {
 	switch {
@@ -80,12 +81,12 @@ func (o *Options) validate() error {
 
 // A Client is safe for concurrent use. A process needs only one.
 type Client struct {
-	link     *link
+	router   *router
 	hot      *hotKeys
 	fallback *fallback
-	policies policies
+	policies policyCache
 	outages  outageLog
-	// reporting lets the calls on a key share one report of it.
+	// reporting lets concurrent calls on one limiter wait for the same report.
 	reporting singleflight.Group
 
 	lifetime context.Context
@@ -105,42 +106,43 @@ func New(options Options) (*Client, error) {
 	options.BreakerPause = cmp.Or(options.BreakerPause, defaultBreakerPause)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 
-	c := &Client{link: openLink(&options), fallback: newFallback(options.BreakerPause), outages: outageLog{logger: options.Logger}}
-	if err := c.link.err(); errors.Is(err, ErrUnavailable) {
+	c := &Client{router: openRouter(&options), fallback: newFallback(options.BreakerPause), outages: outageLog{logger: options.Logger}}
+	if err := c.router.err(); errors.Is(err, ErrUnavailable) {
 		options.Logger.Warn("starting without sluice", "error", err)
 	} else if err != nil {
-		c.link.close()
+		c.router.close()
 		return nil, err
 	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.hot = newHotKeys(c, c.lifetime.Done())
-	c.policies.refresh(c.lifetime, c.link)
-	c.repeat(func() { c.policies.refresh(c.lifetime, c.link) }, true)
-	c.repeat(c.reportAll, true)
-	c.repeat(func() {
+	c.policies.refresh(c.lifetime, c.router)
+	c.startUpkeep(func() { c.policies.refresh(c.lifetime, c.router) }, true)
+	c.startUpkeep(c.reportAll, true)
+	c.startUpkeep(func() {
 		c.hot.forgetIdle()
 		c.fallback.forgetRestored()
-		c.outages.lookForEnd(c.link.err() == nil)
+		c.outages.checkForEnd(c.router.err() == nil)
 	}, false)
 	return c, nil
 }
 
-// repeat runs a chore in each upkeepInterval. One that needs the server also
-// runs as soon as that is back.
-func (c *Client) repeat(chore func(), needsServer bool) {
+// startUpkeep runs a task once in each upkeepInterval until the client closes. A task that needs
+// the server also runs as soon as the server is back after an outage.
+func (c *Client) startUpkeep(task func(), needsServer bool) {
 	c.upkeep.Go(func() {
-		for ticks := time.Tick(upkeepInterval); ; {
-			var back <-chan struct{}
-			if r := c.link.routes.Load(); needsServer && r.err != nil {
-				back = r.replaced
+		ticks := time.Tick(upkeepInterval)
+		for {
+			var reconnected <-chan struct{}
+			if r := c.router.routes.Load(); needsServer && r.err != nil {
+				reconnected = r.replaced
 			}
 			select {
 			case <-ticks:
-			case <-back:
+			case <-reconnected:
 			case <-c.lifetime.Done():
 				return
 			}
-			chore()
+			task()
 		}
 	})
 }
@@ -152,13 +154,5 @@ func (c *Client) Close() {
 	c.hot.awaitReturns()
 	c.upkeep.Wait()
 	c.reportAll()
-	c.link.close()
+	c.router.close()
 }
-
-// origin lets the monotonic clock be read alone, in half the time of time.Now.
-var origin = time.Now()
-
-// A moment is the time since origin.
-type moment = time.Duration
-
-func clock() moment { return time.Since(origin) }

@@ -14,12 +14,13 @@ import (
 )
 
 const (
-	// maxInFlight bounds the calls on one connection that await a reply, given up
-	// or not. It is the size of rueidis's queue. Further callers wait for a place.
+	// maxInFlight bounds the calls on one connection that await a reply, including those whose
+	// callers have given up. It is the size of rueidis's queue. Further callers wait for a place.
 	maxInFlight = 1024
 	bufferSize  = 64 << 10
-	// looksPerTimeout is how often a silent connection is looked at before it is given up.
-	looksPerTimeout = 16
+	// checksPerTimeout is how many times in a row a connection must be found silent before it is
+	// given up.
+	checksPerTimeout = 16
 )
 
 var (
@@ -27,8 +28,8 @@ var (
 	errNotSent = errors.New("the connection has ended")
 )
 
-// A connection carries pipelined calls to one node. Once it has broken or gone
-// silent it takes no more, and the link opens another.
+// A connection carries pipelined calls to one node. Once it has broken or gone silent it takes no
+// more calls, and its endpoint opens another.
 type connection struct {
 	options *Options
 	redis   rueidis.Client
@@ -37,8 +38,10 @@ type connection struct {
 	// leaderless is set while the node says that it cannot reach a shard's leader.
 	leaderless atomic.Bool
 
+	// inFlight is a semaphore with a place for each call that awaits a reply.
 	inFlight chan struct{}
-	// busy wakes the watch for silence, and reads tells it that the node still speaks.
+	// busy wakes watchForSilence when a call starts. reads counts the socket's reads, which shows
+	// that the node is still answering.
 	busy  chan struct{}
 	reads atomic.Uint64
 
@@ -51,7 +54,7 @@ type connection struct {
 
 // dial opens a connection and logs in. onFail is called when it first fails.
 func dial(ctx context.Context, options *Options, address string, onFail func(*connection)) (*connection, error) {
-	ctx, cancel := context.WithTimeout(ctx, options.patience())
+	ctx, cancel := context.WithTimeout(ctx, options.connectTimeout())
 	defer cancel()
 	dialContext := new(net.Dialer).DialContext
 	if options.TLS != nil {
@@ -67,15 +70,15 @@ func dial(ctx context.Context, options *Options, address string, onFail func(*co
 		options: options, onFail: onFail,
 		inFlight: make(chan struct{}, maxInFlight), busy: make(chan struct{}, 1), failed: make(chan struct{}),
 	}
-	if c.redis, err = newPipeline(options, address, socket{conn, c}); err != nil {
+	if c.redis, err = newPipeline(options, address, watchedSocket{conn, c}); err != nil {
 		return nil, options.classify(err)
 	}
 	go c.watchForSilence()
 	return c, nil
 }
 
-// newPipeline has rueidis serve one socket. It is kept from dialling again,
-// retrying, routing and timing out, because the link decides all of those.
+// newPipeline returns a rueidis client that pipelines calls over one open socket. It is kept from
+// dialling again, retrying, routing and timing out, because the router decides all of those.
 func newPipeline(options *Options, address string, conn net.Conn) (rueidis.Client, error) {
 	var used atomic.Bool
 	return rueidis.NewClient(rueidis.ClientOption{
@@ -88,8 +91,8 @@ func newPipeline(options *Options, address string, conn net.Conn) (rueidis.Clien
 			}
 			return conn, nil
 		},
-		Dialer:           net.Dialer{Timeout: options.patience(), KeepAlive: -1},
-		ConnWriteTimeout: options.patience(),
+		Dialer:           net.Dialer{Timeout: options.connectTimeout(), KeepAlive: -1},
+		ConnWriteTimeout: options.connectTimeout(),
 
 		ForceSingleClient: true,
 		DisableRetry:      true,
@@ -104,15 +107,16 @@ func newPipeline(options *Options, address string, conn net.Conn) (rueidis.Clien
 	})
 }
 
-// A socket tells its connection of each read.
-type socket struct {
+// A watchedSocket counts its reads for its connection, and fails the connection when a read fails.
+type watchedSocket struct {
 	net.Conn
 	owner *connection
 }
 
-func (s socket) Read(buffer []byte) (int, error) {
+func (s watchedSocket) Read(buffer []byte) (int, error) {
 	size, err := s.Conn.Read(buffer)
-	if s.owner.reads.Add(1); err != nil {
+	s.owner.reads.Add(1)
+	if err != nil {
 		s.owner.fail(err)
 	}
 	return size, err
@@ -136,17 +140,17 @@ func (c *connection) close() {
 	c.redis.Close()
 }
 
-// watchForSilence fails the connection when calls await replies and nothing has
-// come for the timeout. How long any one call has waited does not matter, for
-// that includes its time in this process's own queues.
+// watchForSilence fails the connection when calls await replies and nothing has arrived for the
+// timeout. How long any one call has waited does not matter, because that includes its time in this
+// process's own queues.
 //
-// It counts looks instead of reading the clock, and goes to the back of the
-// scheduler's queue before each. So if this process is paused or short of CPU,
-// the goroutines that write and read get their turns before the node is blamed.
+// It counts its checks instead of reading the clock, and yields to the scheduler before each. So if
+// this process is paused or short of CPU, the goroutines that write and read get their turns before
+// the node is blamed.
 func (c *connection) watchForSilence() {
-	for quietLooks := 0; quietLooks < looksPerTimeout; {
+	for silentChecks := 0; silentChecks < checksPerTimeout; {
 		if len(c.inFlight) == 0 {
-			quietLooks = 0
+			silentChecks = 0
 			select {
 			case <-c.busy:
 				continue
@@ -156,49 +160,52 @@ func (c *connection) watchForSilence() {
 		}
 		reads := c.reads.Load()
 		select {
-		case <-time.After(c.options.Timeout / looksPerTimeout):
+		case <-time.After(c.options.Timeout / checksPerTimeout):
 		case <-c.failed:
 			return
 		}
 		runtime.Gosched()
-		if quietLooks++; c.reads.Load() != reads {
-			quietLooks = 0
+		silentChecks++
+		if c.reads.Load() != reads {
+			silentChecks = 0
 		}
 	}
 	c.fail(errSilent)
 }
 
-// A flight carries a call's result from the goroutine that makes it. That
-// goroutine goes on when the caller gives up, so a late reply is still seen.
-type flight struct {
-	reply  rueidis.RedisMessage
-	landed chan error
+// A pendingCall carries a call's result from the goroutine that sends it. That goroutine keeps
+// waiting when the caller gives up, so a late reply is still seen.
+type pendingCall struct {
+	reply rueidis.RedisMessage
+	// done receives the call's error, or nil, once reply is set.
+	done chan error
 }
 
-var flights = sync.Pool{New: func() any { return &flight{landed: make(chan error, 1)} }}
+var pendingCalls = sync.Pool{New: func() any { return &pendingCall{done: make(chan error, 1)} }}
 
 // send makes a call once, and waits for as long as the node keeps answering.
 func (c *connection) send(ctx context.Context, words ...string) (none rueidis.RedisMessage, _ error) {
 	if err := c.takePlace(ctx); err != nil {
 		return none, err
 	}
-	f := flights.Get().(*flight)
-	go c.fly(f, words)
+	pending := pendingCalls.Get().(*pendingCall)
+	go c.roundTrip(pending, words)
 	select {
-	case err := <-f.landed:
-		return f.finish(), err
+	case err := <-pending.done:
+		return pending.release(), err
 	case <-ctx.Done():
 		return none, ctx.Err()
 	case <-c.failed:
 	}
-	if c.wentSilent() && len(f.landed) == 0 {
-		return none, &outage{cause: errSilent, late: f}
+	if c.wentSilent() && len(pending.done) == 0 {
+		return none, &outageError{cause: errSilent, late: pending}
 	}
 	// A broken connection ends its calls at once, some with the reply that came just before.
-	err := <-f.landed
-	return f.finish(), err
+	err := <-pending.done
+	return pending.release(), err
 }
 
+// takePlace waits for a place in inFlight. It tries without waiting first, which is cheaper.
 func (c *connection) takePlace(ctx context.Context) error {
 	select {
 	case c.inFlight <- struct{}{}:
@@ -206,22 +213,23 @@ func (c *connection) takePlace(ctx context.Context) error {
 		select {
 		case c.inFlight <- struct{}{}:
 		case <-c.failed:
-			return &outage{cause: errNotSent}
+			return &outageError{cause: errNotSent}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 	if c.hasFailed() {
 		<-c.inFlight
-		return &outage{cause: errNotSent}
+		return &outageError{cause: errNotSent}
 	}
 	signal(c.busy)
 	return nil
 }
 
-func (c *connection) fly(f *flight, words []string) {
+// roundTrip sends a call, frees its place once the reply has come, and completes pending.
+func (c *connection) roundTrip(pending *pendingCall, words []string) {
 	var err error
-	f.reply, err = c.redis.Do(context.Background(), c.redis.B().Arbitrary(words...).Build()).ToMessage()
+	pending.reply, err = c.redis.Do(context.Background(), c.redis.B().Arbitrary(words...).Build()).ToMessage()
 	<-c.inFlight
 	if err != nil {
 		err = c.options.classify(err)
@@ -229,12 +237,13 @@ func (c *connection) fly(f *flight, words []string) {
 			c.leaderless.Store(c.nodeID != "")
 		}
 	}
-	f.landed <- err
+	pending.done <- err
 }
 
-func (f *flight) finish() rueidis.RedisMessage {
-	reply := f.reply
-	flights.Put(f)
+// release returns the reply, and puts the pendingCall back in its pool.
+func (p *pendingCall) release() rueidis.RedisMessage {
+	reply := p.reply
+	pendingCalls.Put(p)
 	return reply
 }
 

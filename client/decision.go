@@ -17,7 +17,7 @@ type Source uint8
 const (
 	// FromServer is a decision of the server.
 	FromServer Source = iota
-	// FromMemory spent leased tokens, or repeated a denial of a moment ago. Its
+	// FromMemory is a decision that spent leased tokens, or repeated a denial of a moment ago. Its
 	// Remaining and Reset do not show what other clients have done since.
 	FromMemory
 	// FailedLocal is a decision of this process's own limiter, in an outage.
@@ -44,7 +44,7 @@ type Decision struct {
 	// Outage is why the server did not decide, or nil. It wraps ErrUnavailable.
 	Outage error
 
-	// Name is that of the limit that binds, under a policy.
+	// Name is the name of the limit that binds, if the call was under a policy.
 	Name string
 	// limits is a pointer so that decisions can be compared.
 	limits *[]Decision
@@ -61,16 +61,17 @@ func (d Decision) Limits() []Decision {
 // Degraded reports whether a failure mode decided in the server's place.
 func (d Decision) Degraded() bool { return d.Outage != nil }
 
-// readGrant reads a decision whose first field is a number of tokens, or a flag.
+// readGrant reads a decision, and also returns its first field. That is the number of tokens
+// granted for RL.LEASE, and 1 or 0 for the other commands.
 func readGrant(reply rueidis.RedisMessage) (granted int64, _ Decision, _ error) {
 	var numbers [5]int64
 	fields, err := reply.ToArray()
 	if err != nil || len(fields) != len(numbers) {
-		return 0, Decision{}, unexpected(reply)
+		return 0, Decision{}, unexpectedReply(reply)
 	}
 	for i := range fields {
 		if numbers[i], err = fields[i].ToInt64(); err != nil {
-			return 0, Decision{}, unexpected(reply)
+			return 0, Decision{}, unexpectedReply(reply)
 		}
 	}
 	return numbers[0], Decision{
@@ -84,11 +85,12 @@ func readDecision(reply rueidis.RedisMessage) (Decision, error) {
 	return d, err
 }
 
-func unexpected(reply rueidis.RedisMessage) error {
+func unexpectedReply(reply rueidis.RedisMessage) error {
 	return fmt.Errorf("sluice: the reply is not a decision: %.200s", reply.String())
 }
 
-// duration takes -1, and whatever a Duration cannot hold, for Never.
+// duration converts a time from a reply. It returns Never for -1, and for a time that a Duration
+// cannot hold.
 func duration(milliseconds int64) time.Duration {
 	if milliseconds < 0 || milliseconds > Never.Milliseconds() {
 		return Never

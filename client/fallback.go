@@ -16,43 +16,47 @@ import (
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
-// maxFallbackKeys bounds each thing that the fallback remembers: limiters, keys
-// with slots, IDs and debts. Past it, what was used longest ago is forgotten.
+// maxFallbackKeys bounds each of the fallback's caches. A full cache drops the entry that was used
+// longest ago.
 const maxFallbackKeys = 100_000
 
-// A fallback decides while the server cannot, with the server's algorithms. It
-// goes on from what the server last said, and keeps count of what it admits.
+// A fallback decides while the server cannot, with the server's algorithms. It starts from the
+// server's last decision on each limiter, and counts what it admits so that the server can be told
+// later.
 type fallback struct {
-	// retryAfter is the wait of a denial that only the server's return can lift.
+	// retryAfter is the wait that is given for a denial that will last until the server is back.
 	retryAfter time.Duration
 	// assigned has the limits of the subjects that had an assignment when they were last checked.
 	assigned *lru.Cache[uint64, []policy.Limit]
 
 	mutex    sync.Mutex
 	limiters *simplelru.LRU[uint64, localLimiter]
-	slots    *simplelru.LRU[uint64, *holders]
-	// repeatableUntil has the calls with IDs that were charged here.
-	repeatableUntil *simplelru.LRU[uint64, int64]
-	debts           *simplelru.LRU[uint64, *debt]
-	// inDebt spares the usual call the mutex.
-	inDebt  atomic.Bool
-	working limiter.Limiter
+	slots    *simplelru.LRU[uint64, *localSlots]
+	// chargedIDs has the calls with IDs that were charged here, and the time until which a repeat
+	// of each is free.
+	chargedIDs *simplelru.LRU[uint64, int64]
+	unreported *simplelru.LRU[uint64, *unreportedUsage]
+	// anyUnreported is set while unreported has entries, so that the usual call need not take the
+	// mutex.
+	anyUnreported atomic.Bool
+	// scratch is the limiter that open loads into, which saves an allocation for each decision.
+	scratch limiter.Limiter
 }
 
-// A localLimiter is the server's verdict until it is first charged here, and
-// from then on a stored limiter.
+// A localLimiter is the fallback's state for one limiter. It holds the server's last known state
+// until the limiter is first charged here. From then on, value holds the packed limiter.
 type localLimiter struct {
-	verdict   verdict
+	lastKnown serverState
 	value     []byte
 	expiresAt int64
-	changedAt moment
+	changedAt clockTime
 }
 
 func newFallback(retryAfter time.Duration) *fallback {
 	assigned, _ := lru.New[uint64, []policy.Limit](maxFallbackKeys) // fails only for a size below 1
 	return &fallback{
 		retryAfter: retryAfter, assigned: assigned,
-		limiters: newLRU[localLimiter](), slots: newLRU[*holders](), repeatableUntil: newLRU[int64](), debts: newLRU[*debt](),
+		limiters: newLRU[localLimiter](), slots: newLRU[*localSlots](), chargedIDs: newLRU[int64](), unreported: newLRU[*unreportedUsage](),
 	}
 }
 
@@ -61,23 +65,22 @@ func newLRU[Value any]() *simplelru.LRU[uint64, Value] {
 	return cache
 }
 
-// unixMilliseconds never runs backwards, as the algorithms require.
-func unixMilliseconds(at moment) int64 { return origin.Add(at).UnixMilli() }
-
-// remember keeps the server's decision on a call that was sent at that moment.
-func (f *fallback) remember(a account, cost int64, d Decision, sent moment) {
-	key := a.digest()
+// remember keeps the server's decision on a call that was sent at the time sent.
+func (f *fallback) remember(target limiterID, cost int64, d Decision, sent clockTime) {
+	key := target.digest()
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	now := clock()
-	v := newVerdict(cost, d, unixMilliseconds(now))
-	// Calls that overlap may get here in any order, so the strictest verdict stands.
-	if known, _ := f.limiters.Peek(key); known.changedAt > sent && (known.value != nil || known.verdict.isStricterThan(v)) {
+	state := newServerState(cost, d, unixMilliseconds(now))
+	// The replies to overlapping calls may get here in any order, so the strictest of them is kept.
+	known, _ := f.limiters.Peek(key)
+	if known.changedAt > sent && (known.value != nil || known.lastKnown.isStricterThan(state)) {
 		return
 	}
-	f.limiters.Add(key, localLimiter{verdict: v, expiresAt: v.restoredAt, changedAt: now})
+	f.limiters.Add(key, localLimiter{lastKnown: state, expiresAt: state.restoredAt, changedAt: now})
 }
 
+// An action is what a call does to a limiter.
 type action uint8
 
 const (
@@ -86,12 +89,13 @@ const (
 	adjusting
 )
 
-// decide applies all claims or none. It returns a decision for each, and the
-// charges that the server has yet to hear of.
+// decide applies all of the claims or none. It returns a decision for each, and the charges that
+// must be reported to the server.
 func (f *fallback) decide(claims []claim, action action, id string, outage error) (each []Decision, charges []charge, err error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	each, now := make([]Decision, len(claims)), clock()
+	each = make([]Decision, len(claims))
+	now := clock()
 	if action == taking && len(claims) > 1 {
 		for i, c := range claims {
 			if each[i], _, err = f.apply(c, peeking, id, now, outage); err != nil {
@@ -106,14 +110,17 @@ func (f *fallback) decide(claims []claim, action action, id string, outage error
 		var made charge
 		if each[i], made, err = f.apply(c, action, id, now, outage); err != nil {
 			return nil, nil, err
-		} else if made.cost != 0 && !c.localOnly {
+		}
+		if made.cost != 0 && !c.localOnly {
 			charges = append(charges, made)
 		}
 	}
 	return each, charges, nil
 }
 
-func (f *fallback) apply(c claim, action action, id string, at moment, outage error) (Decision, charge, error) {
+// apply decides on one claim, and returns the charge that it made, if any. The caller holds the
+// mutex.
+func (f *fallback) apply(c claim, action action, id string, at clockTime, outage error) (Decision, charge, error) {
 	whole, err := c.limit.parse()
 	if err != nil {
 		return Decision{}, charge{}, err
@@ -123,7 +130,7 @@ func (f *fallback) apply(c claim, action action, id string, at moment, outage er
 	}
 	now := unixMilliseconds(at)
 	l, stored := f.open(c, whole, now)
-	repeated := f.remembersCall(c.account, id, action, now)
+	repeated := f.remembersCall(c.limiterID, id, action, now)
 	if repeated {
 		c.cost = 0
 	}
@@ -142,11 +149,12 @@ func (f *fallback) apply(c claim, action action, id string, at moment, outage er
 		l.CopyTo(value)
 		f.limiters.Add(c.digest(), localLimiter{value: value, expiresAt: l.ExpiresAt(), changedAt: at})
 		if id != "" {
-			f.repeatableUntil.Add(digestCall(c.account, id, action), now+limiter.ReceiptLifetime)
+			f.chargedIDs.Add(digestCall(c.limiterID, id, action), now+limiter.ReceiptLifetime)
 		}
 		made = charge{claim: c, expiresAt: l.ExpiresAt()}
-		// A refund of a take that was charged here comes off that charge, which is reported without its ID.
-		if action == adjusting && (tokens > 0 || !f.remembersCall(c.account, id, taking, now)) {
+		// A take that was charged here is reported as part of a sum, without its ID. Its refund
+		// gets no ID either, so that it comes off that sum.
+		if action == adjusting && (tokens > 0 || !f.remembersCall(c.limiterID, id, taking, now)) {
 			made.adjustmentID = id
 		}
 	}
@@ -154,6 +162,7 @@ func (f *fallback) apply(c claim, action action, id string, at moment, outage er
 		Allowed: decided.Allowed, Source: FailedLocal, Limit: l.Capacity(), Remaining: decided.Remaining,
 		Wait: duration(decided.Wait), Reset: duration(decided.Reset), Outage: outage,
 	}
+	// The cost is more than this process's share, but the server could allow it once it is back.
 	if !d.Allowed && d.Limit < c.cost && c.cost <= whole.Capacity {
 		d.Wait = f.retryAfter
 	}
@@ -165,20 +174,25 @@ func (f *fallback) apply(c claim, action action, id string, at moment, outage er
 func (f *fallback) open(c claim, whole rule.Rule, now int64) (*limiter.Limiter, []byte) {
 	part := whole
 	part.Limit, part.Capacity = shareOf(whole.Limit, c.limit.Share), shareOf(whole.Capacity, c.limit.Share)
-	compiled, l := limiter.Compile(part), &f.working
+	compiled := limiter.Compile(part)
+	l := &f.scratch
 	local, _ := f.limiters.Get(c.digest())
 	l.Load(local.value, local.expiresAt, &compiled)
-	local.verdict.restore(l, whole, &compiled, c.limit.Share, now)
+	local.lastKnown.restore(l, whole, &compiled, c.limit.Share, now)
 	l.Apply(&compiled, now)
 	return l, local.value
 }
 
-// apply also returns the tokens that it charged, which are negative for a refund.
+// apply performs the action on a limiter. It also returns the tokens that it charged, which are
+// negative for a refund.
 func (a action) apply(l *limiter.Limiter, tokens int64) (limiter.Decision, int64) {
 	if a == adjusting {
 		if tokens < 0 {
 			l.Refund(-tokens)
-		} else if tokens = min(tokens, limiter.MaxUsage-l.Used()); tokens > 0 {
+			return l.Peek(1), tokens
+		}
+		tokens = min(tokens, limiter.MaxUsage-l.Used())
+		if tokens > 0 {
 			l.Charge(tokens)
 		}
 		return l.Peek(1), tokens
@@ -191,6 +205,7 @@ func (a action) apply(l *limiter.Limiter, tokens int64) (limiter.Decision, int64
 	return l.Decide(allowed, wait), tokens
 }
 
+// uncounted returns the decision of FailOpen or FailClosed, neither of which counts the call.
 func (f *fallback) uncounted(mode FailureMode, outage error) Decision {
 	if mode == FailOpen {
 		return Decision{Allowed: true, Source: FailedOpen, Limit: -1, Remaining: -1, Outage: outage}
@@ -198,25 +213,28 @@ func (f *fallback) uncounted(mode FailureMode, outage error) Decision {
 	return Decision{Source: FailedClosed, Limit: -1, Remaining: -1, Wait: f.retryAfter, Outage: outage}
 }
 
-// scale rounds to the nearest token. A share of 0 means all.
+// scale returns a share of an amount, rounded to the nearest token. A share of 0 means all of it.
 func scale(amount int64, share float64) int64 {
 	return int64(math.Round(float64(amount) * cmp.Or(share, 1)))
 }
 
-// shareOf never rounds a quota down to none.
+// shareOf is like scale, but leaves at least one token of a quota that has any.
 func shareOf(amount int64, share float64) int64 { return max(min(amount, 1), scale(amount, share)) }
 
-// forgetRestored frees what no longer matters.
+// forgetRestored drops the limiters that time has restored, and the IDs and slots that have
+// expired.
 func (f *fallback) forgetRestored() {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	at := clock()
 	now := unixMilliseconds(at)
 	forgetOldest(f.limiters, func(l localLimiter) bool { return l.expiresAt <= now })
-	forgetOldest(f.repeatableUntil, func(until int64) bool { return until <= now })
-	forgetOldest(f.slots, func(h *holders) bool { return h.count(at) == 0 })
+	forgetOldest(f.chargedIDs, func(until int64) bool { return until <= now })
+	forgetOldest(f.slots, func(h *localSlots) bool { return h.count(at) == 0 })
 }
 
+// forgetOldest drops entries from the old end of a cache for as long as they are over. It stops
+// after a bounded number, because calls wait for the mutex meanwhile.
 func forgetOldest[Value any](cache *simplelru.LRU[uint64, Value], isOver func(Value) bool) {
 	const mostAtOnce = 10_000
 	for range mostAtOnce {

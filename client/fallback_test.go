@@ -104,7 +104,7 @@ func TestSlotsAndLeasesAreCarriedThroughAnOutage(t *testing.T) {
 // inBubble gives a test a fallback, and a clock that starts at a whole minute.
 func inBubble(t *testing.T, test func(t *testing.T, f *fallback)) {
 	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(origin.Truncate(time.Minute).Add(time.Minute))) // the bubble's clock starts in the past
+		time.Sleep(time.Until(clockOrigin.Truncate(time.Minute).Add(time.Minute))) // the bubble's clock starts in the past
 		test(t, newFallback(time.Second))
 	})
 }
@@ -115,7 +115,7 @@ func takeAlone(f *fallback, requests ...Request) (Decision, error) {
 		claims = append(claims, r.claim())
 	}
 	each, charges, err := f.decide(claims, taking, "", errNotConnected)
-	f.owe(charges)
+	f.queueCharges(charges)
 	return combine(each).Decision, err
 }
 
@@ -137,7 +137,7 @@ func TestOnlyWhatStillWeighsIsReported(t *testing.T) {
 			assert.Equal(t, reports, f.dueReports(key), "a report is repeated under its ID")
 			time.Sleep(time.Minute)
 			assert.Empty(t, f.dueReports(key))
-			assert.False(t, f.hasDebts())
+			assert.False(t, f.hasUnreported())
 		})
 	}
 }
@@ -147,7 +147,7 @@ func TestAShareIsOfWhatRemainedAndTheStrictestOverlappingVerdictStands(t *testin
 		tenth, sent := Request{"k", Limit{Rule: "log:1000/m", Share: 0.1}, 1}, clock()
 		time.Sleep(time.Millisecond)
 		for _, remaining := range []int64{400, 300, 500} {
-			f.remember(tenth.claim().account, 1, Decision{Allowed: true, Limit: 1000, Remaining: remaining, Reset: time.Minute}, sent)
+			f.remember(tenth.claim().limiterID, 1, Decision{Allowed: true, Limit: 1000, Remaining: remaining, Reset: time.Minute}, sent)
 		}
 		expect(t, FailedLocal, true, 29)(takeAlone(f, tenth))
 		time.Sleep(time.Minute)
@@ -167,5 +167,5 @@ func TestTheFallbackMixesModesAndIsBounded(t *testing.T) {
 		_, _ = takeAlone(f, Request{strconv.Itoa(i), Limit{Rule: "1/d"}, 1})
 	}
 	f.forgetRestored()
-	assert.Equal(t, []int{maxFallbackKeys, maxFallbackKeys}, []int{f.limiters.Len(), f.debts.Len()})
+	assert.Equal(t, []int{maxFallbackKeys, maxFallbackKeys}, []int{f.limiters.Len(), f.unreported.Len()})
 }

@@ -9,20 +9,23 @@ import (
 )
 
 const (
-	maxDenialMemory = 100 * time.Millisecond
-	// A slice is at most this part of what remains, and of what this client has
-	// taken itself. So however many clients stop with a lease in hand, they hold
-	// back less than a tenth of what they have used.
-	slicesPerRemainder = 20
-	slicesPerUsage     = 16
-	// A slice that serves fewer calls is not worth its own two.
-	minCallsPerSlice = 10
+	// maxDenialAge is how long a denial may be repeated from memory before the server is asked
+	// again.
+	maxDenialAge = 100 * time.Millisecond
+	// A lease is at most a twentieth of what the limiter has left, and a sixteenth of what this
+	// client has taken itself. So however many clients stop while they hold a lease, they hold back
+	// less than a tenth of what they have used.
+	leasesPerRemainder = 20
+	leasesPerUsage     = 16
+	// A lease costs two calls, one to take it and one to return it, so a smaller one is not
+	// worthwhile.
+	minCallsPerLease = 10
 	maxLeases        = 4
 )
 
-// A hotKey decides the calls on one key that it can, from its leases and the
-// last denial. The others go to the server as plain takes, so no call waits for
-// a lease, and near the limit, where slices shrink to nothing, the server decides.
+// A hotKey decides calls on one busy key in memory, from its leases and the server's last denial.
+// Calls that it cannot decide go to the server as plain takes, so no call waits for a lease. Near
+// the limit the leases shrink to nothing, and the server decides every call.
 type hotKey struct {
 	owner         *hotKeys
 	key, ruleText string
@@ -30,33 +33,36 @@ type hotKey struct {
 	leaseLifetime time.Duration
 
 	mutex  sync.Mutex
-	calls  int64 // since the last look for idle keys
+	calls  int64 // since hasCooled last ran
 	demand demand
 	// taken is what this client has been allowed since the key became hot.
 	taken int64
 	// leases have tokens left, and are in the order in which they were granted.
 	leases []*lease
 	// nextLeaseAt is Never while a lease is being asked for.
-	nextLeaseAt moment
+	nextLeaseAt clockTime
 
-	// What the server last said.
+	// These fields hold what the server last said about the key.
 	remaining  int64
-	restoredAt moment
+	restoredAt clockTime
 	denial     denial
 }
 
+// A denial is the server's last refusal. Calls of the same cost are denied from memory until the
+// time until, and are told that they would pass at passesAt.
 type denial struct {
 	cost            int64
-	until, passesAt moment
+	until, passesAt clockTime
 }
 
-// demand counts the tokens that were asked for in two spans of time.
+// demand counts the tokens that were asked for in the current span of time, which ends at until,
+// and in the span before it.
 type demand struct {
 	current, previous int64
-	until             moment
+	until             clockTime
 }
 
-func newHotKey(owner *hotKeys, key, ruleText string, r rule.Rule, now moment) *hotKey {
+func newHotKey(owner *hotKeys, key, ruleText string, r rule.Rule, now clockTime) *hotKey {
 	h := &hotKey{owner: owner, key: key, ruleText: ruleText, rule: r, leaseLifetime: maxLeaseLifetime, nextLeaseAt: now}
 	if r.Period > 0 {
 		h.leaseLifetime = min(h.leaseLifetime, duration(r.Period))
@@ -67,12 +73,13 @@ func newHotKey(owner *hotKeys, key, ruleText string, r rule.Rule, now moment) *h
 	return h
 }
 
-// decide reports whether it has put a decision in d.
-func (h *hotKey) decide(cost int64, now moment, d *Decision) bool {
+// decide tries to decide a call in memory. It reports whether it has put a decision in d.
+func (h *hotKey) decide(cost int64, now clockTime, d *Decision) bool {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	h.calls++
-	// A slice is sized to be spent in half of its life.
+	// Demand is measured over half of a lease's lifetime, so that a lease is spent well before it
+	// ends.
 	h.demand.add(cost, now, h.leaseLifetime/2)
 	held := h.held(now)
 	if held >= cost {
@@ -90,17 +97,18 @@ func (h *hotKey) decide(cost int64, now moment, d *Decision) bool {
 	return false
 }
 
-// learn takes in the server's decision on a plain take, and may improve on it.
-func (h *hotKey) learn(cost int64, sent moment, d *Decision) {
+// recordDecision notes the server's decision on a plain take. It turns a denial into an allow if a
+// lease that has arrived in the meantime covers the cost.
+func (h *hotKey) recordDecision(cost int64, sent clockTime, d *Decision) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	now := clock()
-	h.remaining, h.restoredAt = d.Remaining, after(now, d.Reset)
+	h.remaining, h.restoredAt = d.Remaining, timeAfter(now, d.Reset)
 	if d.Allowed {
 		h.noteTaken(cost)
 		return
 	}
-	h.denial = denial{cost: cost, until: sent + min(d.Wait, maxDenialMemory), passesAt: after(now, d.Wait)}
+	h.denial = denial{cost: cost, until: sent + min(d.Wait, maxDenialAge), passesAt: timeAfter(now, d.Wait)}
 	// It may be this client's own lease that took the last tokens.
 	if held := h.held(now); held >= cost {
 		h.spend(cost, now)
@@ -108,17 +116,18 @@ func (h *hotKey) learn(cost int64, sent moment, d *Decision) {
 	}
 }
 
-func (h *hotKey) allow(held int64, now moment, d *Decision) {
+func (h *hotKey) allow(held int64, now clockTime, d *Decision) {
 	h.describe(held, now, d)
 	d.Allowed, d.Wait = true, 0
 }
 
-func (h *hotKey) describe(held int64, now moment, d *Decision) {
+func (h *hotKey) describe(held int64, now clockTime, d *Decision) {
 	d.Source, d.Limit, d.Remaining = FromMemory, h.rule.Capacity, min(h.remaining+held, h.rule.Capacity)
 	d.Reset = timeLeft(h.restoredAt, now)
 }
 
-func (h *hotKey) held(now moment) (tokens int64) {
+// held returns the tokens that are left in the leases that have not ended.
+func (h *hotKey) held(now clockTime) (tokens int64) {
 	for _, l := range h.leases {
 		if now < l.end {
 			tokens += l.left
@@ -129,8 +138,9 @@ func (h *hotKey) held(now moment) (tokens int64) {
 
 func (h *hotKey) noteTaken(tokens int64) { h.taken = min(h.taken+tokens, rule.MaxAmount) }
 
-// spend takes tokens that are held, the oldest first.
-func (h *hotKey) spend(tokens int64, now moment) {
+// spend takes tokens from the leases, the oldest lease first. The caller has checked that enough
+// are held.
+func (h *hotKey) spend(tokens int64, now clockTime) {
 	h.noteTaken(tokens)
 	for i := 0; tokens > 0; {
 		switch l := h.leases[i]; {
@@ -147,13 +157,13 @@ func (h *hotKey) spend(tokens int64, now moment) {
 	}
 }
 
-// renew asks for the next slice while half of one is still held. A slice is no
-// more than this client has just used, and leaves the others most of the quota.
-func (h *hotKey) renew(held, cost int64, now moment) {
-	size := min(max(h.demand.current, h.demand.previous), h.taken/slicesPerUsage, h.remaining/slicesPerRemainder)
-	if held < size/2 && size >= minCallsPerSlice*cost && now >= h.nextLeaseAt && len(h.leases) < maxLeases {
+// renew asks for the next lease once fewer than half of its tokens are held. A lease is no larger
+// than this client's recent demand, and leaves most of the quota to other clients.
+func (h *hotKey) renew(held, cost int64, now clockTime) {
+	size := min(max(h.demand.current, h.demand.previous), h.taken/leasesPerUsage, h.remaining/leasesPerRemainder)
+	if held < size/2 && size >= minCallsPerLease*cost && now >= h.nextLeaseAt && len(h.leases) < maxLeases {
 		h.nextLeaseAt = Never
-		h.owner.start(func() { h.lease(size) })
+		h.owner.start(func() { h.runLease(size) })
 	}
 }
 
@@ -163,7 +173,7 @@ func (h *hotKey) forgetDenial() {
 	h.denial = denial{}
 }
 
-// hasCooled reports whether there were few calls since it was last asked.
+// hasCooled reports whether the key has had too few calls to stay hot since hasCooled last ran.
 func (h *hotKey) hasCooled() bool {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
@@ -172,7 +182,7 @@ func (h *hotKey) hasCooled() bool {
 	return calls < hotCalls
 }
 
-func (d *demand) add(tokens int64, now moment, span time.Duration) {
+func (d *demand) add(tokens int64, now clockTime, span time.Duration) {
 	if now >= d.until {
 		if now >= d.until+span {
 			d.current = 0
@@ -180,13 +190,4 @@ func (d *demand) add(tokens int64, now moment, span time.Duration) {
 		d.previous, d.current, d.until = d.current, 0, now+span
 	}
 	d.current = min(d.current+tokens, rule.MaxAmount)
-}
-
-func after(now moment, wait time.Duration) moment { return now + min(wait, Never-now) }
-
-func timeLeft(until, now moment) time.Duration {
-	if until == Never {
-		return Never
-	}
-	return max(0, until-now)
 }

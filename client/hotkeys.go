@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// A key is hot once it has so many calls in one tick.
+	// A key is hot once it has had hotCalls calls in one hotTick.
 	hotCalls = 10
 	hotTick  = 100 * time.Millisecond
 
 	maxHotKeys    = 4096
 	maxHotKeySize = 1024
-	tallies       = 16384
+	counterCount  = 16384
 )
 
 // hotKeys finds the keys that are worth deciding in memory, and holds them.
@@ -27,11 +27,12 @@ type hotKeys struct {
 	client  *Client
 	closing <-chan struct{}
 	keys    *xsync.Map[string, *hotKey]
-	// A tally has a count in its low byte, under a mark of the key and the tick.
-	// So a cold key takes no memory, and a race or a collision only loses a count.
-	tallies [tallies]atomic.Uint64
+	// counters count the calls on keys that are not hot. Each has a count in its low byte, and
+	// above that a tag made of the key's hash and the tick. So a cold key takes no memory, and a
+	// race or a collision only loses a count.
+	counters [counterCount]atomic.Uint64
 
-	// starting keeps a lease from starting while its end is awaited.
+	// starting keeps a new lease from starting while awaitReturns waits for the others.
 	starting sync.Mutex
 	leases   sync.WaitGroup
 }
@@ -40,10 +41,10 @@ func newHotKeys(client *Client, closing <-chan struct{}) *hotKeys {
 	return &hotKeys{client: client, closing: closing, keys: xsync.NewMap[string, *hotKey]()}
 }
 
-// find counts a call, and returns its key if that is hot under this rule.
-func (h *hotKeys) find(key, ruleText string, now moment) *hotKey {
+// find counts a call, and returns the key's hotKey if the key is hot under this rule.
+func (h *hotKeys) find(key, ruleText string, now clockTime) *hotKey {
 	hot, found := h.keys.Load(key)
-	if !found && h.tally(key, now) {
+	if !found && h.countCall(key, now) {
 		hot = h.add(key, ruleText, now)
 	}
 	if hot == nil || hot.ruleText != ruleText {
@@ -52,19 +53,21 @@ func (h *hotKeys) find(key, ruleText string, now moment) *hotKey {
 	return hot
 }
 
-func (h *hotKeys) tally(key string, now moment) (isHot bool) {
+func (h *hotKeys) countCall(key string, now clockTime) (isHot bool) {
 	const countBits = 8
 	hash := maphash.String(digestSeed, key)
-	tally, mark := &h.tallies[hash%tallies], (hash/tallies+uint64(now/hotTick))<<countBits
-	count := tally.Load() - mark
+	counter := &h.counters[hash%counterCount]
+	tag := (hash/counterCount + uint64(now/hotTick)) << countBits
+	// Under another key's or tick's tag the difference is large, so the count starts again.
+	count := counter.Load() - tag
 	if count >= hotCalls {
 		count = 0
 	}
-	tally.Store(mark + count + 1)
+	counter.Store(tag + count + 1)
 	return count+1 == hotCalls
 }
 
-func (h *hotKeys) add(key, ruleText string, now moment) *hotKey {
+func (h *hotKeys) add(key, ruleText string, now clockTime) *hotKey {
 	if len(key) > maxHotKeySize || h.keys.Size() >= maxHotKeys || isClosed(h.closing) {
 		return nil
 	}
@@ -83,7 +86,7 @@ func (h *hotKeys) forgetDenial(key string) {
 	}
 }
 
-// forgetIdle leaves a forgotten key's leases to end by themselves.
+// forgetIdle drops the keys that are no longer hot. Their leases end by themselves.
 func (h *hotKeys) forgetIdle() {
 	for key, hot := range h.keys.All() {
 		if hot.hasCooled() {
@@ -92,6 +95,7 @@ func (h *hotKeys) forgetIdle() {
 	}
 }
 
+// start runs a lease in the background, unless the client is closing.
 func (h *hotKeys) start(lease func()) {
 	h.starting.Lock()
 	defer h.starting.Unlock()
@@ -100,7 +104,8 @@ func (h *hotKeys) start(lease func()) {
 	}
 }
 
-// awaitReturns follows the closing.
+// awaitReturns waits until every lease has been given back. The caller has closed the channel
+// closing.
 func (h *hotKeys) awaitReturns() {
 	h.starting.Lock()
 	h.keys.Clear()

@@ -12,8 +12,8 @@ import (
 
 const (
 	maxLeaseLifetime = 500 * time.Millisecond
-	// leaseTerm is how soon the server is promised the rest of a lease. A call that
-	// is denied for want of those tokens is told to wait no longer.
+	// leaseTerm is the time within which the client promises to return a lease's unused tokens. The
+	// server tells a call that is denied for lack of those tokens to wait no longer than this.
 	leaseTerm = maxLeaseLifetime + 100*time.Millisecond
 	// A lease goes back early if its key has had no call for this long.
 	leaseIdleTime = 25 * time.Millisecond
@@ -22,13 +22,13 @@ const (
 // A lease is tokens that the server has charged, and that may be spent until its end.
 type lease struct {
 	left  int64
-	end   moment
+	end   clockTime
 	spent chan struct{}
 }
 
-// lease sees one lease through: it asks for it, offers it until it is spent or
-// over, and gives back the rest.
-func (h *hotKey) lease(size int64) {
+// runLease handles one lease from start to end: it asks for the tokens, offers them to calls until
+// they are spent or the lease ends, and gives back the rest.
+func (h *hotKey) runLease(size int64) {
 	id, sent := rand.Text(), clock()
 	granted, d, err := h.askForLease(size, id)
 	if err != nil {
@@ -38,7 +38,8 @@ func (h *hotKey) lease(size int64) {
 	}
 	// Counting from before the server's decision can only make the lease shorter.
 	l := &lease{left: granted, end: sent + h.lifetimeOf(d), spent: make(chan struct{})}
-	if h.offer(l, d); granted == 0 {
+	h.offer(l, d)
+	if granted == 0 {
 		return
 	}
 	h.awaitEnd(l)
@@ -48,12 +49,14 @@ func (h *hotKey) lease(size int64) {
 
 // awaitEnd returns when a lease is spent, over or idle, or the client closes.
 func (h *hotKey) awaitEnd(l *lease) {
-	over, looks := time.After(l.end-clock()), time.Tick(leaseIdleTime)
-	for taken := h.takenSoFar(); ; {
+	over := time.After(l.end - clock())
+	idleChecks := time.Tick(leaseIdleTime)
+	taken := h.takenSoFar()
+	for {
 		select {
-		case <-looks:
-			if now := h.takenSoFar(); now > taken {
-				taken = now
+		case <-idleChecks:
+			if latest := h.takenSoFar(); latest > taken {
+				taken = latest
 				continue
 			}
 		case <-l.spent:
@@ -71,51 +74,57 @@ func (h *hotKey) takenSoFar() int64 {
 }
 
 func (h *hotKey) askForLease(size int64, id string) (granted int64, _ Decision, _ error) {
-	c, target, sent := h.owner.client, claim{account: account{key: h.key}}, clock()
-	request := details{cost: 1, id: id}.call(h.key, "RL.LEASE", h.key, h.ruleText, decimal(size), "FOR", decimal(leaseTerm.Milliseconds()))
+	c := h.owner.client
+	target := claim{limiterID: limiterID{key: h.key}}
+	sent := clock()
+	request := callOptions{cost: 1, id: id}.call(h.key, "RL.LEASE", h.key, h.ruleText, decimal(size), "FOR", decimal(leaseTerm.Milliseconds()))
 	reply, err := c.ask(context.Background(), request, target)
 	if err != nil {
 		return 0, Decision{}, err
 	}
 	granted, d, err := readGrant(reply)
 	if err == nil {
-		c.fallback.remember(target.account, 1, d, sent)
+		c.fallback.remember(target.limiterID, 1, d, sent)
 	}
 	return granted, d, err
 }
 
-// giveBack leaves the return among the key's debts if the server is away.
+// giveBack returns a lease's unused tokens. If the server is away, the return is queued with the
+// key's reports.
 func (h *hotKey) giveBack(id string, tokens int64) {
-	c, request := h.owner.client, call{key: h.key, words: []string{"RL.RETURN", h.key, h.ruleText, id, decimal(tokens)}, repeatable: true}
-	if _, err := c.link.do(context.Background(), request); errors.Is(err, ErrUnavailable) {
-		c.fallback.oweReturn(account{key: h.key}, id, request)
+	c := h.owner.client
+	request := call{key: h.key, words: []string{"RL.RETURN", h.key, h.ruleText, id, decimal(tokens)}, repeatable: true}
+	if _, err := c.router.do(context.Background(), request); errors.Is(err, ErrUnavailable) {
+		c.fallback.queueReturn(limiterID{key: h.key}, id, request)
 	}
 }
 
-// lifetimeOf finds a window's end from the server's reset time, so that the
-// client's wall clock has no say.
+// lifetimeOf returns how long a lease may be spent, which is never past the end of the window that
+// it was charged to. That end comes from the server's reset time, so the client's wall clock does
+// not matter.
 func (h *hotKey) lifetimeOf(grant Decision) time.Duration {
 	const rounding = time.Millisecond // of the server's clock
 	switch h.rule.Algorithm {
 	case rule.Fixed:
 		return min(h.leaseLifetime, grant.Reset-rounding)
 	case rule.Sliding:
-		// A charge fades during the window after its own.
+		// Reset includes the following window, during which the charge fades.
 		return min(h.leaseLifetime, grant.Reset-duration(h.rule.Period)-rounding)
 	}
 	return h.leaseLifetime
 }
 
+// offer makes a granted lease available to calls.
 func (h *hotKey) offer(l *lease, grant Decision) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	now := clock()
-	h.remaining, h.restoredAt, h.nextLeaseAt = grant.Remaining, after(now, grant.Reset), now
+	h.remaining, h.restoredAt, h.nextLeaseAt = grant.Remaining, timeAfter(now, grant.Reset), now
 	if l.left > 0 {
 		h.leases = append(h.leases, l)
 	}
 	if now >= l.end {
-		// It came too late to be of use, as the next would if it were asked for now.
+		// The lease came too late to be of use, and so would another that was asked for at once.
 		h.nextLeaseAt += h.leaseLifetime / 10
 	}
 }

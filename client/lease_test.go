@@ -63,7 +63,7 @@ func TestTwentyClientsStayWithinTheLimitAndUseIt(t *testing.T) {
 		var firstReply sync.Once
 		var crowd sync.WaitGroup
 		var stop time.Time
-		start, overload := time.Now(), maxLeaseLifetime+maxDenialMemory
+		start, overload := time.Now(), maxLeaseLifetime+maxDenialAge
 		for i, c := range clients {
 			crowd.Go(func() {
 				for cost := int64(1 + i%3); ; {
@@ -169,7 +169,7 @@ func TestADenialIsRememberedBriefly(t *testing.T) {
 
 	heat(t, c, "k", limit)
 	server.Dial(t).Do("DEL", "k")
-	time.Sleep(maxDenialMemory)
+	time.Sleep(maxDenialAge)
 	expect(t, FromServer, true, 1)(c.Take(t.Context(), "k", limit))
 }
 
@@ -210,7 +210,7 @@ func TestOnlyHotKeysTakeMemoryAndItIsBounded(t *testing.T) {
 	h := newHotKeys(nil, nil)
 	for i := range 100_000 {
 		h.find(strconv.Itoa(i), "1/s", 0)
-		h.find("slow", "1/s", moment(i)*hotTick/(hotCalls/2))
+		h.find("slow", "1/s", clockTime(i)*hotTick/(hotCalls/2))
 	}
 	assert.Zero(t, h.keys.Size())
 	for i := range 2 * maxHotKeys * hotCalls {

@@ -11,44 +11,44 @@ import (
 	"github.com/redis/rueidis"
 )
 
-// An outage is a failure of the server, and not of the caller.
-type outage struct {
+// An outageError is a failure of the server, as opposed to a mistake of the caller.
+type outageError struct {
 	cause error
 	// code is the first word of the server's reply, if it gave one.
 	code string
 	// late is the call, if it was sent and its reply may still come.
-	late *flight
+	late *pendingCall
 }
 
-func (o *outage) Error() string        { return ErrUnavailable.Error() + ": " + o.cause.Error() }
-func (o *outage) Unwrap() error        { return o.cause }
-func (o *outage) Is(target error) bool { return target == ErrUnavailable }
+func (o *outageError) Error() string        { return ErrUnavailable.Error() + ": " + o.cause.Error() }
+func (o *outageError) Unwrap() error        { return o.cause }
+func (o *outageError) Is(target error) bool { return target == ErrUnavailable }
 
 // codeOf returns the code of an outage that the server replied with, or "".
 func codeOf(err error) string {
-	if failure, failed := errors.AsType[*outage](err); failed {
+	if failure, failed := errors.AsType[*outageError](err); failed {
 		return failure.code
 	}
 	return ""
 }
 
-// classify tells outages from mistakes. Any reply that is not known to be the
-// server's own failure is a mistake, so that it cannot lead to an allow.
+// classify wraps an error as an outage if it is one. Any error reply that is not known to be the
+// server's own failure counts as a mistake, so that it cannot lead to an allow.
 func (o *Options) classify(err error) error {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return fmt.Errorf("sluice: %w", err)
 	}
 	reply, replied := errors.AsType[*rueidis.RedisError](err)
 	if !replied {
-		return &outage{cause: err}
+		return &outageError{cause: err}
 	}
 	text := reply.Error()
 	switch code, _, _ := strings.Cut(text, " "); code {
 	case "TRYAGAIN", "UNKNOWN", "MISCONF", "OOM", "CLUSTERDOWN", "LOADING", "BUSY", "MOVED":
-		return &outage{cause: err, code: code}
+		return &outageError{cause: err, code: code}
 	}
 	if strings.HasSuffix(text, "max number of clients reached") {
-		return &outage{cause: err, code: "ERR"}
+		return &outageError{cause: err, code: "ERR"}
 	}
 	if o.Password != "" && strings.Contains(text, "unknown command") {
 		// A server that does not know a command quotes its arguments.
@@ -57,10 +57,11 @@ func (o *Options) classify(err error) error {
 	return errors.New("sluice: " + text)
 }
 
-// An outageLog tells when calls begin to be degraded, and when that has ended.
+// An outageLog logs when calls begin to be degraded, and when that has ended.
 type outageLog struct {
 	logger *slog.Logger
-	// degraded counts the calls of the present outage, and seen is what it was at the last look.
+	// degraded counts the calls of the present outage, and seen is its value at the last
+	// checkForEnd.
 	degraded atomic.Int64
 	seen     int64
 }
@@ -71,9 +72,9 @@ func (l *outageLog) note(outage error) {
 	}
 }
 
-// lookForEnd ends an outage in which no call has been degraded since the last
-// look. So a server that fails only some calls does not flood the log.
-func (l *outageLog) lookForEnd(connected bool) {
+// checkForEnd logs the end of an outage if no call has been degraded since the last check. So a
+// server that fails only some calls does not flood the log.
+func (l *outageLog) checkForEnd(connected bool) {
 	if connected && l.seen > 0 && l.degraded.CompareAndSwap(l.seen, 0) {
 		l.logger.Info("sluice answers again", "degraded_calls", l.seen)
 	}

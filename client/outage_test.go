@@ -235,7 +235,7 @@ func TestNoCallIsSentToAServerWhoseWritesHang(t *testing.T) {
 		sent := calls.Load()
 		d, err := c.Take(t.Context(), "k", Limit{Rule: "1/d", OnFailure: FailClosed})
 		require.NoError(t, err)
-		failure, _ := errors.AsType[*outage](d.Outage)
+		failure, _ := errors.AsType[*outageError](d.Outage)
 		require.True(t, sent == 0 || failure.late == nil, "a second call was sent")
 		return sent > 3
 	})

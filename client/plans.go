@@ -18,11 +18,11 @@ import (
 
 // Usage tells where a subject stands.
 type Usage struct {
-	// Plan is that whose rules apply. The policy's own limits are the plan "default".
+	// Plan is the plan whose rules apply. The policy's own limits are the plan "default".
 	Plan string
 	// MissingPlan is the assigned plan, if the server's file no longer has it.
 	MissingPlan string
-	// Blocked is what is left of a block, or Never.
+	// Blocked is how much longer the subject is blocked, which may be Never.
 	Blocked time.Duration
 	Limits  []LimitUsage
 }
@@ -30,7 +30,7 @@ type Usage struct {
 // LimitUsage tells where a subject stands with one limit.
 type LimitUsage struct {
 	Name, Rule, Unit string
-	// Debt takes Used above Limit. Remaining includes the Credits.
+	// Used is above Limit if the subject is in debt. Remaining includes the Credits.
 	Limit, Used, Remaining, Credits int64
 	// Reset is the time until nothing is used, or Never.
 	Reset time.Duration
@@ -76,7 +76,7 @@ func (c *Client) Assign(ctx context.Context, subject, policy string, a Assignmen
 	if !a.Anchor.IsZero() {
 		words = append(words, "ANCHOR", a.Anchor.Format(time.RFC3339Nano))
 	}
-	request := details{cost: 1, ttl: a.TTL}.call(subject, words...)
+	request := callOptions{cost: 1, ttl: a.TTL}.call(subject, words...)
 	request.repeatable = true
 	return c.askForUsage(ctx, request)
 }
@@ -85,12 +85,12 @@ func (c *Client) Assign(ctx context.Context, subject, policy string, a Assignmen
 // They last until they are spent, or for a [TTL]. Give it an [ID], such as that of
 // the payment: a repeat within 30 days grants nothing.
 func (c *Client) Grant(ctx context.Context, subject, policy, limit string, amount int64, options ...Option) (Usage, error) {
-	details, err := gatherFor(options, withTTL)
+	opts, err := parseOptions(options, withTTL)
 	if err != nil {
 		return Usage{}, err
 	}
-	details.id = cmp.Or(details.id, rand.Text())
-	return c.askForUsage(ctx, details.call(subject, "RL.POLICY", "GRANT", subject, policy, limit, decimal(amount)))
+	opts.id = cmp.Or(opts.id, rand.Text())
+	return c.askForUsage(ctx, opts.call(subject, "RL.POLICY", "GRANT", subject, policy, limit, decimal(amount)))
 }
 
 // Block denies a subject for a time, which may be Never. Only 0 lifts or shortens a block.
@@ -98,23 +98,24 @@ func (c *Client) Block(ctx context.Context, subject, policy string, length time.
 	ms := int64(-1)
 	if length < 0 {
 		return errors.New("sluice: a block cannot have a negative length")
-	} else if length != Never {
+	}
+	if length != Never {
 		ms = (length + time.Millisecond - 1).Milliseconds()
 	}
-	_, err := c.link.do(ctx, call{key: subject, words: []string{"RL.POLICY", "BLOCK", subject, policy, decimal(ms)}, repeatable: true})
+	_, err := c.router.do(ctx, call{key: subject, words: []string{"RL.POLICY", "BLOCK", subject, policy, decimal(ms)}, repeatable: true})
 	return err
 }
 
 // Assignments returns a page of a policy's assignments, which may be empty, and the
 // cursor of the next. The first cursor is "", and so is that after the last page.
 func (c *Client) Assignments(ctx context.Context, policy, cursor string) (page []Assigned, next string, _ error) {
-	reply, err := askAboutPolicies(ctx, c.link, "ASSIGNMENTS", policy, cmp.Or(cursor, "0"))
+	reply, err := askAboutPolicies(ctx, c.router, "ASSIGNMENTS", policy, cmp.Or(cursor, "0"))
 	if err != nil {
 		return nil, "", err
 	}
 	parts, _ := reply.ToArray()
 	if len(parts) != 2 {
-		return nil, "", unexpected(reply)
+		return nil, "", unexpectedReply(reply)
 	}
 	for _, f := range fieldsOfEach(parts[1]) {
 		a := Assigned{Key: f.text("key"), PlanMissing: f.number("plan_missing") == 1}
@@ -124,20 +125,21 @@ func (c *Client) Assignments(ctx context.Context, policy, cursor string) (page [
 		a.Anchor, _ = time.Parse(time.RFC3339, f.text("anchor")) // which is empty if there is none
 		page = append(page, a)
 	}
-	if next, err = parts[0].ToString(); next == "0" {
+	next, err = parts[0].ToString()
+	if next == "0" {
 		next = ""
 	}
 	return page, next, err
 }
 
 func (c *Client) askForUsage(ctx context.Context, request call) (Usage, error) {
-	reply, err := c.link.do(ctx, request)
+	reply, err := c.router.do(ctx, request)
 	if err != nil {
 		return Usage{}, err
 	}
-	var whole fields
+	var whole replyFields
 	if whole, err = reply.AsMap(); err != nil {
-		return Usage{}, unexpected(reply)
+		return Usage{}, unexpectedReply(reply)
 	}
 	usage := Usage{Plan: whole.text("plan"), MissingPlan: whole.text("missing_plan"), Blocked: duration(whole.number("blocked_ms"))}
 	for _, f := range fieldsOfEach(whole["limits"]) {
@@ -149,10 +151,10 @@ func (c *Client) askForUsage(ctx context.Context, request call) (Usage, error) {
 	return usage, nil
 }
 
-// fields are a reply that is a map. One that it lacks is read as empty.
-type fields map[string]rueidis.RedisMessage
+// replyFields is a reply that is a map. A field that it lacks is read as empty.
+type replyFields map[string]rueidis.RedisMessage
 
-func fieldsOfEach(array rueidis.RedisMessage) (each []fields) {
+func fieldsOfEach(array rueidis.RedisMessage) (each []replyFields) {
 	items, _ := array.ToArray()
 	for i := range items {
 		f, _ := items[i].AsMap()
@@ -161,13 +163,13 @@ func fieldsOfEach(array rueidis.RedisMessage) (each []fields) {
 	return each
 }
 
-func (f fields) text(name string) string {
+func (f replyFields) text(name string) string {
 	value := f[name]
 	text, _ := value.ToString()
 	return text
 }
 
-func (f fields) number(name string) int64 {
+func (f replyFields) number(name string) int64 {
 	value := f[name]
 	number, _ := value.ToInt64()
 	return number

@@ -41,75 +41,82 @@ func (p Policy) Validate() error {
 // policy that the server does not know is an error. Give a [Unit] for each cost that
 // is not counted in calls.
 func (c *Client) Check(ctx context.Context, subject string, policy Policy, options ...Option) (Decision, error) {
-	details, err := gatherFor(options, withCost|withUnits)
+	opts, err := parseOptions(options, withCost|withUnits)
 	// A bad stand-in must show now, and not in the first outage.
 	if err = errors.Join(err, policy.Validate()); err != nil {
 		return Decision{}, err
 	}
-	learnt := c.policies.find(policy.Name)
-	claims := c.claimsOf(Subject{subject, policy}, details)
-	if len(claims) > 0 && c.fallback.hasCharged(claims[0].account, details.id, taking) {
-		details.cost, details.units = 0, nil
+	cached := c.policies.find(policy.Name)
+	claims := c.claimsOf(Subject{subject, policy}, opts)
+	if len(claims) > 0 && c.fallback.hasCharged(claims[0].limiterID, opts.id, taking) {
+		opts.cost, opts.units = 0, nil
 	}
-	request := details.call(subject, "RL.CHECK", subject, policy.Name)
+	request := opts.call(subject, "RL.CHECK", subject, policy.Name)
 	// A server that cannot describe its policies does not know DETAILS either.
-	each := c.policies.current.Load() != nil
-	if each {
+	withDetails := c.policies.current.Load() != nil
+	if withDetails {
 		request.words = append(request.words, "DETAILS")
 	}
-	whole, sent := Subject{subject, policy}.account(), clock()
-	// A stand-in's charges from before the policy was learnt are reported first too.
-	reply, err := c.ask(ctx, request, append(claims, claim{account: whole})...)
+	whole := Subject{subject, policy}.limiterID()
+	sent := clock()
+	// The extra claim has ask also report what the StandIn rule admitted before the policy was
+	// known.
+	reply, err := c.ask(ctx, request, append(claims, claim{limiterID: whole})...)
 	switch {
 	case errors.Is(err, ErrUnavailable):
-		return c.checkAlone(err, Subject{subject, policy}, learnt, details.id, claims)
+		return c.checkLocally(err, Subject{subject, policy}, cached, opts.id, claims)
 	case err != nil:
 		return Decision{}, err
-	case each:
-		return c.readEach(reply, whole, learnt, details, sent)
+	case withDetails:
+		return c.readDetails(reply, whole, cached, opts, sent)
 	}
 	return readDecision(reply)
 }
 
-// account returns that of the subject as a whole. An address has one, however it is written.
-func (s Subject) account() account {
-	return account{key: string(policy.Canonical([]byte(s.Key))), policy: strings.ToLower(s.Policy.Name)}
+// limiterID names the subject as a whole, without a limit. All ways to write an address give the
+// same ID.
+func (s Subject) limiterID() limiterID {
+	return limiterID{key: string(policy.Canonical([]byte(s.Key))), policy: strings.ToLower(s.Policy.Name)}
 }
 
-// limitsOf returns a subject's limits as far as the client knows them. learnt may be nil.
-func (c *Client) limitsOf(subject account, learnt *policy.Policy) []policy.Limit {
-	if assigned, found := c.fallback.assigned.Get(subject.digest()); found || learnt == nil {
+// limitsOf returns a subject's limits as far as the client knows them. cached is nil for a policy
+// that it does not know.
+func (c *Client) limitsOf(subject limiterID, cached *policy.Policy) []policy.Limit {
+	if assigned, found := c.fallback.assigned.Get(subject.digest()); found || cached == nil {
 		return assigned
 	}
-	return learnt.LimitsFor([]byte(subject.key))
+	return cached.LimitsFor([]byte(subject.key))
 }
 
 // claimsOf returns what a call asks of each limit that the client can apply by itself.
-func (c *Client) claimsOf(s Subject, details details) (claims []claim) {
-	whole, learnt := s.account(), c.policies.find(s.Policy.Name)
-	limits := c.limitsOf(whole, learnt)
+func (c *Client) claimsOf(s Subject, opts callOptions) (claims []claim) {
+	whole := s.limiterID()
+	cached := c.policies.find(s.Policy.Name)
+	limits := c.limitsOf(whole, cached)
 	for _, limit := range limits {
 		if !limit.Concurrent {
-			made := claim{account: whole, limit: Limit{Rule: string(limit.Text)}, cost: details.costIn(limit.Unit), needsRoom: limit.Unit != ""}
+			made := claim{limiterID: whole, limit: Limit{Rule: string(limit.Text)}, cost: opts.costIn(limit.Unit), needsRoom: limit.Unit != ""}
 			made.limitName = limit.Name
 			claims = append(claims, made)
 		}
 	}
-	if unlimited := learnt != nil && len(limits) == 0; s.Policy.StandIn != "" && !unlimited {
-		claims = append(claims, claim{account: whole, limit: Limit{Rule: s.Policy.StandIn}, cost: details.cost, localOnly: learnt != nil})
+	unlimited := cached != nil && len(limits) == 0
+	if s.Policy.StandIn != "" && !unlimited {
+		claims = append(claims, claim{limiterID: whole, limit: Limit{Rule: s.Policy.StandIn}, cost: opts.cost, localOnly: cached != nil})
 	}
 	return claims
 }
 
-// readEach reads [decision, {name: decision ...}, name, {name: rule ...} or null],
-// and remembers each limit's. The one that binds would not do: it says nothing of
-// a monthly quota while a limit for each second has less left.
-func (c *Client) readEach(reply rueidis.RedisMessage, subject account, learnt *policy.Policy, details details, sent moment) (Decision, error) {
+// readDetails reads the reply of RL.CHECK with DETAILS, which is [decision, {name: decision ...},
+// name, {name: rule ...} or null]. It has the fallback remember the decision of every limit. The
+// one that binds would not be enough: it says nothing of a monthly quota while a limit per second
+// has less left.
+func (c *Client) readDetails(reply rueidis.RedisMessage, subject limiterID, cached *policy.Policy, opts callOptions, sent clockTime) (Decision, error) {
 	parts, _ := reply.ToArray()
 	if len(parts) != 4 {
-		return Decision{}, unexpected(reply)
+		return Decision{}, unexpectedReply(reply)
 	}
-	units := unitsOf(learnt)
+	units := unitsOf(cached)
 	if parts[3].IsNil() {
 		c.fallback.assigned.Remove(subject.digest())
 	} else {
@@ -123,7 +130,7 @@ func (c *Client) readEach(reply rueidis.RedisMessage, subject account, learnt *p
 			return Decision{}, err
 		}
 		subject.limitName, d.Name = name, name
-		c.fallback.remember(subject, details.costIn(units[name]), d, sent)
+		c.fallback.remember(subject, opts.costIn(units[name]), d, sent)
 		limits = append(limits, d)
 	}
 	whole, err := readDecision(parts[0])
@@ -134,7 +141,10 @@ func (c *Client) readEach(reply rueidis.RedisMessage, subject account, learnt *p
 
 // unitsOf returns the units of a policy's limits, by their names. The policy may be nil.
 func unitsOf(p *policy.Policy) (units map[string]string) {
-	for i := 0; p != nil && i < len(p.Limits); i++ {
+	if p == nil {
+		return nil
+	}
+	for i := range p.Limits {
 		if limit := &p.Limits[i]; limit.Unit != "" {
 			if units == nil {
 				units = make(map[string]string)
@@ -145,12 +155,12 @@ func unitsOf(p *policy.Policy) (units map[string]string) {
 	return units
 }
 
-// modeFor returns how a subject with these claims is decided in an outage. learnt may be nil.
-func (c *Client) modeFor(s Subject, learnt *policy.Policy, claims []claim) FailureMode {
+// modeFor returns how a subject with these claims is decided in an outage. cached may be nil.
+func (c *Client) modeFor(s Subject, cached *policy.Policy, claims []claim) FailureMode {
 	switch {
 	case s.Policy.OnFailure != FailLocal:
 		return s.Policy.OnFailure
-	case learnt != nil && learnt.FailClosed && !learnt.Shadow && len(c.limitsOf(s.account(), learnt)) > 0:
+	case cached != nil && cached.FailClosed && !cached.Shadow && len(c.limitsOf(s.limiterID(), cached)) > 0:
 		return FailClosed
 	case len(claims) == 0: // the policy is unknown, or the subject has no limit that can be counted here
 		return FailOpen
@@ -158,13 +168,13 @@ func (c *Client) modeFor(s Subject, learnt *policy.Policy, claims []claim) Failu
 	return FailLocal
 }
 
-func (c *Client) checkAlone(outage error, s Subject, learnt *policy.Policy, id string, claims []claim) (Decision, error) {
-	mode := c.modeFor(s, learnt, claims)
+func (c *Client) checkLocally(outage error, s Subject, cached *policy.Policy, id string, claims []claim) (Decision, error) {
+	mode := c.modeFor(s, cached, claims)
 	if mode != FailLocal {
 		c.outages.note(outage)
 		return c.fallback.uncounted(mode, outage), nil
 	}
-	each, err := c.decideAlone(outage, taking, id, claims)
+	each, err := c.decideLocally(outage, taking, id, claims)
 	if err != nil {
 		return Decision{}, err
 	}
@@ -172,7 +182,7 @@ func (c *Client) checkAlone(outage error, s Subject, learnt *policy.Policy, id s
 		each[i].Name = claims[i].limitName
 	}
 	d := combine(each).Decision
-	if learnt != nil && learnt.Shadow {
+	if cached != nil && cached.Shadow {
 		d.Allowed, d.Wait = true, 0
 	}
 	return d, nil

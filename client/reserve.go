@@ -41,25 +41,28 @@ type LimitOf struct{ Key, Policy, Name string }
 // In an outage each policy's OnFailure decides. FailLocal then applies all but the
 // concurrent limits, and reports the estimate to the server later, where it stands.
 func (c *Client) Reserve(ctx context.Context, subjects []Subject, options ...Option) (Reservation, error) {
-	details, err := gatherFor(options, withUnits|withTTL)
+	opts, err := parseOptions(options, withUnits|withTTL)
 	if len(subjects) == 0 {
 		err = errors.New("sluice: a reservation needs a subject")
 	}
-	words, claims := []string{"RL.RESERVE", decimal(int64(len(subjects)))}, []claim(nil)
+	words := []string{"RL.RESERVE", decimal(int64(len(subjects)))}
+	var claims []claim
 	for _, s := range subjects {
 		err = errors.Join(err, s.Policy.Validate())
-		words, claims = append(words, s.Key, s.Policy.Name), append(claims, c.claimsOf(s, details)...)
+		words = append(words, s.Key, s.Policy.Name)
+		claims = append(claims, c.claimsOf(s, opts)...)
 	}
 	if err != nil {
 		return Reservation{}, err
 	}
-	// With an ID, a reservation whose reply a failover has lost can be asked for again.
-	sent := details
-	sent.id = cmp.Or(details.id, rand.Text())
+	// The call always has an ID, so that it can be retried if a failover loses its reply.
+	sent := opts
+	sent.id = cmp.Or(opts.id, rand.Text())
 	reply, err := c.ask(ctx, sent.call(subjects[0].Key, words...), claims...)
 	if errors.Is(err, ErrUnavailable) {
-		return c.reserveAlone(err, subjects, details)
-	} else if err != nil {
+		return c.reserveLocally(err, subjects, opts)
+	}
+	if err != nil {
 		return Reservation{}, err
 	}
 	return readReservation(reply)
@@ -68,10 +71,10 @@ func (c *Client) Reserve(ctx context.Context, subjects []Subject, options ...Opt
 func readReservation(reply rueidis.RedisMessage) (Reservation, error) {
 	parts, _ := reply.ToArray()
 	if len(parts) != 4 {
-		return Reservation{}, unexpected(reply)
+		return Reservation{}, unexpectedReply(reply)
 	}
 	wait, err := parts[2].ToInt64()
-	r := Reservation{Allowed: grants(reply), Wait: duration(wait)}
+	r := Reservation{Allowed: replyAllows(reply), Wait: duration(wait)}
 	r.Ticket, _ = parts[1].ToString()
 	if denier, _ := parts[3].AsStrSlice(); len(denier) == 3 {
 		r.DeniedBy = LimitOf{denier[0], denier[1], denier[2]}
@@ -79,23 +82,25 @@ func readReservation(reply rueidis.RedisMessage) (Reservation, error) {
 	return r, err
 }
 
-func (c *Client) reserveAlone(outage error, subjects []Subject, details details) (Reservation, error) {
+func (c *Client) reserveLocally(outage error, subjects []Subject, opts callOptions) (Reservation, error) {
 	var counted []claim
 	for _, s := range subjects {
-		learnt, claims := c.policies.find(s.Policy.Name), c.claimsOf(s, details)
-		switch mode := c.modeFor(s, learnt, claims); {
+		cached := c.policies.find(s.Policy.Name)
+		claims := c.claimsOf(s, opts)
+		switch mode := c.modeFor(s, cached, claims); {
 		case mode == FailClosed:
 			c.outages.note(outage)
 			return Reservation{Wait: c.fallback.retryAfter, DeniedBy: LimitOf{Key: s.Key, Policy: strings.ToLower(s.Policy.Name)}, Outage: outage}, nil
-		case mode == FailLocal && (learnt == nil || !learnt.Shadow):
+		case mode == FailLocal && (cached == nil || !cached.Shadow):
 			counted = append(counted, claims...)
 		}
 	}
-	each, err := c.decideAlone(outage, taking, details.id, counted)
+	each, err := c.decideLocally(outage, taking, opts.id, counted)
 	r := Reservation{Allowed: err == nil, Outage: outage}
 	for i, d := range each {
 		if !d.Allowed && (r.Allowed || d.Wait > r.Wait) {
-			r.Allowed, r.Wait, r.DeniedBy = false, d.Wait, LimitOf{counted[i].key, counted[i].policy, counted[i].limitName}
+			r.Allowed, r.Wait = false, d.Wait
+			r.DeniedBy = LimitOf{counted[i].key, counted[i].policy, counted[i].limitName}
 		} else if r.Allowed {
 			r.Wait = max(r.Wait, d.Wait)
 		}
@@ -108,13 +113,13 @@ func (c *Client) reserveAlone(outage error, subjects []Subject, details details)
 // that is settled already, has expired or is empty. After an error that wraps
 // ErrUnavailable, call it again: a ticket is settled only once.
 func (c *Client) Settle(ctx context.Context, ticket string, actual ...Option) (settled bool, _ error) {
-	details, err := gatherFor(actual, withUnits)
+	opts, err := parseOptions(actual, withUnits)
 	if err != nil || ticket == "" {
 		return false, err
 	}
-	details.id = ""
-	request := details.call(ticket, "RL.SETTLE", ticket)
+	opts.id = ""
+	request := opts.call(ticket, "RL.SETTLE", ticket)
 	request.repeatable = true
-	reply, err := c.link.do(ctx, request)
-	return err == nil && grants(reply), err
+	reply, err := c.router.do(ctx, request)
+	return err == nil && replyAllows(reply), err
 }

@@ -7,16 +7,18 @@ import (
 	"github.com/sluicedb/sluice/protocol"
 )
 
-// routes are the ways to the server at one moment. They are replaced as a whole,
+// routes are the working connections and the slot map at one moment. They are replaced as a whole,
 // so that a call can read them without a lock.
 type routes struct {
 	// connections start with those to the addresses that the user gave.
 	connections []*connection
 	slots       []slotRange
-	// err is why there is no connection, and expectedBy is how long one is worth waiting for.
+	// err is why there is no connection, and expectedBy is the time until which one is worth
+	// waiting for.
 	err        error
-	expectedBy moment
-	replaced   chan struct{}
+	expectedBy clockTime
+	// replaced is closed when newer routes are published.
+	replaced chan struct{}
 }
 
 // pick returns the connection for a key, or nil. Any node of a cluster can take
@@ -55,8 +57,9 @@ func (r *routes) reachLeaders() bool {
 	return slices.ContainsFunc(r.connections, func(c *connection) bool { return !c.leaderless.Load() })
 }
 
-// awaitChange reports false if the routes are still the same at the deadline, or when done is closed.
-func (r *routes) awaitChange(done <-chan struct{}, deadline moment) bool {
+// awaitChange waits for newer routes, and reports whether there are any. It gives up at the
+// deadline, when no connection is expected any more, or when done is closed.
+func (r *routes) awaitChange(done <-chan struct{}, deadline clockTime) bool {
 	if wait := min(deadline, r.expectedBy) - clock(); wait > 0 {
 		select {
 		case <-r.replaced:

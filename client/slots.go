@@ -40,12 +40,13 @@ func (c *Client) Acquire(ctx context.Context, key string, slots Slots, holder st
 		return Decision{}, err
 	}
 	request := call{key: key, words: []string{"RL.ACQUIRE", key, decimal(slots.Max), decimal(slots.Lifetime.Milliseconds()), holder}, repeatable: true}
-	target := claim{account: account{key: key}}
+	target := claim{limiterID: limiterID{key: key}}
 	reply, err := c.ask(ctx, request, target)
 	if errors.Is(err, ErrUnavailable) {
 		c.outages.note(err)
 		return c.fallback.acquire(target.digest(), slots, holder, request, err), nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return Decision{}, err
 	}
 	d, err := readDecision(reply)
@@ -58,10 +59,11 @@ func (c *Client) Acquire(ctx context.Context, key string, slots Slots, holder st
 // Release frees a holder's slot, and reports whether it had one. If the error
 // wraps ErrUnavailable, the server's slot may stay taken for its lifetime.
 func (c *Client) Release(ctx context.Context, key, holder string) (bool, error) {
-	target := claim{account: account{key: key}}
+	target := claim{limiterID: limiterID{key: key}}
 	unreported := c.fallback.dropReport(target.digest(), holder)
 	heldHere := c.fallback.release(target.digest(), holder)
-	// This waits for a report of the slot that is under way, which must not overtake it.
+	// ask waits for any report of the slot that is under way, which would otherwise take the slot
+	// again after its release.
 	reply, err := c.ask(ctx, call{key: key, words: []string{"RL.RELEASE", key, holder}, repeatable: true}, target)
 	if err != nil {
 		return heldHere, err

@@ -11,71 +11,74 @@ import (
 
 // Take takes one token, or the [Cost], if the limit allows. A denied call spends nothing.
 func (c *Client) Take(ctx context.Context, key string, limit Limit, options ...Option) (d Decision, err error) {
-	details, err := limit.prepare(options)
+	opts, err := limit.prepare(options)
 	if err != nil {
 		return d, err
 	}
 	var hot *hotKey
-	if !limit.AlwaysAsk && details.id == "" && details.cost > 0 {
+	if !limit.AlwaysAsk && opts.id == "" && opts.cost > 0 {
 		now := clock()
-		if hot = c.hot.find(key, limit.Rule, now); hot != nil && hot.decide(details.cost, now, &d) {
+		hot = c.hot.find(key, limit.Rule, now)
+		if hot != nil && hot.decide(opts.cost, now, &d) {
 			return d, nil
 		}
 	}
-	if c.fallback.hasCharged(account{key: key}, details.id, taking) {
-		details.cost = 0
+	if c.fallback.hasCharged(limiterID{key: key}, opts.id, taking) {
+		opts.cost = 0
 	}
-	return c.askToTake(ctx, Request{key, limit, details.cost}, details, hot)
+	return c.askToTake(ctx, Request{key, limit, opts.cost}, opts, hot)
 }
 
-func (c *Client) askToTake(ctx context.Context, request Request, details details, hot *hotKey) (Decision, error) {
+func (c *Client) askToTake(ctx context.Context, request Request, opts callOptions, hot *hotKey) (Decision, error) {
 	sent := clock()
-	d, err := c.decide(ctx, details.call(request.Key, "RL.TAKE", request.Key, request.Limit.Rule), taking, details.id, request.claim())
+	d, err := c.decide(ctx, opts.call(request.Key, "RL.TAKE", request.Key, request.Limit.Rule), taking, opts.id, request.claim())
 	if err == nil && hot != nil && !d.Degraded() {
-		hot.learn(request.Cost, sent, &d)
+		hot.recordDecision(request.Cost, sent, &d)
 	}
 	return d, err
 }
 
-func (l Limit) prepare(options []Option) (details, error) {
+// prepare checks the limit's failure mode and share, and parses a call's options.
+func (l Limit) prepare(options []Option) (callOptions, error) {
 	if err := validateFailure(l.OnFailure, l.Share); err != nil {
-		return details{}, err
+		return callOptions{}, err
 	}
-	return gather(options)
+	return parseOptions(options, withCost)
 }
 
 // Peek tells what the server would decide, and takes nothing. Leased tokens count as used.
 func (c *Client) Peek(ctx context.Context, key string, limit Limit, options ...Option) (Decision, error) {
-	details, err := limit.prepare(options)
+	opts, err := limit.prepare(options)
 	if err != nil {
 		return Decision{}, err
 	}
-	details.id = ""
-	peek := details.call(key, "RL.PEEK", key, limit.Rule)
+	opts.id = ""
+	peek := opts.call(key, "RL.PEEK", key, limit.Rule)
 	peek.repeatable = true
-	return c.decide(ctx, peek, peeking, "", Request{key, limit, details.cost}.claim())
+	return c.decide(ctx, peek, peeking, "", Request{key, limit, opts.cost}.claim())
 }
 
-// Adjust settles a cost that is known only afterwards. A positive delta always
-// charges and may leave debt; a negative one refunds. It returns what Peek would
-// then. If that is degraded, FailLocal reports a charge to the server later, but
-// not a refund. Repeat the call with the same [ID] to be sure of either.
+// Adjust settles a cost that is known only afterwards. A positive delta always charges, and may
+// leave the limiter in debt. A negative one refunds. It returns what Peek would return afterwards.
+//
+// If that decision is degraded, FailLocal reports a charge to the server later, but not a refund.
+// Repeat the call with the same [ID] to be sure of either.
 func (c *Client) Adjust(ctx context.Context, key string, limit Limit, delta int64, options ...Option) (Decision, error) {
-	details, err := limit.prepare(options)
+	opts, err := limit.prepare(options)
 	switch {
 	case err != nil:
 		return Decision{}, err
-	case details.cost != 1:
+	case opts.cost != 1:
 		return Decision{}, errors.New("sluice: Adjust takes a delta, not a Cost")
 	case delta < -rule.MaxAmount || delta > rule.MaxAmount:
 		return Decision{}, fmt.Errorf("sluice: a delta must be within ±%d", int64(rule.MaxAmount))
 	}
 	defer c.hot.forgetDenial(key)
 	change := Request{key, limit, delta}.claim()
-	if delta < 0 && c.fallback.hasCharged(change.account, details.id, taking) && c.fallback.hasCharged(change.account, details.id, adjusting) {
-		change.cost = 0 // it has come off its take already
+	if delta < 0 && c.fallback.hasCharged(change.limiterID, opts.id, taking) && c.fallback.hasCharged(change.limiterID, opts.id, adjusting) {
+		change.cost = 0 // the refund has already come off the unreported take
 	}
-	return c.decide(ctx, change.adjustment(change.cost, details.id), adjusting, details.id, change)
+	return c.decide(ctx, change.adjustment(change.cost, opts.id), adjusting, opts.id, change)
 }
 
 // ErrNever is the error of a Wait that no length of time would end.

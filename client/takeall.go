@@ -35,41 +35,44 @@ type Decisions struct {
 // TakeAll takes from all limits or from none. It always asks the server, and
 // the keys may lie on different nodes.
 func (c *Client) TakeAll(ctx context.Context, requests []Request, options ...Option) (Decisions, error) {
-	shared, err := gather(options)
+	shared, err := parseOptions(options, withCost)
 	if err != nil {
 		return Decisions{}, err
 	}
-	if requests, err = complete(requests, shared.cost); err != nil {
+	if requests, err = completeRequests(requests, shared.cost); err != nil {
 		return Decisions{}, err
 	}
-	words, claims := []string{"RL.TAKEALL"}, make([]claim, len(requests))
+	words := []string{"RL.TAKEALL"}
+	claims := make([]claim, len(requests))
 	for i, r := range requests {
-		if c.fallback.hasCharged(r.claim().account, shared.id, taking) {
+		if c.fallback.hasCharged(r.claim().limiterID, shared.id, taking) {
 			r.Cost = 0
 		}
-		words, claims[i] = append(words, r.Key, r.Limit.Rule, decimal(r.Cost)), r.claim()
+		words = append(words, r.Key, r.Limit.Rule, decimal(r.Cost))
+		claims[i] = r.claim()
 	}
 	// The first key's node takes the call, and reaches the others.
 	sent := clock()
-	reply, err := c.ask(ctx, details{cost: 1, id: shared.id}.call(requests[0].Key, words...), claims...)
+	reply, err := c.ask(ctx, callOptions{cost: 1, id: shared.id}.call(requests[0].Key, words...), claims...)
 	if errors.Is(err, ErrUnavailable) {
-		each, err := c.decideAlone(err, taking, shared.id, claims)
+		each, err := c.decideLocally(err, taking, shared.id, claims)
 		if err != nil {
 			return Decisions{}, err
 		}
 		return combine(each), nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return Decisions{}, err
 	}
 	all, err := readDecisions(reply, len(requests))
 	for i, d := range all.Each {
-		c.fallback.remember(claims[i].account, claims[i].cost, d, sent)
+		c.fallback.remember(claims[i].limiterID, claims[i].cost, d, sent)
 	}
 	return all, err
 }
 
-// complete checks the requests, and returns a copy in which each has its cost.
-func complete(requests []Request, usualCost int64) ([]Request, error) {
+// completeRequests checks the requests, and returns a copy in which each has its cost.
+func completeRequests(requests []Request, usualCost int64) ([]Request, error) {
 	if len(requests) == 0 || len(requests) > maxRequests {
 		return nil, fmt.Errorf("sluice: TakeAll needs 1 to %d requests", maxRequests)
 	}
@@ -95,12 +98,12 @@ func complete(requests []Request, usualCost int64) ([]Request, error) {
 func readDecisions(reply rueidis.RedisMessage, count int) (Decisions, error) {
 	parts, err := reply.ToArray()
 	if err != nil || len(parts) != 3 {
-		return Decisions{}, unexpected(reply)
+		return Decisions{}, unexpectedReply(reply)
 	}
 	allowed, _ := parts[0].ToInt64()
 	replies, err := parts[2].ToArray()
 	if err != nil || len(replies) != count {
-		return Decisions{}, unexpected(reply)
+		return Decisions{}, unexpectedReply(reply)
 	}
 	each := make([]Decision, count)
 	for i := range each {
@@ -114,6 +117,7 @@ func readDecisions(reply rueidis.RedisMessage, count int) (Decisions, error) {
 	return all, nil
 }
 
+// combine finds the limit that binds among the decisions of several.
 func combine(each []Decision) Decisions {
 	all := Decisions{Decision: each[0], Each: each}
 	longest := all.Wait
@@ -134,6 +138,7 @@ func (d Decision) bindsMoreThan(other Decision) bool {
 	case !d.Allowed:
 		return d.Wait > other.Wait
 	}
-	// Unsigned, the -1 of a limit that counted nothing is the most.
+	// A limit that counted nothing has -1 remaining. As an unsigned number that is the largest, so
+	// it binds least.
 	return uint64(d.Remaining) < uint64(other.Remaining)
 }

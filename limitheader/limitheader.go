@@ -1,4 +1,4 @@
-// Package limitheader words a rate-limit decision as HTTP header fields: the
+// Package limitheader writes a rate-limit decision as HTTP header fields: the
 // X-RateLimit family, Retry-After, and the RateLimit and RateLimit-Policy fields
 // of draft-ietf-httpapi-ratelimit-headers-12.
 package limitheader
@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// A Decision holds what the fields tell. Its times are in milliseconds, as the
-// server replies them, and a negative one means never.
+// A Decision holds the values for the fields. Its times are in milliseconds, as in the server's
+// replies, and a negative time means never.
 type Decision struct {
 	Allowed bool
 	// Limit is the capacity. It is negative for a caller who has no limit.
@@ -26,7 +26,7 @@ type Decision struct {
 	// known or its period varies: Limit then stands for the quota.
 	Quota, Period int64
 
-	// Name is that of the limit that binds, among those of a policy.
+	// Name is the name of the limit that binds, among those of a policy.
 	Name string
 	// Others are the policy's other limits, which RateLimit and RateLimit-Policy list after this one.
 	Others []Decision
@@ -52,7 +52,7 @@ func (d Decision) Fields(now time.Time) iter.Seq2[string, string] {
 		text, ends := d.appendValues(make([]byte, 0, usualSize), now)
 		values, start := string(text), 0
 		for i, end := range ends {
-			if end > start && !yield(names[i], values[start:end]) {
+			if end > start && !yield(fieldNames[i], values[start:end]) {
 				return
 			}
 			start = end
@@ -60,14 +60,16 @@ func (d Decision) Fields(now time.Time) iter.Seq2[string, string] {
 	}
 }
 
-var names = [...]string{"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset", "Ratelimit", "Ratelimit-Policy", "Retry-After"}
+var fieldNames = [...]string{"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset", "Ratelimit", "Ratelimit-Policy", "Retry-After"}
 
-// appendValues appends the value of each of the names, and returns where they end.
-func (d *Decision) appendValues(text []byte, now time.Time) (_ []byte, ends [len(names)]int) {
+// appendValues appends the value of each field in the order of fieldNames, and returns where each
+// value ends. A field that is left out has an empty value.
+func (d *Decision) appendValues(text []byte, now time.Time) (_ []byte, ends [len(fieldNames)]int) {
 	text = strconv.AppendInt(text, d.Limit, 10)
 	ends[0] = len(text)
 	text = strconv.AppendInt(text, d.Remaining, 10)
-	if ends[1] = len(text); d.Reset >= 0 {
+	ends[1] = len(text)
+	if d.Reset >= 0 {
 		text = strconv.AppendInt(text, seconds(now.UnixMilli()+d.Reset), 10)
 	}
 	ends[2] = len(text)
@@ -80,13 +82,15 @@ func (d *Decision) appendValues(text []byte, now time.Time) (_ []byte, ends [len
 	for i := range d.Others {
 		text = d.Others[i].appendQuota(append(text, ", "...))
 	}
-	if ends[4] = len(text); !d.Allowed && d.Wait >= 0 {
+	ends[4] = len(text)
+	if !d.Allowed && d.Wait >= 0 {
 		text = strconv.AppendInt(text, seconds(d.Wait), 10)
 	}
 	ends[5] = len(text)
 	return text, ends
 }
 
+// appendState appends the limit's item of the RateLimit field.
 func (d *Decision) appendState(text []byte) []byte {
 	if !d.Allowed {
 		// The draft wants Retry-After no earlier than the window's end.
@@ -95,6 +99,7 @@ func (d *Decision) appendState(text []byte) []byte {
 	return d.appendItem(text, 'a', d.Remaining, d.Reset)
 }
 
+// appendQuota appends the limit's item of the RateLimit-Policy field.
 func (d *Decision) appendQuota(text []byte) []byte {
 	// The draft has no window shorter than a second, and rounding one would misstate the rate.
 	if d.Period > 0 && d.Period%second == 0 {
@@ -103,7 +108,7 @@ func (d *Decision) appendQuota(text []byte) []byte {
 	return d.appendItem(text, 'q', d.Limit, -1)
 }
 
-// appendItem appends "name";parameter=amount;w=seconds, without a negative window.
+// appendItem appends "name";parameter=amount;w=seconds. It leaves w out if the window is negative.
 func (d *Decision) appendItem(text []byte, parameter byte, amount, window int64) []byte {
 	const largestInteger = 999_999_999_999_999 // of a Structured Field
 	// A Structured Field string holds only printable ASCII.

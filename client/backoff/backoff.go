@@ -20,7 +20,8 @@ const (
 	defaultAttempts   = 5
 	defaultFirstDelay = 100 * time.Millisecond
 	defaultMaxDelay   = 30 * time.Second
-	// maxDrained bounds what is read of a response to keep its connection.
+	// maxDrained bounds how much of a refused response is read so that its connection can be
+	// reused.
 	maxDrained = 4 << 10
 )
 
@@ -42,7 +43,8 @@ type Transport struct {
 
 // RoundTrip implements http.RoundTripper.
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	base, ctx := cmp.Or(t.Base, http.DefaultTransport), request.Context()
+	base := cmp.Or(t.Base, http.DefaultTransport)
+	ctx := request.Context()
 	maxDelay := positiveOr(t.MaxDelay, defaultMaxDelay)
 	ceiling := min(positiveOr(t.FirstDelay, defaultFirstDelay), maxDelay)
 	for attempt := 1; ; attempt++ {
@@ -65,7 +67,7 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		if request, err = rewind(request); err != nil {
 			return nil, err
 		}
-		ceiling += min(ceiling, maxDelay-ceiling)
+		ceiling += min(ceiling, maxDelay-ceiling) // doubles up to maxDelay, without overflowing
 	}
 }
 
@@ -95,8 +97,8 @@ func isIdempotent(request *http.Request) bool {
 	return request.Header.Get("Idempotency-Key") != ""
 }
 
-// retryAfter reports false for a time that has come, too: to obey that would be
-// to retry with no pause.
+// retryAfter returns the delay that a Retry-After header asks for. It reports false if there is
+// none, or if its time has already come, because obeying that would mean retrying with no pause.
 func retryAfter(header http.Header) (delay time.Duration, told bool) {
 	text := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
@@ -104,7 +106,7 @@ func retryAfter(header http.Header) (delay time.Duration, told bool) {
 	} else if errors.Is(err, strconv.ErrRange) {
 		delay = math.MaxInt64
 	} else if date, err := http.ParseTime(text); err == nil {
-		// The server's own date cancels any error in its clock.
+		// Measuring from the server's own Date cancels any difference between the two clocks.
 		now, err := http.ParseTime(header.Get("Date"))
 		if err != nil {
 			now = time.Now()
@@ -114,7 +116,8 @@ func retryAfter(header http.Header) (delay time.Duration, told bool) {
 	return delay, delay > 0
 }
 
-// rewind copies the request, which a RoundTripper may not change.
+// rewind returns a copy of the request with a fresh body, since a RoundTripper may not change the
+// original.
 func rewind(request *http.Request) (_ *http.Request, err error) {
 	again := request.Clone(request.Context())
 	if request.GetBody != nil {

@@ -51,7 +51,7 @@ func New(sluice *client.Client, config Config) (func(http.Handler) http.Handler,
 	}, nil
 }
 
-// admit answers the request itself if it reports false.
+// admit reports whether a request may go on to the handler. If not, it has written the response.
 func (m *middleware) admit(w http.ResponseWriter, r *http.Request) bool {
 	route, cost := m.price(r)
 	if cost == 0 || r.Method == http.MethodOptions && caller.AsksForPermission(r) {
@@ -63,19 +63,19 @@ func (m *middleware) admit(w http.ResponseWriter, r *http.Request) bool {
 	}
 	switch {
 	case err != nil && r.Context().Err() != nil:
-		refuse(w, http.StatusServiceUnavailable, problem{"the request ended before its turn"})
+		refuse(w, http.StatusServiceUnavailable, errorBody{"the request ended before its turn"})
 	case err != nil:
 		m.Logger.ErrorContext(r.Context(), "cannot limit a request", "error", err)
-		refuse(w, http.StatusInternalServerError, problem{"the rate limiter is misconfigured"})
+		refuse(w, http.StatusInternalServerError, errorBody{"the rate limiter is misconfigured"})
 	case d.Source == client.FailedClosed:
 		w.Header().Set("Retry-After", strconv.FormatInt(int64((d.Wait+time.Second-1)/time.Second), 10))
-		refuse(w, http.StatusServiceUnavailable, problem{"the rate limiter is unavailable"})
+		refuse(w, http.StatusServiceUnavailable, errorBody{"the rate limiter is unavailable"})
 	default:
 		fields.Allowed, fields.Limit, fields.Remaining = d.Allowed, d.Limit, d.Remaining
 		fields.Wait, fields.Reset = milliseconds(d.Wait), milliseconds(d.Reset)
 		fields.Set(w.Header(), time.Now())
 		if !d.Allowed {
-			refuse(w, http.StatusTooManyRequests, denial{problem{"too many requests"}, false, d.Limit, d.Remaining, fields.Wait, fields.Reset})
+			refuse(w, http.StatusTooManyRequests, denialBody{errorBody{"too many requests"}, false, d.Limit, d.Remaining, fields.Wait, fields.Reset})
 		}
 		return d.Allowed
 	}
@@ -83,7 +83,7 @@ func (m *middleware) admit(w http.ResponseWriter, r *http.Request) bool {
 }
 
 func (m *middleware) price(r *http.Request) (route string, cost int64) {
-	found := usualPrice
+	found := defaultPrice
 	if m.prices != nil {
 		found = m.prices.find(r)
 	}
@@ -95,7 +95,8 @@ func (m *middleware) callerIP(r *http.Request) string {
 	return caller.Proxies{Networks: m.TrustedProxies}.Trace(peer, strings.Join(r.Header["X-Forwarded-For"], ",")).String()
 }
 
-// decide also returns what the headers tell of the limit that binds.
+// decide asks for a decision. It also returns the name and quota that the headers give for the
+// limit that binds.
 func (m *middleware) decide(r Request, cost client.Option) (client.Decision, limitheader.Decision, error) {
 	if m.Policy != nil {
 		chosen := m.Policy(r.Request)
@@ -125,7 +126,9 @@ func (m *middleware) subject(r Request) string {
 	return policy.AddressPrefix + r.IP
 }
 
-// key keeps callers without a key apart from one whose key looks like an address.
+// key returns the limiter's key for a request. A request without a key of its own is counted by its
+// IP, after another separator, so that it cannot share a quota with a key that looks like an
+// address.
 func (t *tier) key(r Request) string {
 	if key := t.Key(r); key != "" {
 		return t.Name + ":" + shorten(key)
@@ -140,7 +143,8 @@ func (t *tier) describe(d client.Decision) limitheader.Decision {
 	return limitheader.Decision{Policy: t.Name, Quota: t.rule.Limit, Period: t.rule.Period}
 }
 
-// describeLimits lists a policy's limits by name. Its only limit goes by the policy's name.
+// describeLimits lists a policy's limits by name for the headers. If the policy has only one limit,
+// that goes by the policy's name.
 func describeLimits(policy string, d client.Decision) limitheader.Decision {
 	described := limitheader.Decision{Policy: policy}
 	for _, limit := range d.Limits() {
@@ -155,12 +159,12 @@ func describeLimits(policy string, d client.Decision) limitheader.Decision {
 	return described
 }
 
-type problem struct {
+type errorBody struct {
 	Error string `json:"error"`
 }
 
-type denial struct {
-	problem
+type denialBody struct {
+	errorBody
 	Allowed   bool  `json:"allowed"`
 	Limit     int64 `json:"limit"`
 	Remaining int64 `json:"remaining"`
@@ -168,7 +172,7 @@ type denial struct {
 	Reset     int64 `json:"reset_ms"`
 }
 
-func refuse[Body problem | denial](w http.ResponseWriter, status int, body Body) {
+func refuse[Body errorBody | denialBody](w http.ResponseWriter, status int, body Body) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)

@@ -190,7 +190,7 @@ func TestNoSpellingOfAPathIsCheaper(t *testing.T) {
 			"/plain":            "/plain /plain/ /static/%2e%2e/plain",
 			catchAll:            "/ /other /health/ /static/%2e%2e/other",
 		} {
-			want := usualPrice
+			want := defaultPrice
 			if route != "" {
 				want = price{route, costs[route]}
 			}

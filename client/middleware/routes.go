@@ -23,7 +23,7 @@ type price struct {
 //
 // The application's router may read a path more loosely than a ServeMux does, and
 // serve /Reports/ or /static/%2e%2e/reports as /reports. So a request pays for
-// the dearest route that any reading of its path leads to.
+// the most expensive route that any reading of its path leads to.
 type priceList struct {
 	exact patterns
 	// folded has the same patterns with their paths in lower case.
@@ -37,8 +37,8 @@ func newPriceList(costs map[string]int64) (*priceList, error) {
 		return nil, nil
 	}
 	list := &priceList{exact: newPatterns(), folded: newPatterns()}
-	dearestFirst := func(a, b string) int { return cmp.Or(cmp.Compare(costs[b], costs[a]), cmp.Compare(a, b)) }
-	for _, route := range slices.SortedFunc(maps.Keys(costs), dearestFirst) {
+	highestFirst := func(a, b string) int { return cmp.Or(cmp.Compare(costs[b], costs[a]), cmp.Compare(a, b)) }
+	for _, route := range slices.SortedFunc(maps.Keys(costs), highestFirst) {
 		p := price{route, costs[route]}
 		if p.cost < 0 || p.cost > rule.MaxAmount {
 			return nil, fmt.Errorf("the cost of %q must be from 0 to %d", route, int64(rule.MaxAmount))
@@ -57,30 +57,30 @@ func newPriceList(costs map[string]int64) (*priceList, error) {
 
 // find returns a price with no route if the request is at none of the patterns.
 func (l *priceList) find(r *http.Request) price {
-	dearest := l.exact.match(r)
+	highest := l.exact.match(r)
 	sent := r.URL.EscapedPath()
 	// A final slash counts only where the pattern itself has it.
-	keepSlash := strings.HasSuffix(sent, "/") && strings.Count(sent, "/") == strings.Count(dearest.route, "/")
-	decoded := tidy(r.URL.Path, keepSlash)
+	keepSlash := strings.HasSuffix(sent, "/") && strings.Count(sent, "/") == strings.Count(highest.route, "/")
+	decoded := normalizePath(r.URL.Path, keepSlash)
 	if decoded == sent && !l.foldsCase {
-		return dearest
+		return highest
 	}
 	for _, reading := range []string{
 		// A router may decode nothing, and take dots for names.
-		tidy(strings.ReplaceAll(sent, ".", "%2e"), keepSlash),
+		normalizePath(strings.ReplaceAll(sent, ".", "%2e"), keepSlash),
 		(&url.URL{Path: decoded}).EscapedPath(),
 	} {
 		p := l.folded.match(withPath(r, reading))
-		if p.cost > dearest.cost || p.cost == dearest.cost && p.route != "" {
-			dearest = p
+		if p.cost > highest.cost || p.cost == highest.cost && p.route != "" {
+			highest = p
 		}
 	}
-	return dearest
+	return highest
 }
 
-// tidy removes all that some router ignores in a path: letter case, the kind and
+// normalizePath removes everything that some router ignores in a path: letter case, the kind and
 // number of slashes, dot segments, and the parameters after a semicolon.
-func tidy(text string, keepSlash bool) string {
+func normalizePath(text string, keepSlash bool) string {
 	text = strings.ToLower(strings.ReplaceAll(text, `\`, "/"))
 	if strings.Contains(text, ";") {
 		segments := strings.Split(text, "/")
@@ -89,7 +89,8 @@ func tidy(text string, keepSlash bool) string {
 		}
 		text = strings.Join(segments, "/")
 	}
-	if text = path.Clean(text); keepSlash && text != "/" {
+	text = path.Clean(text)
+	if keepSlash && text != "/" {
 		return text + "/"
 	}
 	return text
@@ -97,11 +98,12 @@ func tidy(text string, keepSlash bool) string {
 
 // withPath returns as much of a request as a ServeMux looks at, with another path.
 func withPath(r *http.Request, escaped string) *http.Request {
-	decoded, _ := url.PathUnescape(escaped) // EscapedPath has made it
+	decoded, _ := url.PathUnescape(escaped) // it comes from EscapedPath, and so is valid
 	return &http.Request{Method: r.Method, Host: r.Host, URL: &url.URL{Path: decoded, RawPath: escaped}}
 }
 
-// patterns uses a ServeMux only to match.
+// patterns maps ServeMux patterns to prices. Its ServeMux only matches requests, and never serves
+// them.
 type patterns struct {
 	mux    *http.ServeMux
 	prices map[string]price
@@ -110,7 +112,7 @@ type patterns struct {
 func newPatterns() patterns { return patterns{http.NewServeMux(), make(map[string]price)} }
 
 func (p patterns) add(pattern string, price price) (err error) {
-	// A ServeMux has no other way to refuse a pattern.
+	// A ServeMux refuses a pattern by panicking.
 	defer func() {
 		if refusal := recover(); refusal != nil {
 			err = fmt.Errorf("%v", refusal)
@@ -123,7 +125,7 @@ func (p patterns) add(pattern string, price price) (err error) {
 
 func (p patterns) match(r *http.Request) price {
 	_, pattern := p.mux.Handler(r)
-	return cmp.Or(p.prices[pattern], usualPrice)
+	return cmp.Or(p.prices[pattern], defaultPrice)
 }
 
-var usualPrice = price{cost: 1}
+var defaultPrice = price{cost: 1}

@@ -134,8 +134,8 @@ func stream(w http.ResponseWriter, r *http.Request, prompt []string, maxTokens i
 	return tokens
 }
 
-// settle has a context of its own, since a caller who hangs up must still pay for
-// what was made. Trying again is safe, because a ticket is settled only once.
+// settle uses a context of its own, since a caller who hangs up must still pay for the tokens that
+// were generated. Trying again is safe, because a ticket is settled only once.
 func (g gateway) settle(ticket string, actual []client.Option) {
 	ctx, cancel := context.WithTimeout(context.Background(), settlingTime)
 	defer cancel()

@@ -13,8 +13,8 @@ import (
 	"github.com/sluicedb/sluice/engine/policy"
 )
 
-// policies are the client's copy of the server's, which it applies in an outage.
-type policies struct{ current atomic.Pointer[policySet] }
+// A policyCache is the client's copy of the server's policies, which it applies in an outage.
+type policyCache struct{ current atomic.Pointer[policySet] }
 
 type policySet struct {
 	digest string
@@ -22,7 +22,7 @@ type policySet struct {
 }
 
 // find returns a policy by its name in any letter case, or nil.
-func (p *policies) find(name string) *policy.Policy {
+func (p *policyCache) find(name string) *policy.Policy {
 	if set := p.current.Load(); set != nil {
 		return set.byName[strings.ToLower(name)]
 	}
@@ -32,33 +32,34 @@ func (p *policies) find(name string) *policy.Policy {
 // refresh reads the policies if they have changed. If that fails, the old copy
 // stays until the next refresh. If they change while they are read, the digest
 // that is kept is the older one, so the next refresh reads them again.
-func (p *policies) refresh(ctx context.Context, l *link) {
-	reply, err := askAboutPolicies(ctx, l, "DIGEST")
+func (p *policyCache) refresh(ctx context.Context, r *router) {
+	reply, err := askAboutPolicies(ctx, r, "DIGEST")
 	digest, _ := reply.ToString()
 	if known := p.current.Load(); err != nil || known != nil && known.digest == digest {
 		return
 	}
-	if reply, err = askAboutPolicies(ctx, l, "LIST"); err != nil {
+	if reply, err = askAboutPolicies(ctx, r, "LIST"); err != nil {
 		return
 	}
 	names, _ := reply.AsMap()
 	set := &policySet{digest, make(map[string]*policy.Policy, len(names))}
 	for name := range names {
-		if set.byName[name], err = fetchPolicy(ctx, l, name); err != nil {
+		if set.byName[name], err = fetchPolicy(ctx, r, name); err != nil {
 			return
 		}
 	}
 	p.current.Store(set)
 }
 
-func askAboutPolicies(ctx context.Context, l *link, words ...string) (rueidis.RedisMessage, error) {
-	return l.do(ctx, call{words: slices.Concat([]string{"RL.POLICY"}, words), repeatable: true})
+func askAboutPolicies(ctx context.Context, r *router, words ...string) (rueidis.RedisMessage, error) {
+	return r.do(ctx, call{words: slices.Concat([]string{"RL.POLICY"}, words), repeatable: true})
 }
 
-func fetchPolicy(ctx context.Context, l *link, name string) (*policy.Policy, error) {
+// fetchPolicy reads one policy, whose overrides come a page at a time.
+func fetchPolicy(ctx context.Context, r *router, name string) (*policy.Policy, error) {
 	var overrides []policy.Override
 	for {
-		reply, err := askAboutPolicies(ctx, l, "DESCRIBE", name, "FROM", decimal(int64(len(overrides))))
+		reply, err := askAboutPolicies(ctx, r, "DESCRIBE", name, "FROM", decimal(int64(len(overrides))))
 		if err != nil {
 			return nil, err
 		}
@@ -66,7 +67,8 @@ func fetchPolicy(ctx context.Context, l *link, name string) (*policy.Policy, err
 		if err != nil {
 			return nil, err
 		}
-		if overrides = append(overrides, page...); len(page) == 0 {
+		overrides = append(overrides, page...)
+		if len(page) == 0 {
 			p.SetOverrides(overrides)
 			return p, nil
 		}
@@ -89,7 +91,7 @@ func readPolicy(name string, reply rueidis.RedisMessage) (*policy.Policy, []poli
 	for i := range pairs {
 		pair, _ := pairs[i].ToArray()
 		if len(pair) != 2 {
-			return nil, nil, unexpected(pairs[i])
+			return nil, nil, unexpectedReply(pairs[i])
 		}
 		page[i].Subject, _ = pair[0].ToString()
 		page[i].Limits = readLimits(pair[1], units)
@@ -97,7 +99,8 @@ func readPolicy(name string, reply rueidis.RedisMessage) (*policy.Policy, []poli
 	return &policy.Policy{Name: name, FailClosed: mode == "closed", Shadow: isShadow, Limits: readLimits(fields["limits"], units)}, page, nil
 }
 
-// readLimits keeps only each limit's name, unit and text, which is parsed when it is needed.
+// readLimits keeps only each limit's name, unit and rule text. The rule is parsed when it is
+// needed.
 func readLimits(reply rueidis.RedisMessage, units map[string]string) (limits []policy.Limit) {
 	rules, _ := reply.AsStrMap()
 	for _, name := range slices.Sorted(maps.Keys(rules)) {

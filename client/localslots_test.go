@@ -10,7 +10,7 @@ import (
 
 func TestLocalSlotsEndInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(origin)) // the bubble's clock starts in the past
+		time.Sleep(time.Until(clockOrigin)) // the bubble's clock starts in the past
 		f := newFallback(time.Second)
 		acquire := func(holder string, lifetime time.Duration) Decision {
 			return f.acquire(1, Slots{Max: 2, Lifetime: lifetime}, holder, call{}, nil)

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// A view is a cluster as one of its nodes sees it. A lone node's view is empty.
-type view struct {
+// A clusterView is a cluster as one of its nodes sees it. A lone node's view is empty.
+type clusterView struct {
 	selfID string
 	// leaderless is set if some shard has no leader that the node can reach. The
 	// node then claims those slots itself, so its slot map must not be followed.
@@ -18,16 +18,18 @@ type view struct {
 	slots      []slotRange
 }
 
-// A member's address is empty if the node has not heard from it.
+// A member is one node of a cluster. Its address is empty if the node that was asked has not heard
+// from it.
 type member struct{ id, address string }
 
+// A slotRange is a run of hash slots with one leader. It starts after the previous range.
 type slotRange struct {
 	last     int
 	leaderID string
 }
 
-// survey asks a node about its cluster.
-func (c *connection) survey(ctx context.Context) (view, error) {
+// fetchView asks a node about its cluster.
+func (c *connection) fetchView(ctx context.Context) (clusterView, error) {
 	var texts [2]string
 	for i, subcommand := range [...]string{"INFO", "NODES"} {
 		reply, err := c.send(ctx, "CLUSTER", subcommand)
@@ -35,7 +37,7 @@ func (c *connection) survey(ctx context.Context) (view, error) {
 			if strings.Contains(err.Error(), "cluster support disabled") {
 				err = nil
 			}
-			return view{}, err
+			return clusterView{}, err
 		}
 		texts[i], _ = reply.ToString()
 	}
@@ -47,7 +49,7 @@ func (c *connection) survey(ctx context.Context) (view, error) {
 
 // parseNodes reads the lines of CLUSTER NODES. Each has an ID, HOST:PORT@PEERPORT,
 // flags, five fields that do not matter here, and the runs of slots that the node leads.
-func parseNodes(text string) (v view) {
+func parseNodes(text string) (v clusterView) {
 	const firstSlotField = 8
 	for line := range strings.Lines(text) {
 		fields := strings.Fields(line)
@@ -60,7 +62,8 @@ func parseNodes(text string) (v view) {
 		if colon := strings.LastIndexByte(address, ':'); colon > 0 {
 			m.address = net.JoinHostPort(address[:colon], address[colon+1:])
 		}
-		if v.members = append(v.members, m); strings.Contains(fields[2], "myself") {
+		v.members = append(v.members, m)
+		if strings.Contains(fields[2], "myself") {
 			v.selfID = m.id
 		}
 		for _, run := range fields[firstSlotField:] {
