@@ -27,6 +27,7 @@ import (
 	"github.com/sluicedb/sluice/server/pubsub"
 	"github.com/sluicedb/sluice/server/region"
 	"github.com/sluicedb/sluice/server/reload"
+	"github.com/sluicedb/sluice/server/upgrade"
 	"github.com/sluicedb/sluice/shard"
 	"github.com/sluicedb/sluice/shard/journal"
 	"golang.org/x/sync/errgroup"
@@ -160,6 +161,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	if config.Cluster != nil {
 		running.Go(func() { config.Cluster.Announce(ctx, config.SentinelName) })
 	}
+	running.Go(func() { upgrade.MoveBlocks(ctx, s, config.Shards.RenamedSubjects(), config.Log) })
 	if config.Regions != nil {
 		running.Go(func() { config.Regions.Run(ctx, s) })
 	}

@@ -237,3 +237,22 @@ func TestSubjectsOfTheFirstReleaseKeepTheirState(t *testing.T) {
 	succeedsOn(t, restored, "restore", filepath.Join(samples, "backup"))
 	check(restored)
 }
+
+func TestBlocksOfTheFirstReleaseFollowTheirAddressesToTheirNewNames(t *testing.T) {
+	t.Parallel()
+	samples, err := filepath.Abs("testdata/subjects-format-1")
+	require.NoError(t, err)
+	node := harness.Sluice(t, "--policies", filepath.Join(samples, "policies.yaml"))
+	succeedsOn(t, node, "restore", filepath.Join(samples, "addresses"))
+	c := node.Dial(t)
+	harness.Eventually(t, "the old keys with blocks are gone", func() bool {
+		return say(c, "SELECT 2")+say(c, "KEYS policy:p:1*")+say(c, "SELECT 0")+say(c, "KEYS policy:p:1*[28]::1}")+say(c, "KEYS *ffff*") == "+OK[]+OK[][]"
+	})
+	converse(t, c, `
+		RL.CHECK ip:2001:db8::1 p -> [0 100 0 -1 -1]
+		RL.CHECK ip:192.0.2.1 p -> [0 100 0
+		RL.CHECK ip:2001:db8:1::1 p -> [1
+		RL.CHECK ip:192.0.2.2 p -> [1
+		SELECT 2 -> +OK
+		RL.CHECK ip:192.0.2.2 p -> [0 100 0 -1 -1]`)
+}

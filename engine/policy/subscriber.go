@@ -40,8 +40,8 @@ func unwrapIPv4(ip netip.Addr) netip.Addr {
 	return ip
 }
 
-// Canonical returns a subject that is an IPv6 address as the gateways name that
-// caller, so that it has one state on every interface. It returns any other subject as it is.
+// Canonical returns a subject that is an address, with or without a port, as the gateways name
+// that caller, so that it has one state on every interface. It returns any other subject as it is.
 func Canonical(subject []byte) []byte {
 	if len(subject) <= len(AddressPrefix) || string(subject[:len(AddressPrefix)]) != AddressPrefix {
 		return subject
@@ -49,9 +49,12 @@ func Canonical(subject []byte) []byte {
 	return canonicalAddress(subject)
 }
 
+// IsCanonical reports whether Canonical leaves a subject as it is.
+func IsCanonical(subject []byte) bool { return bytes.Equal(subject, Canonical(subject)) }
+
 func canonicalAddress(subject []byte) []byte {
 	text := subject[len(AddressPrefix):]
-	if len(text) > maxNetworkSize || bytes.Count(text, []byte(":")) < 2 {
+	if len(text) > maxNetworkSize || !mayNeedRewriting(text) {
 		return subject
 	}
 	network, valid := parseNetwork(string(text))
@@ -62,4 +65,10 @@ func canonicalAddress(subject []byte) []byte {
 		return subject
 	}
 	return AppendSubscriber([]byte(AddressPrefix), network.Addr())
+}
+
+// mayNeedRewriting spares the usual subjects a parse: a bare IPv4 address, or one that is followed by a word or a path.
+func mayNeedRewriting(text []byte) bool {
+	_, rest, hasColon := bytes.Cut(text, []byte(":"))
+	return hasColon && (bytes.IndexByte(rest, ':') >= 0 || len(rest) > 0 && '0' <= rest[0] && rest[0] <= '9')
 }

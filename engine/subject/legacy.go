@@ -17,13 +17,14 @@ import (
 // from those keys, and the first call that saves the record deletes them.
 
 // NoteLoaded must be told of each limiter, string and receipt that is loaded from a log or a backup.
-func NoteLoaded(db *keyspace.DB, key []byte, expiresAt int64, isReceipt bool) {
+// It reports whether the key is of an address that now has another name, under which no call finds the key.
+func NoteLoaded(db *keyspace.DB, key []byte, expiresAt int64, isReceipt bool) (renamed bool) {
 	if len(key) < len(policy.KeyPrefix) || string(key[:len(policy.KeyPrefix)]) != policy.KeyPrefix {
-		return
+		return false
 	}
-	name, part, _, ok := policy.ParseKey(key)
+	name, part, subject, ok := policy.ParseKey(key)
 	if !ok || len(part) == 0 || len(name) == 0 || name[0] == '#' {
-		return
+		return false
 	}
 	switch noted := db.NoteLegacyPart(name, part); {
 	case noted == nil:
@@ -32,6 +33,7 @@ func NoteLoaded(db *keyspace.DB, key []byte, expiresAt int64, isReceipt bool) {
 	default:
 		noted.KeysUntil = max(noted.KeysUntil, expiresAt)
 	}
+	return !policy.IsCanonical(subject)
 }
 
 func (r *Record) openLegacyKey(part string, subject []byte) *keyspace.Key {
