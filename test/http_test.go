@@ -123,6 +123,7 @@ const httpDecisions = `
 	/v1/take {"key":"s","policy":"API","cost":2} -> 200 "limit":2,"remaining":0
 	/v1/take {"key":"s","policy":"api"} -> 429
 	/v1/adjust {"key":"s","policy":"api","delta":-1} -> 200 "remaining":1
+	/v1/reset {"key":"s"} -> 200 "note":"there was no such key; to reset a subject of a policy, give the policy too"
 	/v1/reset {"key":"s","policy":"api"} -> 200 {"reset":true}
 	/v1/peek {"key":"s","policy":"api"} -> 200 "remaining":2
 	/v1/take {"key":"staff:1","policy":"api"} -> 200 "limit":-1`
@@ -187,7 +188,7 @@ func TestHTTPNamesWhatIsWrong(t *testing.T) {
 		/v1/take {"key":"k","rule":""} -> 400 rule
 		/v1/take {"key":"k","rule":"1/fortnight"} -> 400 fortnight
 		/v1/take {"key":"k","policy":"gold"} -> 400 unknown policy 'gold'
-		/v1/take {"key":"k","rule":"1/s","price":2} -> 400 no field \"price\"
+		/v1/take {"key":"k","rule":"1/s","price":2} -> 400 no field \"price\"; the fields here are key, rule, policy, cost, costs, id
 		/v1/take {"key":"k","rule":"1/s","delta":2} -> 400 no field \"delta\"
 		/v1/take {"key":"k","rule":"1/s","cost":"2"} -> 400 whole number
 		/v1/take {"key":"k","rule":"1/s","cost":1.5} -> 400 cost

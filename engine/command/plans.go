@@ -2,6 +2,7 @@ package command
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -115,8 +116,10 @@ func grant(c *Context) error {
 	if err != nil {
 		return err
 	}
-	if named.HasHadGrant(string(name), o.ID) || digest.HasHadGrant(string(name), o.ID) {
+	if earlier := max(named.EarlierGrant(string(name), o.ID), digest.EarlierGrant(string(name), o.ID)); earlier == amount {
 		return showUsage(c)
+	} else if earlier != 0 {
+		return fmt.Errorf("ERR id: this ID was used for a grant of %d; give each grant an ID of its own", earlier)
 	}
 	named, shown, err := c.openToChange(o)
 	if err != nil {

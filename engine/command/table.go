@@ -75,6 +75,14 @@ func (s *Spec) findSubcommand(name []byte) *Spec {
 	return nil
 }
 
+func (s *Spec) unknownSubcommand(name []byte) error {
+	var known []string
+	for _, subcommand := range s.subcommands {
+		known = append(known, subcommand.Name[len(s.Name)+1:])
+	}
+	return fmt.Errorf("ERR unknown subcommand '%s' of %s; it has %s", excerpt(name), strings.ToUpper(s.Name), strings.ToUpper(strings.Join(known, ", ")))
+}
+
 // Lookup returns the command that args call for, if they are of the right number.
 func (c *Context) Lookup(args [][]byte) (*Spec, error) {
 	// A pipeline mostly repeats one command.
@@ -88,7 +96,7 @@ func (c *Context) Lookup(args [][]byte) (*Spec, error) {
 	if spec.subcommands != nil && len(args) > 1 {
 		parent := spec
 		if spec = parent.findSubcommand(args[1]); spec == nil {
-			return nil, fmt.Errorf("ERR unknown subcommand '%s' of %s", excerpt(args[1]), strings.ToUpper(parent.Name))
+			return nil, parent.unknownSubcommand(args[1])
 		}
 	}
 	if !spec.accepts(len(args)) {

@@ -24,10 +24,12 @@ type grant struct {
 	amount, expiresAt int64
 }
 
-// HasHadGrant reports whether the named limit has had a grant with this ID, which may be nil.
-func (r *Record) HasHadGrant(name string, id []byte) bool {
-	_, found := r.stored.Receipt(r.callID(grantPurpose, policy.Code(name), id))
-	return found
+// EarlierGrant returns the amount that the named limit was granted under this ID, or 0 if there was no such grant. The ID may be nil.
+func (r *Record) EarlierGrant(name string, id []byte) int64 {
+	if receipt, found := r.stored.Receipt(r.callID(grantPurpose, policy.Code(name), id)); found {
+		return receipt.Granted
+	}
+	return 0
 }
 
 // Grant gives the subject credits for the named limit, and remembers the ID unless that is nil.
@@ -51,7 +53,7 @@ func (r *Record) Grant(name string, amount, expiresAt int64, id []byte) error {
 	}
 	if r.addCredits(grant{code, amount, expiresAt}); id != nil {
 		// This receipt outlives the record and any reset, so it is tied to no epoch of theirs.
-		receipt := limiter.Receipt{Epoch: rand.Uint64(), ChargedAt: r.now + GrantIDLifetime - limiter.ReceiptLifetime}
+		receipt := limiter.Receipt{Epoch: rand.Uint64(), ChargedAt: r.now + GrantIDLifetime - limiter.ReceiptLifetime, Granted: amount}
 		r.stored.StoreReceipt(r.callID(grantPurpose, code, id), receipt)
 	}
 	return nil

@@ -87,7 +87,7 @@ paths:
                 required: [reset]
                 properties:
                   reset: {type: boolean}
-                  note: {type: string, description: Says that a global policy was reset in this region only.}
+                  note: {type: string, description: "Says that a global policy was reset in this region only, or that a key given without a rule or policy does not exist."}
         default: {$ref: "#/components/responses/Failure"}
   /v1/block:
     post:

@@ -105,6 +105,10 @@ func (x *exchange) answerReset(w http.ResponseWriter) error {
 	if note, found := strings.CutPrefix(string(x.outcomes[0].Reply), "+OK "); found {
 		answer.Note = strings.TrimSpace(note)
 	}
+	// A caller who forgets the policy deletes a key that never existed, and the subject stays limited.
+	if !x.given.has(ruleField) && string(x.outcomes[0].Reply) == ":0\r\n" {
+		answer.Note = "there was no such key; to reset a subject of a policy, give the policy too"
+	}
 	sendJSON(w, http.StatusOK, answer)
 	return nil
 }

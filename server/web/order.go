@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/bits"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -104,6 +105,15 @@ func (s fieldSet) all(yield func(field int) bool) {
 	}
 }
 
+// String lists the fields' names.
+func (s fieldSet) String() string {
+	var names []string
+	for field := range s.all {
+		names = append(names, fields[field].name)
+	}
+	return strings.Join(names, ", ")
+}
+
 // An order is the body of a request, with each value as a command takes it. It
 // is reused, and allocates nothing for the usual fields once it has warmed up.
 type order struct {
@@ -190,7 +200,7 @@ func (o *order) parseObject(into *object, allowed fieldSet) error {
 				return o.parseField(into, field)
 			}
 		}
-		return fmt.Errorf("this endpoint has no field %.40q", o.name)
+		return fmt.Errorf("this endpoint has no field %.40q; the fields here are %s", o.name, allowed)
 	})
 }
 
