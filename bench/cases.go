@@ -78,6 +78,9 @@ func speedCases() []speedCase {
 	onBoth := func(name string, c call, pipeline int, ratio float64) speedCase {
 		return compare(name, pipeline, manyKeys, pinned, []contender{{sluice, c}}, []contender{{redis, c}}, speedTarget{ratio: ratio})
 	}
+	logged := func(name string, c call) speedCase {
+		return compare(name, 64, manyKeys, pinned, []contender{{loggingSluice, c}}, []contender{{sluice, c}}, speedTarget{})
+	}
 	byShards := func(c call) []contender {
 		return []contender{{sharded(1), c}, {sharded(2), c}, {sharded(8), c}}
 	}
@@ -90,6 +93,9 @@ func speedCases() []speedCase {
 		durable("durable/pipeline-64", 64, 4),
 		durable("durable/pipeline-16", 16, 2.5),
 		durable("durable/unpipelined", 1, 1.1),
+
+		logged("decision-log/allowed", bucket),
+		logged("decision-log/flood", denial),
 
 		onBoth("incr/pipeline-64", incr, 64, 3),
 		onBoth("incr/unpipelined", incr, 1, 1),

@@ -29,6 +29,7 @@ type server struct {
 var (
 	sluice        = server{"Sluice", sluiceProgram, []string{"--ephemeral"}}
 	durableSluice = server{"Sluice, journal", sluiceProgram, nil}
+	loggingSluice = server{"Sluice, decision log", sluiceProgram, []string{"--ephemeral", "--decision-log=decisions.log"}}
 	durableRedis  = server{"Redis, appendonly", redisProgram, []string{"--save", "", "--appendonly", "yes"}}
 	redis         = server{"Redis", redisProgram, []string{"--save", "", "--appendonly", "no"}}
 	floorServer   = server{"The floor", floorProgram, nil}
