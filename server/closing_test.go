@@ -66,6 +66,22 @@ func TestShutdownAnswersEveryCommandThatRan(t *testing.T) {
 	})
 }
 
+func TestShutdownEndsWithAFarewellIfAsked(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, n *node) {
+		c := n.start()
+		expect(t, c, "+OK", "CLIENT", "FAREWELL")
+		ranBefore := n.config.Shards.Counts().Commands.Load()
+		c.Write(strings.Repeat("INCR k\r\n", 5000))
+		n.stop()
+		replies := c.ReceiveAll()
+		c.Close()
+		n.wait()
+		require.NotEmpty(t, replies)
+		assert.Regexp(t, "^-GOODBYE ", replies[len(replies)-1].String())
+		assert.Len(t, replies[1:], int(n.config.Shards.Counts().Commands.Load()-ranBefore))
+	})
+}
+
 // onAPipe runs a test on a stream that buffers nothing, in simulated time.
 func onAPipe(t *testing.T, test func(*testing.T, *Server, *harness.Client)) {
 	synctest.Test(t, func(t *testing.T) {

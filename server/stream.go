@@ -67,6 +67,9 @@ func (s *stream) serve() {
 	// ends this discarding.
 	_ = s.socket.SetReadDeadline(time.Time{})
 	s.mutex.Lock()
+	if s.conn.WantsFarewell && !s.conn.Overflowed {
+		s.conn.backlog.push(s.farewell())
+	}
 	if s.conn.cipher != nil {
 		s.conn.backlog.push(s.conn.cipher.goodbye())
 	}
@@ -78,6 +81,16 @@ func (s *stream) serve() {
 	writing.Wait()
 	_ = s.socket.Close()
 	s.server.clients.remove(s.conn)
+}
+
+// farewell returns the reply that follows all others. Without it a client cannot tell a node
+// that stops from one that crashes, and so whether its unanswered calls are safe to send again.
+func (s *stream) farewell() []byte {
+	reply := []byte("-GOODBYE the connection is closing, and no further call has run\r\n")
+	if s.conn.cipher != nil {
+		return s.conn.cipher.seal(nil, reply)
+	}
+	return reply
 }
 
 func (s *stream) read() {

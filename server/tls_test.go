@@ -90,6 +90,15 @@ func TestADamagedRecordIsNotRun(t *testing.T) {
 	})
 }
 
+func TestAFarewellIsEncrypted(t *testing.T) {
+	withTLS(t, func(t *testing.T, n *node, _ *courier, session *tls.Conn) {
+		c := harness.NewClient(t, session)
+		expect(t, c, "+OK", "CLIENT", "FAREWELL")
+		n.stop()
+		assert.Regexp(t, "^-GOODBYE ", c.Receive().String())
+	})
+}
+
 func TestShutdownSaysGoodbyeAndWaitsForNoHandshake(t *testing.T) {
 	withTLS(t, func(t *testing.T, n *node, line *courier, session *tls.Conn) {
 		silent := harness.Dial(t, n.address)

@@ -19,6 +19,7 @@ var clientCommands = []*Spec{{
 		{Name: "client|kill", Syntax: "[ID id] [ADDR address] [USER name] [TYPE type] [SKIPME yes-or-no]", Arity: -3, Flags: NoScript | Admin | onThisNode, run: clientKill, Summary: "Closes connections."},
 		{Name: "client|tracking", Syntax: "(ON OPTIN)|OFF", Arity: -3, Flags: NoScript, openTo: anyone, run: clientTracking, Summary: "Accepts the one tracking mode that caches nothing by default."},
 		{Name: "client|caching", Syntax: "YES|NO", Arity: 3, Flags: NoScript, openTo: anyone, run: clientCaching, Summary: "Refuses client-side caching."},
+		{Name: "client|farewell", Arity: 2, Flags: NoScript | onThisNode, openTo: anyone, run: clientFarewell, Summary: "Asks for a last reply, GOODBYE, when the connection ends in good order."},
 		{Name: "client|no-evict", Syntax: "ON|OFF", Arity: 3, Flags: NoScript, openTo: anyone, run: acceptSwitch, Summary: "Has no effect."},
 		{Name: "client|no-touch", Syntax: "ON|OFF", Arity: 3, Flags: NoScript, openTo: anyone, run: acceptSwitch, Summary: "Has no effect, as keys are never evicted."},
 	},
@@ -87,6 +88,12 @@ func (c *Context) setLabel(label *string, text []byte, invalid error) error {
 	}
 	*label = string(text)
 	c.Session.publish()
+	c.Reply.OK()
+	return nil
+}
+
+func clientFarewell(c *Context) error {
+	c.Session.WantsFarewell = true
 	c.Reply.OK()
 	return nil
 }

@@ -14,6 +14,8 @@ type Session struct {
 	Profile
 	// Ended is set once the connection should run nothing more.
 	Ended bool
+	// WantsFarewell is set if the client is to be told when all that it has run is answered.
+	WantsFarewell bool
 	// Subscriber is nil unless the session is that of a client's connection.
 	Subscriber Subscriber
 
