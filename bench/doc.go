@@ -92,6 +92,12 @@
 //
 //	go run ./bench --only client/latency --chart docs/latency.svg
 //
+// # The Python and Node packages
+//
+// One application process calls a fixed window over 10,000 keys, and shares both cores
+// with the server. The baselines are limits on redis-py with hiredis, and
+// rate-limiter-flexible on ioredis. These cases need micromamba and npm.
+//
 // # Gateways
 //
 // The baseline is this program, which serves a constant on Sluice's own HTTP or

@@ -113,6 +113,7 @@ func (o options) jobs() (jobs []job) {
 	jobs = append(jobs, transferJobs()...)
 	jobs = append(jobs, regionJobs()...)
 	jobs = append(jobs, clientJobs()...)
+	jobs = append(jobs, packageJobs()...)
 	return slices.DeleteFunc(jobs, func(j job) bool { return o.skips(j.name) })
 }
 

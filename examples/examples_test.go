@@ -1,4 +1,4 @@
-// Package examples holds the three sample services to one behaviour.
+// Package examples tests the sample services.
 package examples
 
 import (
@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -19,9 +17,6 @@ import (
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
-
-// An example starts a service that waits so long for Sluice.
-type example func(t *testing.T, timeout time.Duration, options harness.Options) *harness.Process
 
 // build returns the program that is in a folder.
 func build(t *testing.T, folder string) string {
@@ -38,44 +33,13 @@ func build(t *testing.T, folder string) string {
 func TestGo(t *testing.T) {
 	t.Parallel()
 	program := build(t, "api")
-	try(t, service.expectDenial, func(t *testing.T, timeout time.Duration, options harness.Options) *harness.Process {
-		options.Args = append(options.Args, "--timeout", timeout.String())
-		return harness.Start(t, program, options)
-	})
-}
-
-func TestPython(t *testing.T) {
-	t.Parallel()
-	try(t, service.expectTwoThenDenial, script(t, "python3", "python/app.py", "-c", "import redis"))
-}
-
-func TestNode(t *testing.T) {
-	t.Parallel()
-	try(t, service.expectTwoThenDenial, script(t, "node", "node/app.js", "-e", "require.resolve('express'); require.resolve('ioredis')"))
-}
-
-func script(t *testing.T, interpreter, file string, importPackages ...string) example {
-	program, folder := harness.Program(t, interpreter), filepath.Dir(file)
-	if _, exitCode := harness.Run(t, program, harness.Options{Dir: folder, Args: importPackages}); exitCode != 0 {
-		harness.Missing(t, "the packages that examples/"+folder+" needs are not installed")
-	}
-	_, _ = os.ReadDir(folder)
-	return func(t *testing.T, timeout time.Duration, options harness.Options) *harness.Process {
-		options.Dir, options.Env = folder, append(options.Env, "PYTHONDONTWRITEBYTECODE=1")
-		options.Args = slices.Concat([]string{filepath.Base(file), "--fallback", "2", "--timeout-ms", strconv.FormatInt(timeout.Milliseconds(), 10)}, options.Args)
-		return harness.Start(t, program, options)
-	}
-}
-
-// try is told what the example does when the server dies after the quota is spent.
-func try(t *testing.T, whenSpent func(service), start example) {
 	const password = "open sesame"
 	newServer := func(t *testing.T) *harness.Process {
 		return harness.SluiceWith(t, harness.Options{Args: []string{"--ephemeral"}, Env: []string{"SLUICE_PASSWORD=" + password}})
 	}
 	launch := func(t *testing.T, server *harness.Process, rule, password string, timeout time.Duration) service {
-		p := start(t, timeout, harness.Options{
-			Args: []string{"--listen", "127.0.0.1:0", "--sluice", server.Address, "--rule", rule},
+		p := harness.Start(t, program, harness.Options{
+			Args: []string{"--listen", "127.0.0.1:0", "--sluice", server.Address, "--rule", rule, "--timeout", timeout.String()},
 			Env:  []string{"SLUICE_PASSWORD=" + password},
 		})
 		if match := p.AwaitLog(`serving (http://\S+/)\n`); match != nil {
@@ -92,7 +56,7 @@ func try(t *testing.T, whenSpent func(service), start example) {
 		admin.Do("AUTH", password)
 		assert.EqualValues(t, 1, admin.Do("EXISTS", "api:127.0.0.1").Int)
 		server.Kill()
-		whenSpent(s)
+		s.expectDenial()
 	})
 	t.Run("falls back when the server freezes", func(t *testing.T) {
 		server := newServer(t)

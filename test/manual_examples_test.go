@@ -23,6 +23,7 @@ import (
 //	yaml              a file of Sluice's, which later commands can name, or another program's
 //	go                the body of a function, which must compile
 //	json              objects, one to a line, which must be valid
+//	python, js        a program, which the tests in sdk run
 //	text              no example, such as a grammar
 //
 // In what is printed, "..." stands for any text.
@@ -62,6 +63,8 @@ func (r *manualReader) follow(b codeBlock) {
 		r.save(b.text)
 	case b.language == "go":
 		assert.Empty(r.t, compileExample(r.t, b.text), b.place)
+	case b.language == "python", b.language == "js":
+		assert.Contains(r.t, []string{"docs/python.md", "docs/node.md"}, strings.Split(b.place, ":")[0], "the tests in sdk run only these pages")
 	case b.language != "text":
 		r.t.Errorf("%s: TestManualExamples knows no such %q block", b.place, b.language)
 	}
@@ -132,7 +135,7 @@ func (r *manualReader) write(name, text string) {
 	require.NoError(r.t, os.WriteFile(path, []byte(text), 0o600))
 }
 
-var treePath = regexp.MustCompile(`(?:^| )(?:\./)?((?:bench|client|cmd|deploy|docs|engine|examples|scripts|server|shard|test)/[\w./-]*\w)|\./(bench|client|server|test)\b`)
+var treePath = regexp.MustCompile(`(?:^| )(?:\./)?((?:bench|client|cmd|deploy|docs|engine|examples|scripts|sdk|server|shard|test)/[\w./-]*\w)|\./(bench|client|server|test)\b`)
 
 // checkMention checks a command line that cannot be run: Sluice must know its
 // command and flags, and the tree must have the files that it names.
