@@ -152,6 +152,14 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		running.Go(loop.run)
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
+	if config.Policies != nil {
+		mover := &upgrade.Mover{Node: s, Loaded: config.Shards.TakeLegacyAddresses, Policies: config.Policies.Policies, Log: config.Log}
+		if config.Cluster == nil {
+			// A lone node has loaded all its state, so it can move every block before it takes a call.
+			mover.MoveLoaded(ctx)
+		}
+		running.Go(func() { mover.Run(ctx) })
+	}
 	for _, frontEnd := range config.FrontEnds {
 		tasks.Go(func() error { return frontEnd(ctx, s) })
 	}
@@ -161,7 +169,6 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	if config.Cluster != nil {
 		running.Go(func() { config.Cluster.Announce(ctx, config.SentinelName) })
 	}
-	running.Go(func() { upgrade.MoveBlocks(ctx, s, config.Shards.RenamedSubjects(), config.Log) })
 	if config.Regions != nil {
 		running.Go(func() { config.Regions.Run(ctx, s) })
 	}

@@ -57,9 +57,6 @@ type Set struct {
 	router Router
 }
 
-// RenamedSubjects is signalled when a key of the first release is loaded whose subject now has another name.
-func (s *Set) RenamedSubjects() <-chan struct{} { return s.keyspaces.RenamedSubjects }
-
 // LoneShards returns how many shards suit a lone node with this many event loops.
 // A loop then seldom finds all of its shards taken.
 func LoneShards(loops int) int {
@@ -87,7 +84,6 @@ func NewClusterSet(count int, budget *memory.Budget) *Set {
 
 func newSet(count int, budget *memory.Budget) *Set {
 	set := &Set{shards: make([]shard, count), scripts: newScriptStore(), slowTurns: slowTurns{taken: make(chan struct{}, 1)}}
-	set.keyspaces.RenamedSubjects = make(chan struct{}, 1)
 	for i := range set.shards {
 		set.shards[i].keyspace = keyspace.New(budget)
 		set.keyspaces.All = append(set.keyspaces.All, set.shards[i].keyspace)

@@ -19,3 +19,15 @@ func (b *Batch) probeSubjects(db *keyspace.DB, lane *lane) {
 	}
 	b.context.SubjectsProbed = true
 }
+
+// TakeLegacyAddresses returns the single addresses whose state of the first release has been loaded since it was last called.
+func (s *Set) TakeLegacyAddresses() (addresses []keyspace.LegacyAddress) {
+	for i := range s.shards {
+		if held := &s.shards[i]; held.keyspace.HasLegacyAddresses() {
+			held.writer.Lock()
+			addresses = append(addresses, held.keyspace.TakeLegacyAddresses()...)
+			held.writer.Unlock()
+		}
+	}
+	return addresses
+}

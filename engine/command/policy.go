@@ -35,7 +35,7 @@ var policyCommands = []*Spec{
 			Summary: "Shows what RL.CHECK would decide, and takes nothing.",
 		},
 		{
-			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name|UNIT unit]", Arity: -5, Keys: subjectKey, Flags: writesSubject, openTo: deciders, run: adjustPolicy,
+			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name|UNIT unit] [SECRET]", Arity: -5, Keys: subjectKey, Flags: writesSubject, openTo: deciders, run: adjustPolicy,
 			Summary: "Charges or refunds a subject's limits that count calls, or one limit, or those of one unit.",
 		},
 		{
@@ -141,11 +141,15 @@ func adjustPolicy(c *Context) error {
 	if err != nil {
 		return err
 	}
-	named, r, err := c.openEither()
+	named, digest, err := c.openSecret(c.args[2], c.args[3])
 	if err != nil {
 		return err
 	}
-	o, err := c.parseRequest(r, c.args[5:], withID|withLimit|withUnit)
+	r := digest
+	o, err := c.parseRequest(r, c.args[5:], withID|withLimit|withUnit|withSecret)
+	if err == nil && !o.secret && !digest.IsKnown() {
+		r = named
+	}
 	switch {
 	case err != nil:
 	case o.limit != nil && o.unit != nil:

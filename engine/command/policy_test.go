@@ -18,6 +18,7 @@ import (
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/subject"
+	"github.com/sluicedb/sluice/engine/tally"
 	"github.com/sluicedb/sluice/shard"
 )
 
@@ -33,11 +34,11 @@ func (h *regionHost) Policies() *policy.Set    { return h.policies }
 func (h *regionHost) Regions() command.Regions { return h }
 func (h *regionHost) Shares() int64            { return h.shares }
 
-func (h *regionHost) Mark(key []byte, mark uint64) uint64 {
+func (h *regionHost) Queue(key, _ []byte, _ string, totals tally.Stored, _ bool) uint64 {
 	if h.marked != nil {
 		h.marked[string(key)] = true
 	}
-	return mark
+	return totals.Mark()
 }
 
 // A policyNode is a node with a regionHost.

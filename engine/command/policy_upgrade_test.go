@@ -1,6 +1,7 @@
 package command_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -82,4 +83,27 @@ func FuzzASubjectThatIsLoadedIsSafeToUse(f *testing.F) {
 			require.NotEqual(t, "(no reply)", n.do("%s", call))
 		}
 	})
+}
+
+func TestAnAdoptionThatIsRepeatedOrOvertakenCountsOnce(t *testing.T) {
+	n := upgradedNode(t, firstPolicies)
+	adopt := func(policy string) {
+		var state string
+		_, err := fmt.Sscanf(n.do("SLUICE.EXPORT u %s", policy), "[%q", &state)
+		require.NoError(t, err)
+		for range 2 {
+			require.Equal(t, "+OK", n.call([]byte("SLUICE.ADOPT"), []byte("network"), []byte(policy), []byte("u"), []byte(state)))
+		}
+	}
+	n.do("RL.CHECK network p")
+	adopt("p")
+	assert.Equal(t, "1h=5 1d=5 2d=5", n.usedBy("network p"))
+
+	report, _ := n.reportAt("policy:g:regions:{u}", tally.Ordinary)
+	for range 2 {
+		require.Equal(t, "+OK", n.call([]byte("SLUICE.MERGE"), []byte("network"), []byte("g"), report))
+		adopt("g")
+		assert.Equal(t, "1d=7", n.usedBy("network g"))
+	}
+	assert.Equal(t, "-ERR not the state of a subject", n.do("SLUICE.ADOPT network p u text"))
 }

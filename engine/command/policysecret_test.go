@@ -22,3 +22,11 @@ func TestOtherRegionsFindASecretsOverrideWithoutTheSecret(t *testing.T) {
 	here.tell(there)
 	assert.Equal(t, "[1 10 5 0 1800000]", there.do("RL.CHECKSECRET sk_a g"))
 }
+
+func TestAnAdjustmentOfAnIdleSecretStoresOnlyItsDigest(t *testing.T) {
+	n := newPolicyNode(t, 8)
+	n.load("{p: {limits: [10/h]}}")
+	n.do("RL.POLICY ADJUST sk_a p 4 SECRET")
+	assert.NotContains(t, n.do("KEYS *"), "sk_a")
+	assert.EqualValues(t, 5, n.decide("RL.CHECKSECRET sk_a p").remaining)
+}

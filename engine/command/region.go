@@ -20,6 +20,10 @@ var regionCommands = []*Spec{
 		Name: "sluice.report", Syntax: "key", Arity: 2, Keys: oneKey, Flags: Reads | NoScript, run: readReport,
 		Summary: "Returns what other regions are told of the subject that is stored under a key. A node's links use it.",
 	},
+	{
+		Name: "sluice.barrier", Arity: 1, Flags: Reads | Everywhere | NoScript, openTo: tenants, run: barrier, spread: onAllGroups(sum),
+		Summary: "Replies 0 once all changes that came before it are committed. A node's links use it.",
+	},
 }
 
 // Regions are a node's links to the other regions.
@@ -38,6 +42,12 @@ func readReport(c *Context) error {
 	c.Reply.Array(2)
 	c.Reply.Bulk(totals)
 	c.Reply.Bulk(facts)
+	return nil
+}
+
+// barrier needs to do nothing. It holds all shards, and like any read, its reply waits for what it could have seen.
+func barrier(c *Context) error {
+	c.Reply.Int(0)
 	return nil
 }
 

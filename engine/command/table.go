@@ -14,7 +14,7 @@ var (
 
 // The table is filled here because COMMAND's handlers refer back to it.
 func init() {
-	register("limiter", limitCommands, policyCommands, reserveCommands, inspectCommands, regionCommands, throttleCommands, concurrencyCommands)
+	register("limiter", limitCommands, policyCommands, reserveCommands, inspectCommands, regionCommands, addressCommands, throttleCommands, concurrencyCommands)
 	register("string", stringCommands, counterCommands, boundedCounterCommands)
 	register("hash", hashCommands)
 	register("sorted-set", sortedSetCommands, rangeCommands)

@@ -28,6 +28,9 @@ type Keyspace struct {
 	undo     *Undo
 	watches  map[uint64]watch
 	swept    atomic.Int64
+
+	legacyAddresses    map[LegacyAddress]struct{}
+	hasLegacyAddresses atomic.Bool
 }
 
 // New returns an empty keyspace. Call Clear when done, to free its memory.

@@ -9,8 +9,6 @@ type Shards struct {
 	First, End int
 	// BySlot is set in a cluster, where each shard is a run of slots.
 	BySlot bool
-	// RenamedSubjects, if set, is signalled when a key of the first release is loaded whose subject now has another name.
-	RenamedSubjects chan struct{}
 }
 
 // Locate returns the number of the shard that holds a key, and the key's Probe.

@@ -120,3 +120,6 @@ func (u *Undo) Reset() {
 	clear(u.saved)
 	u.saved, u.bytes = u.saved[:0], u.bytes[:0]
 }
+
+// MayUndo reports whether the changes that are now being made could yet be undone.
+func (db *DB) MayUndo() bool { return db.keyspace.undo != nil }

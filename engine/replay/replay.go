@@ -71,7 +71,6 @@ func (t Target) Apply(records []byte) error {
 		for i := range count {
 			if next := &queue[i]; next.HasKey() {
 				key.Open(next.db, next.Key, next.probe, 0)
-				t.noteLoaded(next)
 				applyToKey(&key, &next.Record)
 			} else if err := t.applyToNode(&next.Record); err != nil {
 				return err
@@ -129,19 +128,11 @@ func (t Target) applyToNode(r *record.Record) error {
 	return nil
 }
 
-// noteLoaded looks out for the keys in which the first release kept subjects.
-func (t *Target) noteLoaded(r *pendingRecord) {
-	kind, isReceipt := keyspace.Kind(r.Kind), r.Op == record.Receipt
-	if (kind == keyspace.Limiter || kind == keyspace.String || isReceipt) && subject.NoteLoaded(r.db, r.Key, r.ExpiresAt, isReceipt) {
-		select {
-		case t.Shards.RenamedSubjects <- struct{}{}:
-		default: // A signal is already waiting.
-		}
-	}
-}
-
 func applyToKey(key *keyspace.Key, r *record.Record) {
 	kind := keyspace.Kind(r.Kind)
+	if kind == keyspace.Limiter || kind == keyspace.String || r.Op == record.Receipt {
+		subject.NoteLoaded(key.DB(), r.Key, r.ExpiresAt, r.Op == record.Receipt)
+	}
 	isObject := key.Object() != nil
 	switch fits := key.Kind() == kind && key.Exists(); {
 	case r.Op == record.Put:

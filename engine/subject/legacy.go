@@ -17,14 +17,16 @@ import (
 // from those keys, and the first call that saves the record deletes them.
 
 // NoteLoaded must be told of each limiter, string and receipt that is loaded from a log or a backup.
-// It reports whether the key is of an address that now has another name, under which no call finds the key.
-func NoteLoaded(db *keyspace.DB, key []byte, expiresAt int64, isReceipt bool) (renamed bool) {
+func NoteLoaded(db *keyspace.DB, key []byte, expiresAt int64, isReceipt bool) {
 	if len(key) < len(policy.KeyPrefix) || string(key[:len(policy.KeyPrefix)]) != policy.KeyPrefix {
-		return false
+		return
 	}
 	name, part, subject, ok := policy.ParseKey(key)
 	if !ok || len(part) == 0 || len(name) == 0 || name[0] == '#' {
-		return false
+		return
+	}
+	if !isReceipt && !policy.IsCanonical(subject) {
+		db.NoteLegacyAddress(name, subject)
 	}
 	switch noted := db.NoteLegacyPart(name, part); {
 	case noted == nil:
@@ -33,7 +35,6 @@ func NoteLoaded(db *keyspace.DB, key []byte, expiresAt int64, isReceipt bool) (r
 	default:
 		noted.KeysUntil = max(noted.KeysUntil, expiresAt)
 	}
-	return !policy.IsCanonical(subject)
 }
 
 func (r *Record) openLegacyKey(part string, subject []byte) *keyspace.Key {

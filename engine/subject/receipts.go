@@ -19,6 +19,7 @@ const (
 	reservationPurpose = 'r'
 	grantPurpose       = 'g'
 	creditPurpose      = 'c'
+	adoptionPurpose    = 'm'
 )
 
 func takeID(text []byte) keyspace.CallID { return keyspace.CallID{Text: text} }

@@ -27,7 +27,8 @@ func (r *Record) packTally() {
 		t.CopyTo(r.tally)
 	}
 	if regions := r.work.Regions; r.unsent && regions != nil {
-		r.tally.SetMark(regions.Mark(r.key, r.tally.Mark()))
+		isWhole := len(r.overrideID) == 0 && r.assignment.keptUntil == 0 && !r.db.MayUndo()
+		r.tally.SetMark(regions.Queue(r.key, r.name, r.Policy.Name, r.tally, isWhole))
 	}
 	r.unsent = false
 }
@@ -108,14 +109,18 @@ func (r *Record) MergeFacts(facts []byte) error {
 func (r *Record) Merge(report *tally.Tally) (unshared uint64, allShared bool) {
 	allShared = true
 	for _, reported := range report.Entries {
-		i := slices.IndexFunc(r.terms, func(t term) bool { return t.tallyID == reported.Limit && !t.share })
-		if i < 0 {
+		if i := r.sharedTerm(reported.Limit); i < 0 {
 			unshared, allShared = reported.Limit, false
 		} else {
 			r.absorb(i, reported, report.Mark == tally.Restoring)
 		}
 	}
 	return unshared, allShared
+}
+
+// sharedTerm returns the index of the term with this tally.LimitID, or -1.
+func (r *Record) sharedTerm(id uint64) int {
+	return slices.IndexFunc(r.terms, func(t term) bool { return t.tallyID == id && !t.share })
 }
 
 // absorb merges an entry of a report, and gives a term's limiter what is new in it.

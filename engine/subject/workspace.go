@@ -5,13 +5,15 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/tally"
 )
 
 // Regions are a node's links to the other regions.
 type Regions interface {
-	// Mark has a record's tally sent to them, unless its mark shows that it is
-	// waiting already. It returns the mark to store.
-	Mark(key []byte, mark uint64) uint64
+	// Queue has a record's tally sent to them, and returns the mark to store in it.
+	// With isWhole, the tally is all that they need to hear, and it may be sent as it
+	// now stands. Otherwise the record must be read when it is sent.
+	Queue(key, subject []byte, policy string, totals tally.Stored, isWhole bool) (mark uint64)
 	// Shares returns the number of regions while one is out of reach, else 1.
 	Shares() int64
 }

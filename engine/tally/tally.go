@@ -145,7 +145,7 @@ func (t *Tally) Report(mark uint64) {
 // Merge takes in an entry of another region's report, and returns the usage
 // that is new in it, which is negative for a refund.
 func (t *Tally) Merge(reported Entry) (tokens int64, changed bool) {
-	i := slices.IndexFunc(t.Entries, func(e Entry) bool { return e.Source>>originBits == reported.Source>>originBits })
+	i := t.indexOf(reported.Source)
 	if i < 0 {
 		t.makeRoom()
 		i = len(t.Entries)
@@ -155,6 +155,19 @@ func (t *Tally) Merge(reported Entry) (tokens int64, changed bool) {
 	charged, refunded := max(0, reported.Charged-e.Charged), max(0, reported.Refunded-e.Refunded)
 	e.Charged, e.Refunded = e.Charged+charged, e.Refunded+refunded
 	return charged - refunded, charged+refunded > 0
+}
+
+// Adopt takes over an entry from another tally of this region, and keeps its
+// origin. It returns the usage that both tallies had counted.
+func (t *Tally) Adopt(adopted Entry) (overlap int64) {
+	tokens, _ := t.Merge(adopted)
+	t.Entries[t.indexOf(adopted.Source)].Source = adopted.Source
+	return adopted.Charged - adopted.Refunded - tokens
+}
+
+// indexOf returns the index of the entry with this source, whatever its origin, or -1.
+func (t *Tally) indexOf(source uint64) int {
+	return slices.IndexFunc(t.Entries, func(e Entry) bool { return e.Source>>originBits == source>>originBits })
 }
 
 // Net returns all regions' usage of a limit in the window around at. It is below

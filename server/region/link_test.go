@@ -1,6 +1,7 @@
 package region
 
 import (
+	"encoding/binary"
 	"log/slog"
 	"maps"
 	"slices"
@@ -56,7 +57,7 @@ func TestAChangeIsListedOnceUntilItsStripeIsTaken(t *testing.T) {
 	for range 2 {
 		for range 3 {
 			for key, mark := range marks {
-				marks[key] = o.Mark([]byte(key), mark)
+				marks[key] = o.Queue([]byte(key), nil, "", binary.LittleEndian.AppendUint64(nil, mark), false)
 			}
 		}
 		require.Equal(t, slices.Sorted(maps.Keys(marks)), slices.Sorted(slices.Values(takeAll())))

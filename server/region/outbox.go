@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluicedb/sluice/engine/tally"
 	"github.com/sluicedb/sluice/protocol"
 )
 
@@ -47,8 +48,9 @@ func (o *outbox) start() {
 	}
 }
 
-// Mark is part of command.Regions.
-func (o *outbox) Mark(key []byte, mark uint64) uint64 {
+// Queue is part of command.Regions.
+func (o *outbox) Queue(key, _ []byte, _ string, totals tally.Stored, _ bool) uint64 {
+	mark := totals.Mark()
 	if mark == o.stripes[mark%stripeCount].round.Load() {
 		return mark
 	}

@@ -2,9 +2,9 @@
 // in place, because it now belongs to another shard.
 //
 // That release took each spelling of an address for a subject of its own. Now
-// "ip:2001:db8::1" is the subject "ip:2001:db8::/64", so no call would find a block
-// that is stored under the old name. Usage stays behind and expires, since the sum
-// of many addresses' usage could deny a caller who had passed no limit.
+// "ip:2001:db8::1" is the subject "ip:2001:db8::/64", so no call would find the usage
+// or the block that is stored under the old name. Each step of a move is safe to repeat,
+// so all the nodes of a cluster may move at once, and a node may be killed at any point.
 package upgrade
 
 import (
@@ -12,10 +12,11 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/redcon"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/keyspace"
@@ -27,103 +28,100 @@ type Node interface {
 	Call(replies []byte, user *access.User, calls ...[][]byte) []byte
 }
 
-// user is the name that the decision log gives for these changes.
-var user = &access.User{Name: "upgrade"}
+var user = &access.User{Name: "upgrade", Role: access.Admin}
 
-// pause keeps a long restore or an outage from causing one scan after another.
-const pause = time.Second
+const (
+	interval = 100 * time.Millisecond
+	// Moves that run together share their commits.
+	concurrentMoves = 64
+)
 
-// MoveBlocks moves the blocks of renamed subjects each time that loaded signals such
-// a subject, until ctx is done. Each step is safe to repeat, so all the nodes of a
-// cluster may do this at once, and a node may be killed at any point.
-func MoveBlocks(ctx context.Context, node Node, loaded <-chan struct{}, log *slog.Logger) {
-	for pending := false; ; {
-		if !pending {
-			select {
-			case <-ctx.Done():
-				return
-			case <-loaded:
-			}
-		}
-		pending = false
-		for number := 0; number < keyspace.Databases && !pending; number++ {
-			if err := (database{node, strconv.Itoa(number), log}).moveBlocks(ctx); err != nil {
-				log.Debug("cannot yet move the first release's blocks of addresses", "error", err)
-				pending = true
-			}
-		}
+// A Mover moves addresses to their new names.
+type Mover struct {
+	Node Node
+	// Loaded returns the addresses that the node has loaded since it was last called.
+	Loaded   func() []keyspace.LegacyAddress
+	Policies func() *policy.Set
+	Log      *slog.Logger
+
+	waiting []keyspace.LegacyAddress
+}
+
+// Run moves the addresses that come with a cluster's log or a restored backup, until ctx is done.
+func (m *Mover) Run(ctx context.Context) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-ticker.C:
+			m.MoveLoaded(ctx)
 		}
 	}
 }
 
-type database struct {
-	node   Node
-	number string
-	log    *slog.Logger
-}
-
-func (d database) moveBlocks(ctx context.Context) error {
-	for cursor := "0"; ctx.Err() == nil; {
-		page, err := d.call("SCAN", cursor, "COUNT", "1024", "TYPE", "limiter", "MATCH", policy.KeyPrefix+"*"+policy.AddressPrefix+"*")
-		if err != nil {
-			return err
+// MoveLoaded moves all addresses that have been loaded. One whose policy is
+// missing from the file, or whose group is down, waits for the next call.
+func (m *Mover) MoveLoaded(ctx context.Context) {
+	addresses, policies := append(m.waiting, m.Loaded()...), m.Policies()
+	m.waiting = nil
+	var mutex sync.Mutex
+	postpone := func(address keyspace.LegacyAddress) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		m.waiting = append(m.waiting, address)
+	}
+	var moves errgroup.Group
+	moves.SetLimit(concurrentMoves)
+	for _, address := range addresses {
+		if ctx.Err() != nil || policies.Find([]byte(address.Policy)) == nil {
+			postpone(address)
+			continue
 		}
-		size, next := redcon.ReadNextRESP(page.Data)
-		_, keys := redcon.ReadNextRESP(page.Data[size:])
-		for key := range keys.ForEach {
-			if err := d.moveBlock(key.String()); err != nil {
-				return err
+		moves.Go(func() error {
+			err := m.move(address)
+			if err != nil {
+				postpone(address)
 			}
-		}
-		if cursor = next.String(); cursor == "0" {
-			return nil
-		}
+			return err
+		})
 	}
-	return ctx.Err()
+	if err := moves.Wait(); err != nil {
+		m.Log.Debug("cannot yet move the first release's state of an address", "error", err)
+	}
+	if moved := len(addresses) - len(m.waiting); moved > 0 {
+		m.Log.Info("moved the first release's state of addresses to their new names", "addresses", moved)
+	}
 }
 
-func (d database) moveBlock(key string) error {
-	name, part, subject, ok := policy.ParseKey([]byte(key))
-	if !ok || len(part) == 0 || policy.IsCanonical(subject) {
-		return nil
-	}
-	limiter, err := d.call("RL.INSPECT", key)
+func (m *Mover) move(old keyspace.LegacyAddress) error {
+	address, name := []byte(old.Subject), []byte(old.Policy)
+	exported, err := m.call(old.DB, []byte("SLUICE.EXPORT"), address, name)
 	if err != nil {
 		return err
 	}
-	blocked := limiter.MapGet("blocked_ms")
-	if blocked.Int() == 0 {
+	var items [][]byte
+	for item := range exported.ForEach {
+		items = append(items, item.Data)
+	}
+	state, keys := items[0], items[1:]
+	if len(keys) == 0 {
 		return nil
 	}
-	reply, err := d.call("RL.POLICY", "BLOCK", string(subject), string(name), blocked.String())
-	if err != nil && strings.HasPrefix(reply.String(), "ERR") {
-		// Asking again would not help. The key stays, so the next start tries once more.
-		d.log.Warn("cannot move a block of the first release", "key", key, "error", err)
-		return nil
+	if _, err = m.call(old.DB, []byte("SLUICE.ADOPT"), policy.Canonical(address), name, address, state); err == nil {
+		_, err = m.call(old.DB, append([][]byte{[]byte("DEL")}, keys...)...)
 	}
-	if err != nil {
-		return err
-	}
-	d.log.Info("moved a block of the first release", "policy", string(name), "from", string(subject), "to", string(policy.Canonical(subject)))
-	_, err = d.call("DEL", key)
 	return err
 }
 
-// call runs one command in the database.
-func (d database) call(words ...string) (redcon.RESP, error) {
-	var args [][]byte
-	for _, word := range words {
-		args = append(args, []byte(word))
-	}
-	replies := d.node.Call(nil, user, [][]byte{[]byte("SELECT"), []byte(d.number)}, args)
+// call runs one command in a database.
+func (m *Mover) call(db int, args ...[]byte) (redcon.RESP, error) {
+	replies := m.Node.Call(nil, user, [][]byte{[]byte("SELECT"), []byte(strconv.Itoa(db))}, args)
 	size, _ := redcon.ReadNextRESP(replies)
 	_, reply := redcon.ReadNextRESP(replies[size:])
 	if reply.Type == redcon.Error {
-		return reply, fmt.Errorf("%s: %s", words[0], reply.Data)
+		return reply, fmt.Errorf("%s: %s", args[0], reply.Data)
 	}
 	return reply, nil
 }

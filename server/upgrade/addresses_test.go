@@ -2,60 +2,62 @@ package upgrade
 
 import (
 	"bytes"
-	"context"
 	"log/slog"
-	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"github.com/tidwall/redcon"
 
 	"github.com/sluicedb/sluice/engine/access"
+	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/engine/policy"
 )
 
 const oldKey = "policy:p:1m:{ip:2001:db8::1}"
 
-// A scriptedNode has one blocked key, and gives its blockReplies in turn.
+// A scriptedNode has one old key, and gives its adoptReplies in turn.
 type scriptedNode struct {
-	blockReplies []string
+	adoptReplies []string
 	changes      []string
 }
 
 func (n *scriptedNode) Call(replies []byte, _ *access.User, calls ...[][]byte) []byte {
 	replies = redcon.AppendOK(replies)
-	command := string(bytes.Join(calls[1], []byte(" ")))
-	switch name, _, _ := strings.Cut(command, " "); {
-	case name == "SCAN" && string(calls[0][1]) == "0":
-		return redcon.AppendAny(replies, []any{"0", []string{"policy:p:1m:{ip:192.0.2.1}", oldKey}})
-	case name == "SCAN":
-		return redcon.AppendAny(replies, []any{"0", []string{}})
-	case name == "RL.INSPECT":
-		return redcon.AppendAny(replies, []any{"blocked_ms", redcon.SimpleInt(-1)})
-	case name == "DEL":
-		n.changes = append(n.changes, command)
+	name := string(calls[1][0])
+	if name == "SLUICE.EXPORT" {
+		return redcon.AppendAny(replies, []string{"state", oldKey})
+	}
+	if n.changes = append(n.changes, string(bytes.Join(calls[1], []byte(" ")))); name == "DEL" {
 		return redcon.AppendInt(replies, 1)
 	}
-	n.changes = append(n.changes, command)
-	replies, n.blockReplies = append(replies, n.blockReplies[0]+"\r\n"...), n.blockReplies[1:]
+	replies, n.adoptReplies = append(replies, n.adoptReplies[0]+"\r\n"...), n.adoptReplies[1:]
 	return replies
 }
 
-func changesAfter(t *testing.T, blockReplies ...string) []string {
-	node := &scriptedNode{blockReplies: blockReplies}
-	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
-		defer cancel()
-		loaded := make(chan struct{}, 1)
-		loaded <- struct{}{}
-		MoveBlocks(ctx, node, loaded, slog.New(slog.DiscardHandler))
-	})
-	return node.changes
-}
+func TestTheOldKeyIsDeletedOnlyOnceItsStateHasMoved(t *testing.T) {
+	node := &scriptedNode{adoptReplies: []string{"-TRYAGAIN", "-UNKNOWN", "+OK"}}
+	loaded := []keyspace.LegacyAddress{{Policy: "p", Subject: "ip:2001:db8::1"}}
+	file := "policies: {other: {limits: [1/m]}}"
+	mover := Mover{
+		Node: node, Log: slog.New(slog.DiscardHandler),
+		Loaded: func() (taken []keyspace.LegacyAddress) {
+			taken, loaded = loaded, nil
+			return taken
+		},
+		Policies: func() *policy.Set {
+			set, err := policy.Parse([]byte(file))
+			require.NoError(t, err)
+			return set
+		},
+	}
+	mover.MoveLoaded(t.Context())
+	assert.Empty(t, node.changes, "the address waits for its policy")
 
-func TestTheOldKeyIsDeletedOnlyOnceItsBlockHasMoved(t *testing.T) {
-	const block = "RL.POLICY BLOCK ip:2001:db8::1 p -1"
-	assert.Equal(t, []string{block, block, block, "DEL " + oldKey}, changesAfter(t, "-TRYAGAIN", "-UNKNOWN", "+OK"))
-	assert.Equal(t, []string{block}, changesAfter(t, "-ERR unknown policy"))
+	file = "policies: {p: {limits: [1/m]}}"
+	for range 5 {
+		mover.MoveLoaded(t.Context())
+	}
+	const adopt = "SLUICE.ADOPT ip:2001:db8::/64 p ip:2001:db8::1 state"
+	assert.Equal(t, []string{adopt, adopt, adopt, "DEL " + oldKey}, node.changes)
 }

@@ -58,6 +58,7 @@ paths:
                 delta: {type: integer, format: int64, minimum: -1000000000000000, maximum: 1000000000000000}
                 name: {type: string, description: "Under a policy, the one limit to adjust."}
                 unit: {type: string, description: "Under a policy, the unit whose limits to adjust."}
+                secret: {$ref: "#/components/schemas/Secret"}
                 id: {$ref: "#/components/schemas/ID"}
               unevaluatedProperties: false
             example: {key: "user:42", rule: 100/m, delta: -1}

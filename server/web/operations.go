@@ -44,7 +44,7 @@ var operations = map[string]*operation{
 	"/v1/peek": peek,
 	"/v1/adjust": {
 		command: gateway.Words("RL.ADJUST"), byPolicy: gateway.Words("RL.POLICY ADJUST"), needsLimit: true,
-		required: 1<<keyField | 1<<deltaField, optional: limitFields | 1<<limitNameField | 1<<unitField | 1<<idField, answer: (*exchange).answerState,
+		required: 1<<keyField | 1<<deltaField, optional: limitFields | 1<<limitNameField | 1<<unitField | 1<<idField | 1<<secretField, answer: (*exchange).answerState,
 	},
 	"/v1/reset": {
 		command: gateway.Words("DEL"), byPolicy: gateway.Words("RL.POLICY RESET"),
