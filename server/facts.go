@@ -28,6 +28,18 @@ func (s *Server) Terms() []uint64 {
 	return terms
 }
 
+// SoleTerm is part of region.Node.
+func (s *Server) SoleTerm() uint64 {
+	cluster := s.config.Cluster
+	if cluster == nil {
+		return 1
+	}
+	if hosted := cluster.Node().Replica(0); hosted != nil && hosted.Extent().End-hosted.Extent().First == s.config.Shards.Len() {
+		return hosted.LeadingTerm()
+	}
+	return 0
+}
+
 // DiskErr returns why the node's disk cannot be relied on at present, or nil.
 func (s *Server) DiskErr() error {
 	switch {

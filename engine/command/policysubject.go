@@ -155,7 +155,7 @@ func (c *Context) SubjectProbe(args [][]byte) keyspace.Probe {
 	if p == nil || len(args[1]) > policy.MaxPlainSubject {
 		return keyspace.Probe{}
 	}
-	c.policies.key = p.AppendKey(c.policies.key[:0], args[1])
+	c.policies.key = policy.AppendKey(c.policies.key[:0], p.Name, args[1])
 	return keyspace.ProbeFor(c.policies.key)
 }
 

@@ -32,17 +32,16 @@ func setGlobalLimit(regions []policyNode, limit string) {
 }
 
 // report returns what the region would tell the others of the subject u.
-func (n policyNode) report(mark uint64) []byte {
-	report, _ := n.reportAt("policy:g:{u}", mark)
+func (n policyNode) report(mode tally.Mode) []byte {
+	report, _ := n.reportAt("policy:g:{u}", mode)
 	return report
 }
 
-func (n policyNode) reportAt(key string, mark uint64) (report, facts []byte) {
+func (n policyNode) reportAt(key string, mode tally.Mode) (report, facts []byte) {
 	t, facts := n.tallyAt(key, 0)
-	t.Report(mark)
-	report = make([]byte, t.Size())
-	t.CopyTo(report)
-	return report, facts
+	stored := make(tally.Stored, t.Size())
+	t.CopyTo(stored)
+	return stored.AppendReport(nil, mode), facts
 }
 
 func (n policyNode) tallyAt(key string, now int64) (t tally.Tally, _ []byte) {

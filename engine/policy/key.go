@@ -16,12 +16,14 @@ const KeyPrefix = "policy:"
 //	policy:NAME:{SUBJECT}       usually
 //	policy:NAME:=SUBJECT        if the subject has a hash tag of its own
 //	policy:NAME:~{TAG}SUBJECT   if it cannot be a tag; TAG is a number in its slot
-func (p *Policy) AppendKey(key, subject []byte) []byte { return p.AppendPartKey(key, "", subject) }
+func AppendKey(key []byte, policy string, subject []byte) []byte {
+	return AppendPartKey(key, policy, "", subject)
+}
 
 // AppendPartKey appends a legacy key, such as policy:NAME:PART:{SUBJECT}. The first release stored
 // one for each part of a subject's state.
-func (p *Policy) AppendPartKey(key []byte, part string, subject []byte) []byte {
-	key = append(append(append(key, KeyPrefix...), p.Name...), ':')
+func AppendPartKey(key []byte, policy, part string, subject []byte) []byte {
+	key = append(append(append(key, KeyPrefix...), policy...), ':')
 	isTag := protocol.IsTag(subject)
 	if part != "" {
 		key = append(key, part...)

@@ -126,7 +126,7 @@ func TestAKeyLiesInItsSubjectsSlotAndNamesIt(t *testing.T) {
 		for i := range subject {
 			subject[i] = alphabet[random.IntN(len(alphabet))]
 		}
-		for want, key := range map[string][]byte{"": p.AppendKey(nil, subject), "1m.2": p.AppendPartKey(nil, "1m.2", subject)} {
+		for want, key := range map[string][]byte{"": policy.AppendKey(nil, p.Name, subject), "1m.2": policy.AppendPartKey(nil, p.Name, "1m.2", subject)} {
 			require.Equal(t, protocol.Slot(subject), protocol.Slot(key), "%q", key)
 			name, part, parsed, ok := policy.ParseKey(key)
 			require.True(t, ok, "%q", key)

@@ -44,7 +44,7 @@ func (r *Record) penalize() {
 // Reset forgets the subject's usage, block, IDs and open reservations. Its assignment and credits stay.
 func (r *Record) Reset() {
 	if r.Policy.Global {
-		r.forgive()
+		r.resetTally()
 	}
 	for i := range r.entries {
 		e := &r.entries[i]

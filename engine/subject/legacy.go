@@ -39,7 +39,7 @@ func NoteLoaded(db *keyspace.DB, key []byte, expiresAt int64, isReceipt bool) {
 
 func (r *Record) openLegacyKey(part string, subject []byte) *keyspace.Key {
 	w := r.work
-	w.spillName = r.Policy.AppendPartKey(w.spillName[:0], part, subject)
+	w.spillName = policy.AppendPartKey(w.spillName[:0], r.Policy.Name, part, subject)
 	return r.open(&w.spilled, w.spillName)
 }
 

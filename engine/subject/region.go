@@ -56,14 +56,14 @@ func (r *Record) tallyUsage(i int, at, tokens int64) {
 	totals.Add(tally.Here, t.tallyID, &t.Rule, at, tokens)
 }
 
-// forgive comes with a reset, so that what regions report later counts on from there.
-func (r *Record) forgive() {
+// resetTally cancels the totals so far, so that only what regions report later counts.
+func (r *Record) resetTally() {
 	totals := r.parsedTally()
 	for i := range r.Limits() {
 		t := &r.terms[i]
 		for _, at := range [...]int64{r.now, r.now - t.Period} {
 			if net := totals.Net(t.tallyID, at); net != 0 && !t.Algorithm.IsBucket() {
-				totals.Add(tally.Forgiven, t.tallyID, &t.Rule, at, -net)
+				totals.Add(tally.Reset, t.tallyID, &t.Rule, at, -net)
 			}
 		}
 	}
@@ -112,7 +112,7 @@ func (r *Record) Merge(report *tally.Tally) (unshared uint64, allShared bool) {
 		if i := r.sharedTerm(reported.Limit); i < 0 {
 			unshared, allShared = reported.Limit, false
 		} else {
-			r.absorb(i, reported, report.Mark == tally.Restoring)
+			r.absorb(i, reported, report.Mode() == tally.Restoring)
 		}
 	}
 	return unshared, allShared

@@ -99,7 +99,7 @@ func (r *Record) setName(name []byte) {
 		r.arena = policy.AppendShortSubject(r.arena, name)
 		r.name = r.arena
 	}
-	r.key = r.Policy.AppendKey(r.key[:0], r.name)
+	r.key = policy.AppendKey(r.key[:0], r.Policy.Name, r.name)
 }
 
 // readState is Read without matching the record with its limits.

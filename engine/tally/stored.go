@@ -23,7 +23,7 @@ var ErrMalformed = errors.New("not a tally of regions' usage")
 var le = binary.LittleEndian
 
 // Load reads a stored tally, or starts one if stored is empty. It leaves out
-// the entries that have had their day.
+// the entries that have expired.
 func (t *Tally) Load(stored Stored, now int64) error {
 	if t.Clear(); len(stored) == 0 {
 		return nil
@@ -69,9 +69,30 @@ func (e *Entry) load(in *[entrySize]byte) {
 	e.Charged, e.Refunded = int64(le.Uint64(in[chargedOffset:])), int64(le.Uint64(in[40:]))
 }
 
-// Charge is a short cut for the usual Add: this region has an entry for the
-// window, and no refund has overtaken its charge. Otherwise it reports false, and
-// changes nothing.
+// ReportSize returns the size of what AppendReport appends, and the number of its entries.
+func (s Stored) ReportSize(mode Mode) (size, entries int) {
+	for at := markSize; at+entrySize <= len(s); at += entrySize {
+		if mode.includes(originOf(le.Uint64(s[at:]))) {
+			entries++
+		}
+	}
+	return markSize + entries*entrySize, entries
+}
+
+// AppendReport appends what another region is told of the tally, in the stored form.
+func (s Stored) AppendReport(report []byte, mode Mode) []byte {
+	report = le.AppendUint64(report, uint64(mode))
+	for at := markSize; at+entrySize <= len(s); at += entrySize {
+		if mode.includes(originOf(le.Uint64(s[at:]))) {
+			report = append(report, s[at:at+entrySize]...)
+		}
+	}
+	return report
+}
+
+// Charge does in place what Add does in the usual case, where this region has an entry
+// for the window and no entry has more refunds than charges. Otherwise it reports false,
+// and changes nothing.
 func (s Stored) Charge(limit uint64, now, tokens int64) bool {
 	var own Stored
 	var total int64
@@ -92,8 +113,8 @@ func (s Stored) Charge(limit uint64, now, tokens int64) bool {
 	return true
 }
 
-// Mark returns the mark of a tally that has taken a Charge.
+// Mark returns Tally.Mark. The stored form must not be empty.
 func (s Stored) Mark() uint64 { return le.Uint64(s) }
 
-// SetMark replaces it.
+// SetMark replaces the mark.
 func (s Stored) SetMark(mark uint64) { le.PutUint64(s, mark) }

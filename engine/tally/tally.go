@@ -17,7 +17,7 @@ import (
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
-// Part names a tally among the keys in which the first release kept a subject's state.
+// Part is the name of the tally's key in the first release, which kept a subject's state in several keys.
 const Part = "regions"
 
 // maxEntries is far more than 16 regions need for 16 limits and 2 windows.
@@ -31,13 +31,13 @@ const (
 	Here Origin = iota
 	// Elsewhere is another region.
 	Elsewhere
-	// Forgiven is a reset in this region, which refunds all that was counted before.
-	Forgiven
+	// Reset marks the refund by which a reset in this region cancels all that was counted before.
+	Reset
 
 	originBits = 2
 )
 
-// An Entry is running totals.
+// An Entry holds one region's running totals for one limit and one window.
 type Entry struct {
 	// Source is random, so a region that has lost its state starts new entries
 	// and its old ones still count. Its low bits are the Origin.
@@ -59,17 +59,18 @@ func LimitID(id string, r rule.Rule) uint64 {
 }
 
 // Origin returns where the totals come from.
-func (e *Entry) Origin() Origin { return Origin(e.Source & (1<<originBits - 1)) }
+func (e *Entry) Origin() Origin { return originOf(e.Source) }
 
-// expiresAt is the end of the next window, through which a sliding one fades.
-// An entry is kept and accepted until the same time, by the same clock, so a
-// report that comes after its entry is forgotten cannot count again.
+func originOf(source uint64) Origin { return Origin(source & (1<<originBits - 1)) }
+
+// expiresAt is the end of the following window, since a sliding limit counts the
+// usage until then. A region both forgets an entry and stops accepting it at this
+// time, so a late report can never count twice.
 func (e *Entry) expiresAt() int64 { return 2*e.End - e.Start }
 
 // A Tally is the working copy of a stored one.
 type Tally struct {
-	// Mark says whether the tally is already waiting to be sent. A report's is
-	// Ordinary or Restoring.
+	// Mark belongs to the node's links, which tell by it whether the tally is already waiting to be sent.
 	Mark    uint64
 	Entries []Entry
 }
@@ -77,7 +78,7 @@ type Tally struct {
 // Clear empties the tally.
 func (t *Tally) Clear() { t.Mark, t.Entries = 0, t.Entries[:0] }
 
-// ExpiresAt returns when the last entry has had its day.
+// ExpiresAt returns when the last entry expires.
 func (t *Tally) ExpiresAt() (at int64) {
 	for i := range t.Entries {
 		at = max(at, t.Entries[i].expiresAt())
@@ -85,8 +86,8 @@ func (t *Tally) ExpiresAt() (at int64) {
 	return at
 }
 
-// WindowAt returns the window in which a rule's usage is totalled. A bucket's
-// lasts at least as long as it takes to fill, after which usage weighs nothing.
+// WindowAt returns the window in which a rule's usage is totalled. A bucket has no
+// windows, so it gets ones at least as long as it takes to fill. Older usage has been refilled.
 func WindowAt(r *rule.Rule, now int64) rule.Window {
 	const shortest, longest = rule.Minute, 36525 * rule.Day
 	if !r.Algorithm.IsBucket() {
@@ -122,25 +123,27 @@ func (t *Tally) makeRoom() {
 	}
 }
 
-// The marks of a report.
+// A Mode says which entries a report has. A report carries it in place of the mark.
+type Mode uint64
+
 const (
 	// Ordinary has this region's own entries.
-	Ordinary = iota
+	Ordinary Mode = iota
 	// Restoring is for a region that has lost its state. It has the other regions'
-	// entries too, among which are those that the receiver made and forgot.
+	// entries too, among which are those that the receiver made and has forgotten.
 	Restoring
 )
+
+func (m Mode) includes(origin Origin) bool {
+	return origin == Here || m == Restoring && origin == Elsewhere
+}
+
+// Mode returns the mode of a tally that was loaded from a report.
+func (t *Tally) Mode() Mode { return Mode(t.Mark) }
 
 // Unshared starts the status reply to a report that has totals of a limit which
 // the receiver lacks. The LimitID of the newest such entry follows, in decimal.
 const Unshared = "OK but for the limit "
-
-// Report makes the tally into a report with that mark.
-func (t *Tally) Report(mark uint64) {
-	t.Mark, t.Entries = mark, slices.DeleteFunc(t.Entries, func(e Entry) bool {
-		return e.Origin() != Here && (mark != Restoring || e.Origin() != Elsewhere)
-	})
-}
 
 // Merge takes in an entry of another region's report, and returns the usage
 // that is new in it, which is negative for a refund.
@@ -171,7 +174,7 @@ func (t *Tally) indexOf(source uint64) int {
 }
 
 // Net returns all regions' usage of a limit in the window around at. It is below
-// zero while a refund has overtaken its charge.
+// zero while a refund has arrived and its charge has not.
 func (t *Tally) Net(limit uint64, at int64) (tokens int64) {
 	for i := range t.Entries {
 		if e := &t.Entries[i]; e.Limit == limit && e.Contains(at) {

@@ -2,7 +2,6 @@ package tally
 
 import (
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -28,9 +27,11 @@ func (t *Tally) stored() Stored {
 	return stored
 }
 
-func (t *Tally) reported(mark uint64) []Entry {
-	report := Tally{Entries: slices.Clone(t.Entries)}
-	report.Report(mark)
+func (t *Tally) reported(mode Mode) []Entry {
+	var report Tally
+	if err := report.Load(t.stored().AppendReport(nil, mode), 0); err != nil {
+		panic(err)
+	}
 	return report.Entries
 }
 
@@ -70,11 +71,11 @@ func TestOnlyARestoringReportPassesOnOtherRegionsUsage(t *testing.T) {
 	there.Add(Here, limit, hourly, start, 5)
 	here.Merge(there.Entries[0])
 	here.Add(Here, limit, hourly, start, 3)
-	here.Add(Forgiven, limit, hourly, start, -8)
+	here.Add(Reset, limit, hourly, start, -8)
 	assert.Zero(t, here.Net(limit, start))
-	for mark, want := range map[uint64]int64{Ordinary: 3, Restoring: 8} {
+	for mode, want := range map[Mode]int64{Ordinary: 3, Restoring: 8} {
 		var empty Tally
-		for _, e := range here.reported(mark) {
+		for _, e := range here.reported(mode) {
 			empty.Merge(e)
 		}
 		assert.Equal(t, want, empty.Net(limit, start))

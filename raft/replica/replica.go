@@ -110,6 +110,14 @@ func (r *Replica) Log() *store.Log { return r.log }
 // Leads reports whether the replica is the leader, and lets calls run.
 func (r *Replica) Leads() bool { return r.leadership.Load() != nil }
 
+// LeadingTerm returns the term in which the replica took the lead, or 0 while it does not lead.
+func (r *Replica) LeadingTerm() uint64 {
+	if l := r.leadership.Load(); l != nil {
+		return l.term
+	}
+	return 0
+}
+
 // Serves reports whether calls should run here now. A leader that has not heard
 // from its majority lately, or whose commits are stuck, could only leave them in doubt.
 func (r *Replica) Serves(extent command.Extent) bool {

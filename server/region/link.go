@@ -14,60 +14,76 @@ import (
 const (
 	// A region that has not answered for this long is cut off.
 	cutOffAfter = 2 * time.Second
-	// maxInFlight lets reports leave on time over a link whose round trip is many intervals.
-	maxInFlight = 1024
-	// maxLoading bounds the flights that are being read and written, which hold buffers.
-	maxLoading = 16
+	// maxDeliveries lets reports leave on time over a link whose round trip is many intervals.
+	maxDeliveries = 1024
+	// maxSending bounds the deliveries that are being read and written, as each holds buffers.
+	maxSending = 16
+	// maxPrepared bounds the chunks of prepared reports that wait. Past it only their keys are kept, which take less memory.
+	maxPrepared = 256
 	// A report that the region refused waits this long, as the cause may last.
 	refusedPause = time.Second
 	logInterval  = 10 * time.Second
-	// maxWhileCutOff keeps a long partition from costing more memory than the live keys, which a scan finds.
+	// maxWhileCutOff bounds the keys that wait during a partition. Past it they are dropped, and a scan finds them later.
 	maxWhileCutOff = 1 << 17
 )
 
-// A link sends one region the tallies that it has yet to acknowledge.
-type link struct {
+// A regionLink sends one region the tallies that it has yet to acknowledge.
+type regionLink struct {
 	name      string
 	addresses []string
 	config    *Config
 	log       *slog.Logger
 	woken     chan struct{}
 	cutOff    atomic.Bool
-	// witness is a key in the other region that counts this link's flights. The count
-	// falls if that region loses state, and a node without its majority cannot raise it.
-	witness string
+	// counter is a key in the other region that counts this link's deliveries. It falls
+	// if that region loses state, and a node that has lost its majority cannot raise it.
+	counter string
 
 	mutex sync.Mutex
-	// Reports that were put off go again once an interval, and refused ones after refusedPause.
-	pending, putOff, refused backlog
-	flights                  map[*flight]struct{}
-	// cursor is where the scan of all tallies goes on, or "" if there is none.
-	// rescan asks for one from the start, for the changes since resyncSince.
+	// prepared has the deliveries of prepared reports that have not begun.
+	prepared []*delivery
+	// Pending keys are sent at once, postponed ones once an interval, and refused ones after refusedPause.
+	pending, postponed, refused keyQueue
+	// deliveries are those that have begun and not finished.
+	deliveries map[*delivery]struct{}
+	// A resync sends all tallies, for the sake of the changes since resyncSince. cursor is
+	// where its scan goes on, or "" if none is running, and rescan asks for a new scan.
 	cursor      string
 	rescan      bool
 	resyncSince time.Time
-	// witnessed is the witness's latest count, and lost is when it last fell.
-	witnessed int64
-	lost      time.Time
+	// counted is the counter's latest value, and lost is when it last fell.
+	counted int64
+	lost    time.Time
 
 	answered, logged time.Time
 	sent, unshared   int64
 }
 
-func newLink(name string, addresses []string, config *Config) *link {
+func newLink(name string, addresses []string, config *Config) *regionLink {
 	now := time.Now()
-	return &link{
+	return &regionLink{
 		name: name, addresses: addresses, config: config, log: config.Log.With("region", name),
-		woken: make(chan struct{}, 1), flights: make(map[*flight]struct{}), witness: "sluice:link:" + rand.Text(),
+		woken: make(chan struct{}, 1), deliveries: make(map[*delivery]struct{}), counter: "sluice:link:" + rand.Text(),
 		// The process that ran here before may have left usage unsent.
 		rescan: true, resyncSince: now, answered: now,
 	}
 }
 
-func (l *link) add(keys []string, since time.Time, resync bool) {
+// add queues changes, none of which is older than since. With resync, all tallies are sent as well.
+func (l *regionLink) add(c changes, since time.Time, resync bool) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	l.addLocked(&l.pending, keys, since)
+	l.addLocked(&l.pending, c.keys, since)
+	for _, p := range c.prepared {
+		l.prepared = append(l.prepared, &delivery{prepared: p, size: p.count, since: since})
+	}
+	if len(l.prepared) > maxPrepared || l.cutOff.Load() {
+		for _, d := range l.prepared {
+			l.addLocked(&l.pending, d.prepared.keys(), d.since)
+			d.prepared.release()
+		}
+		l.prepared = nil
+	}
 	if resync {
 		l.resyncLocked(since)
 	}
@@ -80,74 +96,74 @@ func (l *link) add(keys []string, since time.Time, resync bool) {
 	}
 }
 
-func (l *link) addLocked(to *backlog, keys []string, since time.Time) {
-	if to.add(keys, since); to.len() > maxMarked || to.len() > maxWhileCutOff && l.cutOff.Load() {
+func (l *regionLink) addLocked(to *keyQueue, keys []string, since time.Time) {
+	if to.add(keys, since); to.len() > maxQueued || to.len() > maxWhileCutOff && l.cutOff.Load() {
 		l.resyncLocked(to.since)
-		*to = backlog{}
+		*to = keyQueue{}
 	}
 }
 
-func (l *link) resyncing() bool { return l.rescan || l.cursor != "" }
+func (l *regionLink) resyncing() bool { return l.rescan || l.cursor != "" }
 
-func (l *link) resyncLocked(since time.Time) {
+func (l *regionLink) resyncLocked(since time.Time) {
 	if !l.resyncing() || since.Before(l.resyncSince) {
 		l.resyncSince = since
 	}
 	l.rescan = true
 }
 
-func (l *link) wake() {
+func (l *regionLink) wake() {
 	select {
 	case l.woken <- struct{}{}:
 	default:
 	}
 }
 
-func (l *link) run(ctx context.Context, node Node) {
+func (l *regionLink) run(ctx context.Context, node Node) {
 	for attempt := 0; ctx.Err() == nil; attempt++ {
-		w, err := dial(ctx, l.addresses[attempt%len(l.addresses)], l.config.Credentials())
+		conn, err := dial(ctx, l.addresses[attempt%len(l.addresses)], l.config.Credentials())
 		if err == nil {
-			err = l.serve(ctx, node, w)
+			err = l.serve(ctx, node, conn)
 		}
 		switch {
 		case ctx.Err() != nil:
 			return
-		case w == nil:
-			l.complain("cannot connect to a region", cause(err))
+		case conn == nil:
+			l.warn("cannot connect to a region", cause(err))
 		default:
-			l.complain("a region's node does not take usage", cause(err))
+			l.warn("a region's node does not take usage", cause(err))
 		}
 		time.Sleep(interval)
 	}
 }
 
-// serve sends until the wire breaks, and returns why it did.
-func (l *link) serve(ctx context.Context, node Node, w *wire) error {
-	flights, ctx := errgroup.WithContext(ctx)
-	context.AfterFunc(ctx, w.close)
-	flights.SetLimit(maxInFlight)
-	loading := make(chan struct{}, maxLoading)
-	fly := func(f *flight) error {
-		loading <- struct{}{}
-		t := f.takeOff(node, w, l.witness)
-		<-loading
-		return l.land(f, w, t)
+// serve sends until the connection breaks, and returns why it did.
+func (l *regionLink) serve(ctx context.Context, node Node, conn *linkConn) error {
+	running, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, conn.close)
+	running.SetLimit(maxDeliveries)
+	sending := make(chan struct{}, maxSending)
+	deliver := func(d *delivery) error {
+		sending <- struct{}{}
+		request := d.send(node, conn, l.counter)
+		<-sending
+		return l.finish(d, conn, request)
 	}
-	flights.Go(func() error {
-		// What the region has lost must be known before any report leaves.
-		err := fly(l.probe())
+	running.Go(func() error {
+		// Whether the region has lost state must be known before any report leaves.
+		err := deliver(l.probe())
 		for err == nil && l.await(ctx) {
 			l.scanSome(node)
-			for _, f := range l.board() {
-				flights.Go(func() error { return fly(f) })
+			for _, d := range l.beginDue() {
+				running.Go(func() error { return deliver(d) })
 			}
 		}
 		return err
 	})
-	return flights.Wait()
+	return running.Wait()
 }
 
-func (l *link) await(ctx context.Context) bool {
+func (l *regionLink) await(ctx context.Context) bool {
 	select {
 	case <-ctx.Done():
 	case <-l.woken:
@@ -155,8 +171,8 @@ func (l *link) await(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-// scanSome goes on with a resync, for a part of a step.
-func (l *link) scanSome(node Node) {
+// scanSome continues a resync for a short time, so that new changes are not held up.
+func (l *regionLink) scanSome(node Node) {
 	l.mutex.Lock()
 	if l.rescan && l.cursor == "" {
 		l.cursor, l.rescan = "0", false
@@ -178,7 +194,8 @@ func (l *link) scanSome(node Node) {
 	}
 }
 
-func (l *link) complain(what string, facts ...slog.Attr) {
+// warn logs at most once in logInterval, since a fault repeats for every report.
+func (l *regionLink) warn(what string, facts ...slog.Attr) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if time.Since(l.logged) > logInterval {
@@ -189,7 +206,7 @@ func (l *link) complain(what string, facts ...slog.Attr) {
 
 func cause(err error) slog.Attr { return slog.Any("cause", err) }
 
-func (l *link) status() Status {
+func (l *regionLink) status() Status {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	status := Status{Region: l.name, Up: !l.cutOff.Load(), Resyncing: l.resyncing(), Sent: l.sent, Unshared: l.unshared}
@@ -202,10 +219,13 @@ func (l *link) status() Status {
 		}
 	}
 	note(l.pending.len(), l.pending.since)
-	note(l.putOff.len(), l.putOff.since)
+	note(l.postponed.len(), l.postponed.since)
 	note(l.refused.len(), l.refused.since)
-	for f := range l.flights {
-		note(len(f.keys), f.since)
+	for _, d := range l.prepared {
+		note(d.size, d.since)
+	}
+	for d := range l.deliveries {
+		note(d.size, d.since)
 	}
 	return status
 }

@@ -18,7 +18,7 @@ import (
 const (
 	// interval is the longest that a change waits to be sent.
 	interval = 100 * time.Millisecond
-	// step is the time from one stripe of the outbox to the next.
+	// step is the time from one stripe of the changeQueue to the next.
 	step = interval / stripeCount
 	// chunkSize is how many tallies are read or sent at once.
 	chunkSize = 1024
@@ -48,12 +48,15 @@ type Node interface {
 	// Terms returns a number for each group, which changes whenever this node
 	// takes the group over, and is 0 while it does not lead it.
 	Terms() []uint64
+	// SoleTerm returns 0 unless all changes are committed by this node. Otherwise it
+	// returns a number that stays the same for as long as no change can have been undone.
+	SoleTerm() uint64
 }
 
 // Links are a node's links to the other regions.
 type Links struct {
-	outbox
-	links []*link
+	changeQueue
+	links []*regionLink
 }
 
 // New returns links that do nothing until Run.
@@ -63,7 +66,7 @@ func New(config Config) *Links {
 	for name, addresses := range config.Regions {
 		ls.links = append(ls.links, newLink(name, addresses, &config))
 	}
-	slices.SortFunc(ls.links, func(a, b *link) int { return strings.Compare(a.name, b.name) })
+	slices.SortFunc(ls.links, func(a, b *regionLink) int { return strings.Compare(a.name, b.name) })
 	return ls
 }
 
@@ -102,7 +105,7 @@ func (ls *Links) Status() (statuses []Status) {
 	return statuses
 }
 
-// Run sends usage until ctx is done, and then what is left, for a moment.
+// Run sends usage until ctx is done. Then it takes up to a second to send what is left.
 func (ls *Links) Run(ctx context.Context, node Node) {
 	defer runtime.KeepAlive(memory.Ballast())
 	sending, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -119,18 +122,18 @@ func (ls *Links) Run(ctx context.Context, node Node) {
 	for {
 		select {
 		case <-ctx.Done():
-			ls.distribute(0, stripeCount, false)
+			ls.distribute(0, stripeCount, 0, false)
 			ls.awaitEmpty(ticker.C)
 			return
 		case <-ticker.C:
 		}
-		// Going by the clock keeps a tick that was missed from making all stripes late.
+		// The stripes that are due follow from the clock, so that one missed tick does not make all later ones late.
 		due, earlier := int(time.Since(started)/step), terms
 		if due/stripeCount > sent/stripeCount {
 			terms = node.Terms()
 		}
 		// The node that led a group before may have died with usage unsent.
-		ls.distribute(max(sent, due-stripeCount), due, tookOver(earlier, terms))
+		ls.distribute(max(sent, due-stripeCount), due, node.SoleTerm(), tookOver(earlier, terms))
 		sent = due
 	}
 }
@@ -145,18 +148,16 @@ func tookOver(earlier, terms []uint64) bool {
 }
 
 // distribute gives all links the stripes of the steps from first up to, but not including, end.
-func (ls *Links) distribute(first, end int, resync bool) {
-	var keys []string
+func (ls *Links) distribute(first, end int, soleTerm uint64, resync bool) {
+	var due changes
 	for i := first; i < end; i++ {
-		taken, overflowed := ls.stripes[i%stripeCount].take()
-		if resync = resync || overflowed; keys == nil {
-			keys = taken
-		} else {
-			keys = append(keys, taken...)
-		}
+		due.merge(ls.stripes[i%stripeCount].take(soleTerm))
+	}
+	for _, p := range due.prepared {
+		p.users.Store(int32(len(ls.links)))
 	}
 	for _, l := range ls.links {
-		l.add(keys, time.Now().Add(-interval), resync)
+		l.add(due, time.Now().Add(-interval), resync || due.overflowed)
 		l.wake()
 	}
 }

@@ -3,7 +3,7 @@ package region
 import (
 	"bytes"
 	"errors"
-	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/tidwall/redcon"
@@ -11,44 +11,76 @@ import (
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/tally"
-	"github.com/sluicedb/sluice/protocol"
 )
 
 var (
-	reader     = &access.User{Name: "regions"}
+	linkUser   = &access.User{Name: "regions"}
 	readReport = []byte("sluice.report")
-	// A region that runs the first release takes only the first of these.
-	mergeCall          = redcon.AppendBulkString(redcon.AppendArray(nil, 4), "SLUICE.MERGE")
-	mergeCallWithFacts = redcon.AppendBulkString(redcon.AppendArray(nil, 5), "SLUICE.MERGE")
 )
 
-// A reporter reads this node's tallies, and words them as another region's
-// requests. It keeps its buffers, for there are very many.
-type reporter struct {
-	request protocol.Writer
+// These start a call of SLUICE.MERGE. A region that runs the first release takes only the first.
+const (
+	mergeCall          = "*4\r\n$12\r\nSLUICE.MERGE\r\n"
+	mergeCallWithFacts = "*5\r\n$12\r\nSLUICE.MERGE\r\n"
+)
 
-	names, replies, report []byte
-	args                   [chunkSize][2][]byte
-	calls                  [][][]byte
-	tally                  tally.Tally
+// appendMerge appends the call that reports a subject's tally and facts, unless they have nothing to tell.
+func appendMerge(request, subject []byte, policyName string, totals tally.Stored, facts []byte, mode tally.Mode) (_ []byte, added bool) {
+	size, entries := totals.ReportSize(mode)
+	switch {
+	case len(facts) > 0:
+		request = append(request, mergeCallWithFacts...)
+	case entries > 0:
+		request = append(request, mergeCall...)
+	default:
+		return request, false
+	}
+	request = append(appendBulkSize(request, len(subject)), subject...)
+	request = append(appendBulkSize(append(request, '\r', '\n'), len(policyName)), policyName...)
+	request = totals.AppendReport(appendBulkSize(append(request, '\r', '\n'), size), mode)
+	if request = append(request, '\r', '\n'); len(facts) > 0 {
+		request = redcon.AppendBulk(request, facts)
+	}
+	return request, true
+}
+
+// appendBulkSize appends the start of a bulk string. Nearly all are short, and need no general formatting.
+func appendBulkSize(request []byte, size int) []byte {
+	switch {
+	case size < 10:
+		return append(request, '$', '0'+byte(size), '\r', '\n')
+	case size < 100:
+		return append(request, '$', '0'+byte(size/10), '0'+byte(size%10), '\r', '\n')
+	}
+	return append(strconv.AppendInt(append(request, '$'), int64(size), 10), '\r', '\n')
+}
+
+// A reporter reads this node's tallies, and writes the request that reports them
+// to another region. It is reused, so that a report allocates nothing.
+type reporter struct {
+	request, names, replies []byte
+	args                    [chunkSize][2][]byte
+	calls                   [][][]byte
+	// checked is only loaded to see that a stored tally is well formed.
+	checked tally.Tally
 }
 
 var idleReporters = sync.Pool{New: func() any { return new(reporter) }}
 
-// addReports adds to the request those of a flight's tallies that have something to tell.
-func (r *reporter) addReports(node Node, f *flight) (reported, unread []string) {
-	reported = make([]string, 0, len(f.keys))
-	replies := r.read(node, f.keys)
-	for i, key := range f.keys {
+// readReports fills the request. It returns the keys that it has reported, and those that could not be read.
+func (r *reporter) readReports(node Node, keys []string, mode tally.Mode) (reported, unread []string) {
+	r.request, reported = r.request[:0], make([]string, 0, len(keys))
+	replies := r.read(node, keys)
+	for i, key := range keys {
 		// A reply is an array of the tally and the facts, or else an error.
 		line, rest, _ := bytes.Cut(replies, lineEnd)
 		if replies = rest; string(line) != "*2" {
 			unread = append(unread, key)
 			continue
 		}
-		stored, rest := cutBulk(rest)
+		totals, rest := cutBulk(rest)
 		facts, rest := cutBulk(rest)
-		if replies = rest; r.addReport(r.args[i][1], stored, facts, f.mark) {
+		if replies = rest; r.addReport(r.args[i][1], totals, facts, mode) {
 			reported = append(reported, key)
 		}
 	}
@@ -57,7 +89,7 @@ func (r *reporter) addReports(node Node, f *flight) (reported, unread []string) 
 
 var lineEnd = []byte("\r\n")
 
-// cutBulk reads a bulk string of this node's own making, which needs none of a parser's checks.
+// cutBulk reads a bulk string that this node wrote itself, and so needs none of a parser's checks.
 func cutBulk(replies []byte) (text, rest []byte) {
 	size, at := 0, len("$")
 	for ; replies[at] != '\r'; at++ {
@@ -79,38 +111,23 @@ func (r *reporter) read(node Node, keys []string) []byte {
 		r.args[i][0], r.args[i][1] = readReport, r.names[start:]
 		r.calls = append(r.calls, r.args[i][:])
 	}
-	r.replies = node.Call(r.replies[:0], reader, r.calls...)
+	r.replies = node.Call(r.replies[:0], linkUser, r.calls...)
 	return r.replies
 }
 
-func (r *reporter) addReport(key, stored, facts []byte, mark uint64) (added bool) {
-	// The tally's own clock may be behind the wall clock, so the receiver judges what is old.
+func (r *reporter) addReport(key []byte, totals tally.Stored, facts []byte, mode tally.Mode) (added bool) {
+	// The receiver judges which entries have expired, since this node's clock may differ.
 	const now = 0
 	name, _, subject, ok := policy.ParseKey(key)
-	if !ok || r.tally.Load(stored, now) != nil {
-		return false
+	if ok && r.checked.Load(totals, now) == nil {
+		r.request, added = appendMerge(r.request, subject, string(name), totals, facts, mode)
 	}
-	if r.tally.Report(mark); len(r.tally.Entries) == 0 && len(facts) == 0 {
-		return false
-	}
-	r.report = slices.Grow(r.report[:0], r.tally.Size())[:r.tally.Size()]
-	r.tally.CopyTo(r.report)
-	call := mergeCall
-	if len(facts) > 0 {
-		call = mergeCallWithFacts
-	}
-	r.request.Buffer = append(r.request.Buffer, call...)
-	r.request.Bulk(subject)
-	r.request.Bulk(name)
-	if r.request.Bulk(r.report); len(facts) > 0 {
-		r.request.Bulk(facts)
-	}
-	return true
+	return added
 }
 
 // scanTallies returns some of the keys that may hold tallies, and the next cursor.
 func scanTallies(node Node, policies *policy.Set, cursor string) (keys []string, next string, err error) {
-	_, reply := redcon.ReadNextRESP(node.Call(nil, reader, bytes.Fields([]byte("scan "+cursor+" count 1024 match "+policy.KeyPrefix+"*"))))
+	_, reply := redcon.ReadNextRESP(node.Call(nil, linkUser, bytes.Fields([]byte("scan "+cursor+" count 1024 match "+policy.KeyPrefix+"*"))))
 	if reply.Type != redcon.Array {
 		return nil, cursor, errors.New(reply.String())
 	}
