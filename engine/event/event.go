@@ -35,6 +35,9 @@ var kindNames = [Kinds]string{
 // String returns the name that the log gives the kind.
 func (k Kind) String() string { return kindNames[k] }
 
+// IsDenial reports whether the kind is a denial, enforced or not.
+func (k Kind) IsDenial() bool { return k <= ShadowDenied }
+
 // IsSummed reports whether equal events of this kind become one, with a count.
 func (k Kind) IsSummed() bool { return k <= Threshold }
 

@@ -40,7 +40,7 @@ func (r *Record) noteUsage(t *term, tokens, used int64) {
 	if used > t.nearLimit {
 		t.counts.NearLimit.Add(1)
 	}
-	if r.work.OnEvent == nil || r.shared || !event.IsLong(&t.Limit.Rule) {
+	if r.work.OnEvent == nil || r.shared || !event.IsLong(&t.Rule) {
 		return
 	}
 	for _, percent := range event.Thresholds {

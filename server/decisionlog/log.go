@@ -39,6 +39,8 @@ func queueSize(kind event.Kind) int {
 type Log struct {
 	mutex sync.Mutex
 	queue []byte
+	// flooded has denials dropped at once for the rest of a second, so that a flood takes little time from decisions.
+	flooded bool
 
 	wake, reopen chan struct{}
 	stop         context.CancelFunc
@@ -63,11 +65,11 @@ func Open(path string, log *slog.Logger) (*Log, error) {
 func (l *Log) Add(events *event.Buffer) {
 	dropped := events.Dropped
 	l.mutex.Lock()
-	if len(l.queue)+len(events.Records) <= queueSize(event.Denied) {
+	if !l.flooded && len(l.queue)+len(events.Records) <= queueSize(event.Denied) {
 		l.queue = append(l.queue, events.Records...)
 	} else {
 		for record := range event.Each(events.Records) {
-			if len(l.queue)+len(record) <= queueSize(record.Kind()) {
+			if kind := record.Kind(); len(l.queue)+len(record) <= queueSize(kind) && (!l.flooded || !kind.IsDenial()) {
 				l.queue = append(l.queue, record...)
 			} else {
 				dropped += record.Count()
@@ -126,7 +128,7 @@ func (l *Log) run(ctx context.Context, out *file) {
 			stopping = true
 		}
 		l.mutex.Lock()
-		taken, l.queue = l.queue, taken[:0]
+		taken, l.queue, l.flooded = l.queue, taken[:0], pending.isFlooded() && !isDue
 		l.mutex.Unlock()
 		l.dropped.Add(pending.add(taken))
 		if isDue || stopping || pending.isFull() {

@@ -108,6 +108,27 @@ func TestAFloodOnAHangingFileIsCountedAndLeavesRoomForChanges(t *testing.T) {
 	assert.EqualValues(t, subjects+1, written+dropped)
 }
 
+func TestDenialsAreLoggedAgainAfterAFlood(t *testing.T) {
+	t.Parallel()
+	l, err := Open(os.DevNull, silent)
+	require.NoError(t, err)
+	defer l.Close()
+	isFlooded := func() bool {
+		l.mutex.Lock()
+		defer l.mutex.Unlock()
+		return l.flooded
+	}
+	var flood event.Buffer
+	for i := range 2 * maxDenialLines {
+		flood.Add(new(denial(strconv.Itoa(i))))
+	}
+	harness.Eventually(t, "the log sheds the flood", func() bool {
+		l.Add(&flood)
+		return isFlooded()
+	})
+	harness.Eventually(t, "it takes denials again", func() bool { return !isFlooded() })
+}
+
 // The limit on a file's size holds for the whole process, so this test is not parallel.
 func TestAFullDiskLeavesNoBrokenLine(t *testing.T) {
 	f := &file{path: filepath.Join(t.TempDir(), "log"), log: silent}
@@ -122,13 +143,13 @@ func TestAFullDiskLeavesNoBrokenLine(t *testing.T) {
 	assert.Equal(t, []int64{2, 2, 1}, []int64{written, dropped, droppedLater})
 
 	f.write(buffered(denial("e")).Records)
-	var keys string
+	var keys []string
 	for text := range strings.Lines(contentOf(t, f.path)) {
 		var line struct{ Key string }
 		require.NoError(t, json.Unmarshal([]byte(text), &line), text)
-		keys += line.Key
+		keys = append(keys, line.Key)
 	}
-	assert.Equal(t, "abe", keys)
+	assert.Equal(t, []string{"a", "b", "e"}, keys)
 }
 
 func TestARenamedFileIsLeftBehind(t *testing.T) {

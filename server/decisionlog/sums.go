@@ -10,6 +10,8 @@ import (
 const (
 	maxDenialLines = 50_000
 	maxDenialSize  = 4 << 20
+	// After so many records have found no room, not even the lines that exist are added to.
+	maxRefused = 200_000
 )
 
 // maxSumsSize is the size at which the sums are written before their second is over.
@@ -22,7 +24,7 @@ type sums struct {
 	places map[uint64]int32
 	seed   maphash.Seed
 
-	denialLines, denialSize int
+	denialLines, denialSize, refused int
 }
 
 func newSums() *sums { return &sums{places: make(map[uint64]int32), seed: maphash.MakeSeed()} }
@@ -38,9 +40,9 @@ func (s *sums) add(records []byte) (dropped int64) {
 		if place, found := s.places[hash]; found && event.First(s.records[place:]).Absorb(record) {
 			continue
 		}
-		if record.Kind() != event.Threshold {
+		if record.Kind().IsDenial() {
 			if s.denialLines == maxDenialLines || s.denialSize >= maxDenialSize {
-				dropped += record.Count()
+				dropped, s.refused = dropped+record.Count(), s.refused+1
 				continue
 			}
 			s.denialLines, s.denialSize = s.denialLines+1, s.denialSize+len(record)
@@ -50,9 +52,11 @@ func (s *sums) add(records []byte) (dropped int64) {
 	return dropped
 }
 
+func (s *sums) isFlooded() bool { return s.refused >= maxRefused }
+
 func (s *sums) isFull() bool { return len(s.records) >= maxSumsSize }
 
 func (s *sums) reset() {
 	clear(s.places)
-	s.records, s.denialLines, s.denialSize = s.records[:0], 0, 0
+	s.records, s.denialLines, s.denialSize, s.refused = s.records[:0], 0, 0, 0
 }
