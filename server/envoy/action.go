@@ -7,11 +7,12 @@ import (
 	"github.com/sluicedb/sluice/server/gateway"
 )
 
-// An action is a command on one claim, as it is worded for a limit and for a policy.
+// An action is a command on one claim. onLimit is its name for a limit of the files, and onPolicy
+// for a policy.
 type action struct {
 	onLimit, onPolicy [][]byte
 	amount            func(*claim) int64
-	// adjusts is set if the command changes the usage by the amount, and decides nothing.
+	// adjusts is set if the command changes the usage by the amount instead of deciding.
 	adjusts bool
 }
 
@@ -22,15 +23,15 @@ func negatedCost(c *claim) int64 { return -c.cost }
 var (
 	takeAllWord, costWord, unitWord = []byte("rl.takeall"), []byte("cost"), []byte("unit")
 
-	take     = &action{gateway.Words("rl.take"), gateway.Words("rl.check"), fullCost, false}
-	try      = &action{gateway.Words("sluice.trial"), take.onPolicy, fullCost, false}
-	peek     = &action{gateway.Words("rl.peek"), gateway.Words("rl.policy peek"), fullCost, false}
-	look     = &action{peek.onLimit, peek.onPolicy, noCost, false}
-	settle   = &action{gateway.Words("rl.adjust"), gateway.Words("rl.policy adjust"), (*claim).unsettled, true}
-	giveBack = &action{settle.onLimit, settle.onPolicy, negatedCost, true}
+	take        = &action{gateway.Words("rl.take"), gateway.Words("rl.check"), fullCost, false}
+	takeOnTrial = &action{gateway.Words("sluice.trial"), take.onPolicy, fullCost, false}
+	peek        = &action{gateway.Words("rl.peek"), gateway.Words("rl.policy peek"), fullCost, false}
+	peekAtZero  = &action{peek.onLimit, peek.onPolicy, noCost, false}
+	chargeOwed  = &action{gateway.Words("rl.adjust"), gateway.Words("rl.policy adjust"), (*claim).unsettled, true}
+	giveBack    = &action{chargeOwed.onLimit, chargeOwed.onPolicy, negatedCost, true}
 )
 
-// runEach does an action to the chosen claims, in one batch.
+// runEach runs an action on each of the chosen claims, in one batch.
 func (x *exchange) runEach(a *action, chosen func(*claim) bool) {
 	x.args, x.calls = x.args[:0], x.calls[:0]
 	for c := range x.each(chosen) {
@@ -47,12 +48,13 @@ func (x *exchange) runEach(a *action, chosen func(*claim) bool) {
 	x.outcomes = x.node.Decide(x.outcomes, x.user, x.calls...)
 	next := 0
 	for c := range x.each(chosen) {
-		c.note(&x.outcomes[next], 0, a)
+		c.record(&x.outcomes[next], 0, a)
 		next++
 	}
 }
 
-// appendAmount words what an action asks of a claim. A cost in a unit is no call as well.
+// appendAmount appends the arguments for an action's amount. A cost in a unit comes with COST 0, so
+// that it is not also counted as a call.
 func (x *exchange) appendAmount(args [][]byte, a *action, c *claim) [][]byte {
 	amount := x.decimal(a.amount(c))
 	switch {
@@ -66,24 +68,27 @@ func (x *exchange) appendAmount(args [][]byte, a *action, c *claim) [][]byte {
 	return append(args, costWord, x.decimal(0), unitWord, c.unit, amount)
 }
 
-// note gives the claim one of an outcome's decisions, or its error.
-func (c *claim) note(outcome *server.Outcome, index int, a *action) {
+// record stores one of an outcome's decisions in the claim, or its error.
+func (c *claim) record(outcome *server.Outcome, index int, a *action) {
 	decision, err := gateway.Decision(outcome, index)
 	if isPolicy(c) {
 		decision, err = gateway.PolicyDecision(outcome, c.policy.Name)
 	}
-	if c.err = err; err != nil {
+	c.err = err
+	if err != nil {
 		return
 	}
 	if a.adjusts {
-		// An adjustment's verdict is on the next request, not on this one.
+		// An adjustment's reply says whether the next request would pass, so this request keeps its
+		// own answer.
 		decision.Allowed, decision.Wait = c.decision.Allowed, c.decision.Wait
 	}
-	switch c.decision = decision; {
+	c.decision = decision
+	switch {
 	case c.hasRoom:
-	case a == try && decision.Allowed:
+	case a == takeOnTrial && decision.Allowed:
 		c.noteRoom(c.cost)
-	case a == try || a == peek:
+	case a == takeOnTrial || a == peek:
 		c.noteRoom(0)
 	}
 }

@@ -5,17 +5,18 @@ import (
 	"github.com/sluicedb/sluice/server/metrics"
 )
 
-// noteRoom follows a call that has decided on the claim's whole cost, and has charged so much.
+// noteRoom records what the limit had left before the request. It follows a call that decided on
+// the claim's whole cost, and charged this many tokens.
 func (c *claim) noteRoom(charged int64) {
 	if c.err == nil {
 		c.room, c.hasRoom = c.decision.Remaining+charged, true
 	}
 }
 
-// countHits counts those on the limits of the files. A policy has metrics of its own.
+// countHits adds the hits on the files' limits to the metrics. A policy has metrics of its own.
 func (x *exchange) countHits() {
 	for c := range x.each(func(c *claim) bool { return c.hasRoom && !isPolicy(c) }) {
-		hits := sortHits(c.hits, c.room, int64(c.limit.Stated.GetRequestsPerUnit()))
+		hits := classifyHits(c.hits, c.room, int64(c.limit.Stated.GetRequestsPerUnit()))
 		if isShadow(c) {
 			hits.Shadow = hits.Over
 		}
@@ -23,9 +24,9 @@ func (x *exchange) countHits() {
 	}
 }
 
-// sortHits follows envoyproxy/ratelimit. Of 5 hits that find 7 of 10 used, the
-// eighth is neither near nor over the limit, the next two are near, and two are over.
-func sortHits(count, room, limit int64) metrics.Hits {
+// classifyHits divides hits as envoyproxy/ratelimit does. If 5 hits find 7 of 10 used, the first is
+// neither near nor over the limit, the next two are near, and the last two are over.
+func classifyHits(count, room, limit int64) metrics.Hits {
 	before := limit - room
 	after := before + count
 	hits := metrics.Hits{Total: count, Over: max(0, after-limit), Near: max(0, min(after, limit)-max(before, policy.NearLimit(limit)))}

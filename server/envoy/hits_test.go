@@ -24,6 +24,6 @@ func TestHitsAreSortedAsInEnvoyproxyRatelimit(t *testing.T) {
 		{0, 0, metrics.Hits{Total: 1, Over: 1}},
 		{10, 10, metrics.Hits{}},
 	} {
-		assert.Equal(t, c.want, sortHits(c.want.Total, c.limit-c.used, c.limit), "%d of %d used", c.used, c.limit)
+		assert.Equal(t, c.want, classifyHits(c.want.Total, c.limit-c.used, c.limit), "%d of %d used", c.used, c.limit)
 	}
 }

@@ -25,15 +25,16 @@ func (s *Service) admit(ctx context.Context, call *tap.Info) (context.Context, e
 		return ctx, err
 	}
 	conn := connOf(ctx)
-	if conn.Hold(callCost); call.FullMethodName != rls.RateLimitService_ShouldRateLimit_FullMethodName {
+	conn.Hold(callCost)
+	if call.FullMethodName != rls.RateLimitService_ShouldRateLimit_FullMethodName {
 		const healthRequestSize = 1 << 10
-		context.AfterFunc(ctx, func() { conn.Settle(callCost + healthRequestSize) })
+		context.AfterFunc(ctx, func() { conn.Release(callCost + healthRequestSize) })
 	}
 	return ctx, nil
 }
 
-// settleDecision settles as much as a call can have held, as the library does
-// not say which input is whose.
-func settleDecision(call context.Context) {
-	connOf(call).Settle(callCost + maxHeaderSize + maxMessageSize)
+// releaseCall takes the most that one call can have held off its connection's charge, because gRPC
+// does not say which input belonged to which call.
+func releaseCall(call context.Context) {
+	connOf(call).Release(callCost + maxHeaderSize + maxMessageSize)
 }

@@ -12,12 +12,13 @@ func (x *exchange) permit() error {
 	if !x.user.Role.MayDecide() {
 		return fmt.Errorf("NOPERM User %s has no permissions to ask for decisions", x.user.Name)
 	}
-	for c := range x.each(func(c *claim) bool { return c.role >= gate }) {
+	for c := range x.each(func(c *claim) bool { return c.role >= enforced }) {
 		if err := c.permit(x.user); err != nil {
 			return err
 		}
 	}
-	// Deciding may have to give back what it has just taken, which the role decide may not do by itself.
+	// A denial may have to refund what was just taken. The role decide may not refund, so the
+	// request runs with the role app.
 	x.user = x.user.As(access.App)
 	return nil
 }

@@ -28,7 +28,8 @@ const (
 	unitKey = "sluice_unit"
 )
 
-// An exchange is one request on its way to a response. It keeps its buffers for the next.
+// An exchange holds one request while it is decided. It is pooled, so that later requests reuse its
+// buffers.
 type exchange struct {
 	node    *server.Server
 	metrics *metrics.Metrics
@@ -46,53 +47,7 @@ type exchange struct {
 	calls    [][][]byte
 }
 
-// A claim is what one descriptor asks of a limit or of a policy.
-type claim struct {
-	role   role
-	limit  *descriptor.Limit
-	policy *policy.Policy
-	// key is the subject, and rule the name, if the claim is on a policy.
-	key, rule []byte
-	cost      int64
-	// unit is empty if the cost is a number of calls.
-	unit []byte
-	// owed is the part of the cost that is charged even if the request is denied.
-	owed int64
-	// mayBeReport is set if the descriptor states a cost of its own, as it does
-	// when Envoy reports what a finished request has used.
-	mayBeReport bool
-	// original is the earlier claim that a repeat has added its cost to.
-	original *claim
-
-	decision limitheader.Decision
-	err      error
-	// taken is set once the cost has been charged.
-	taken bool
-
-	// For the metrics, hits is the whole cost, and room is what the limit had left before the request, if that is known.
-	hits, room int64
-	hasRoom    bool
-}
-
-type role uint8
-
-const (
-	unmatched role = iota
-	unlimited
-	repeat
-	// Only a gate can deny a request.
-	gate
-	// A quota is a limit in quota_mode. Those that a request depends on become gates.
-	quota
-	shadow
-	refund
-)
-
-// mergesWith lets a quota merge into a gate, because it may become one.
-func (r role) mergesWith(other role) bool {
-	return r == other || min(r, other) == gate && max(r, other) == quota
-}
-
+// plan turns each descriptor of a request into a claim.
 func (x *exchange) plan(request *rls.RateLimitRequest) error {
 	descriptors := request.GetDescriptors()
 	if request.GetDomain() == "" {
@@ -101,7 +56,9 @@ func (x *exchange) plan(request *rls.RateLimitRequest) error {
 	if len(descriptors) == 0 || len(descriptors) > maxDescriptors {
 		return fmt.Errorf("a request must have 1 to %d descriptors", maxDescriptors)
 	}
-	x.decided, x.text, x.domain = false, x.text[:0], request.GetDomain()
+	x.decided = false
+	x.text = x.text[:0]
+	x.domain = request.GetDomain()
 	x.claims = slices.Grow(x.claims[:0], len(descriptors))[:len(descriptors)]
 	for i, d := range descriptors {
 		c := &x.claims[i]
@@ -109,12 +66,13 @@ func (x *exchange) plan(request *rls.RateLimitRequest) error {
 		if err := x.match(c, d); err != nil {
 			return err
 		}
-		// A cost above 1 may have been incurred already, and the request does not say.
+		// Envoy may be reporting a cost above 1 after the fact, and the request does not say. So
+		// such a cost is charged even if the request is denied.
 		if c.cost > 1 || c.limit != nil && c.limit.CountDenied {
 			c.owed = c.cost
 		}
 		c.mayBeReport = d.GetHitsAddend().GetValue() > 0
-		if d.GetIsNegativeHits() && c.role >= gate {
+		if d.GetIsNegativeHits() && c.role >= enforced {
 			c.role = refund
 		}
 	}
@@ -126,7 +84,8 @@ func (x *exchange) plan(request *rls.RateLimitRequest) error {
 	return nil
 }
 
-// costOf follows the protocol: 0 means 1 in a request, and a mere look in a descriptor.
+// costOf returns a descriptor's cost. In the protocol, a request's hits_addend of 0 means 1, but a
+// descriptor's own 0 means a check that charges nothing.
 func costOf(request *rls.RateLimitRequest, d *common.RateLimitDescriptor) int64 {
 	if own := d.GetHitsAddend(); own != nil {
 		return int64(min(own.GetValue(), rule.MaxAmount))
@@ -139,15 +98,16 @@ func (x *exchange) match(c *claim, d *common.RateLimitDescriptor) (err error) {
 		return x.matchPolicy(c, d)
 	}
 	start := len(x.text)
-	if c.limit, x.text, err = x.limits.Match(x.text, x.domain, d); c.limit == nil {
+	c.limit, x.text, err = x.limits.Match(x.text, x.domain, d)
+	if c.limit == nil {
 		return err
 	}
-	c.role, c.key = gateUnless(c.limit.Shadow), x.text[start:]
+	c.role, c.key = enforcedUnless(c.limit.Shadow), x.text[start:]
 	if c.limit.Rule == nil {
 		c.role = unlimited
 		return nil
 	}
-	// A gateway goes on limiting when memory is full.
+	// The option lets new keys share limiters when memory is full, so that they are still limited.
 	start = len(x.text)
 	x.text = append(append(x.text, c.limit.Rule...), rule.ShareOption...)
 	c.rule = x.text[start:]
@@ -161,7 +121,8 @@ func (x *exchange) matchPolicy(c *claim, d *common.RateLimitDescriptor) error {
 	entries := d.GetEntries()
 	isUnit := func(entry *common.RateLimitDescriptor_Entry) bool { return entry.GetKey() == unitKey }
 	if i := slices.IndexFunc(entries, isUnit); i >= 0 && len(entries) == 3 {
-		c.unit, entries = bytes.ToLower([]byte(entries[i].GetValue())), slices.Concat(entries[:i], entries[i+1:])
+		c.unit = bytes.ToLower([]byte(entries[i].GetValue()))
+		entries = slices.Concat(entries[:i], entries[i+1:])
 	}
 	if len(entries) != 2 || isUnit(entries[1]) || d.GetLimit() != nil {
 		return fmt.Errorf("%s must be followed by one entry, whose value is the subject, and perhaps by %s; it takes no limit override", policyKey, unitKey)
@@ -169,7 +130,8 @@ func (x *exchange) matchPolicy(c *claim, d *common.RateLimitDescriptor) error {
 	start := len(x.text)
 	x.text = append(x.text, entries[0].GetValue()...)
 	c.rule = x.text[start:]
-	if c.policy = x.node.Config().Policies.Policies().Find(c.rule); c.policy == nil {
+	c.policy = x.node.Config().Policies.Policies().Find(c.rule)
+	if c.policy == nil {
 		return fmt.Errorf("unknown policy %.128q; policies come from the file that --policies names", c.rule)
 	}
 	if len(d.GetEntries()) == 3 && !c.policy.HasUnit(c.unit) {
@@ -177,18 +139,19 @@ func (x *exchange) matchPolicy(c *claim, d *common.RateLimitDescriptor) error {
 	}
 	start = len(x.text)
 	x.text = descriptor.Shorten(append(x.text, entries[1].GetValue()...), start)
-	c.role, c.key = gateUnless(c.policy.Shadow), policy.Canonical(x.text[start:])
+	c.role, c.key = enforcedUnless(c.policy.Shadow), policy.Canonical(x.text[start:])
 	return nil
 }
 
-func gateUnless(shadowed bool) role {
+func enforcedUnless(shadowed bool) role {
 	if shadowed {
 		return shadow
 	}
-	return gate
+	return enforced
 }
 
-// dropReplaced heeds a limit's replaces even if that limit is replaced itself.
+// dropReplaced drops the claims whose limits another limit of the request replaces, even if that
+// limit is replaced itself.
 func (x *exchange) dropReplaced() {
 	for i := range x.claims {
 		if replacing := x.claims[i].limit; replacing != nil && replacing.Replaces != nil {
@@ -208,18 +171,21 @@ func (x *exchange) mergeRepeats() {
 	var hashes [maxDescriptors]uint64
 	for i := range x.claims {
 		c := &x.claims[i]
-		// Keys mostly differ only near their ends, so comparing all pairs of them is slow.
-		if hashes[i] = maphash.Bytes(keySeed, c.key); !slices.Contains(hashes[:i], hashes[i]) {
+		// Keys mostly differ only near their ends, so comparing all pairs of them would be slow.
+		// Their hashes are compared first.
+		hashes[i] = maphash.Bytes(keySeed, c.key)
+		if !slices.Contains(hashes[:i], hashes[i]) {
 			continue
 		}
-		for j := 0; j < i && c.role >= gate; j++ {
+		for j := 0; j < i && c.role >= enforced; j++ {
 			first := &x.claims[j]
 			if !first.role.mergesWith(c.role) || first.policy != c.policy || !bytes.Equal(first.key, c.key) || !bytes.Equal(first.unit, c.unit) {
 				continue
 			}
 			first.cost = min(first.cost+c.cost, rule.MaxAmount)
 			first.owed = min(first.owed+c.owed, rule.MaxAmount)
-			first.role, first.mayBeReport = min(first.role, c.role), first.mayBeReport || c.mayBeReport
+			first.role = min(first.role, c.role)
+			first.mayBeReport = first.mayBeReport || c.mayBeReport
 			if c.limit != nil && c.limit.Stated.GetRequestsPerUnit() < first.limit.Stated.GetRequestsPerUnit() {
 				first.limit, first.rule = c.limit, c.rule
 			}

@@ -15,8 +15,9 @@ import (
 	"github.com/sluicedb/sluice/server/gateway"
 )
 
-// A report holds the parts of a descriptor's status, so that all take one allocation.
-type report struct {
+// A statusParts holds a descriptor's status and its duration, so that those of a whole response
+// take one allocation.
+type statusParts struct {
 	status rls.RateLimitResponse_DescriptorStatus
 	reset  durationpb.Duration
 }
@@ -32,12 +33,12 @@ func (x *exchange) respond(headers bool) (*rls.RateLimitResponse, error) {
 		x.metrics.CountEnvoyUndecided(c.policy.Name, c.denies())
 	}
 	x.countHits()
-	reports := make([]report, len(x.claims))
-	response := &rls.RateLimitResponse{OverallCode: codeOf(x.allowed), Statuses: make([]*rls.RateLimitResponse_DescriptorStatus, len(reports))}
-	for i := range reports {
+	parts := make([]statusParts, len(x.claims))
+	response := &rls.RateLimitResponse{OverallCode: codeOf(x.allowed), Statuses: make([]*rls.RateLimitResponse_DescriptorStatus, len(parts))}
+	for i := range parts {
 		c := &x.claims[i]
-		cmp.Or(c.original, c).describe(&reports[i])
-		response.Statuses[i] = &reports[i].status
+		cmp.Or(c.original, c).describe(&parts[i])
+		response.Statuses[i] = &parts[i].status
 	}
 	if headers {
 		response.ResponseHeadersToAdd = x.headers()
@@ -49,11 +50,12 @@ func isUndecidedPolicy(c *claim) bool {
 	return isPolicy(c) && !isRefund(c) && gateway.Unavailable(c.err)
 }
 
-// failure leaves to Envoy's failure_mode_deny what no denial and no on_failure has settled.
+// failure returns the error to answer with, if a claim failed and neither a denial nor a policy's
+// on_failure decides the request. Envoy's failure_mode_deny then decides.
 func (x *exchange) failure() error {
 	for i := range x.claims {
 		switch c := &x.claims[i]; {
-		case !x.allowed || c.err == nil || !isGate(c) && !isRefund(c):
+		case !x.allowed || c.err == nil || !isEnforced(c) && !isRefund(c):
 		case !gateway.Unavailable(c.err):
 			return status.Error(codes.FailedPrecondition, c.err.Error())
 		case !isPolicy(c):
@@ -70,7 +72,7 @@ func codeOf(allowed bool) rls.RateLimitResponse_Code {
 	return rls.RateLimitResponse_OVER_LIMIT
 }
 
-func (c *claim) describe(r *report) {
+func (c *claim) describe(r *statusParts) {
 	r.status.Code = codeOf(!c.denies() && (!isQuota(c) || c.decision.Allowed))
 	if c.decision.Limit < 0 {
 		if c.role == unlimited || isPolicy(c) && c.err == nil {
@@ -80,30 +82,36 @@ func (c *claim) describe(r *report) {
 	}
 	reset := c.decision.Reset
 	if isPolicy(c) {
-		// A policy's limit may be a bucket, or have a period that is no unit, so none is given.
-		r.status.CurrentLimit = &rls.RateLimitResponse_RateLimit{Name: c.policy.Name, RequestsPerUnit: narrow(c.decision.Limit)}
+		// No unit is given, because a policy's limit may be a bucket, or have a period that is none
+		// of Envoy's units.
+		r.status.CurrentLimit = &rls.RateLimitResponse_RateLimit{Name: c.policy.Name, RequestsPerUnit: clampToUint32(c.decision.Limit)}
 		if c.denies() {
 			reset = c.decision.Wait
 		}
-	} else if r.status.CurrentLimit = c.limit.Stated; reset <= 0 {
-		// An unused limiter has nothing to restore, but Envoy is told when its window ends.
-		now := time.Now().UnixMilli()
-		reset = rule.AlignedWindow(now, c.limit.Period).End - now
+	} else {
+		r.status.CurrentLimit = c.limit.Stated
+		if reset <= 0 {
+			// An unused limiter has nothing to restore, but Envoy is told when its window ends.
+			now := time.Now().UnixMilli()
+			reset = rule.AlignedWindow(now, c.limit.Period).End - now
+		}
 	}
-	r.status.LimitRemaining = narrow(c.decision.Remaining)
+	r.status.LimitRemaining = clampToUint32(c.decision.Remaining)
 	if reset >= 0 {
-		// Envoy drops the fraction, and would have a caller come back too soon.
+		// The time is rounded up, because Envoy drops the fraction and a caller would come back too
+		// soon.
 		r.reset.Seconds = (reset + rule.Second - 1) / rule.Second
 		r.status.DurationUntilReset = &r.reset
 	}
 }
 
-func narrow(amount int64) uint32 { return uint32(min(amount, math.MaxUint32)) }
+func clampToUint32(amount int64) uint32 { return uint32(min(amount, math.MaxUint32)) }
 
-// headers tells of the gate that binds: the longest wait of those that deny, else the least remaining.
+// headers describes the enforced claim that binds. That is the denial with the longest wait, or
+// else the claim with the least remaining.
 func (x *exchange) headers() (headers []*core.HeaderValue) {
 	var binding *claim
-	for c := range x.each(isGate) {
+	for c := range x.each(isEnforced) {
 		if c.decision.Limit >= 0 && c.denies() != x.allowed && (binding == nil || c.bindsBefore(binding)) {
 			binding = c
 		}
@@ -123,7 +131,7 @@ func (x *exchange) headers() (headers []*core.HeaderValue) {
 
 func (c *claim) bindsBefore(other *claim) bool {
 	if c.denies() {
-		// Never is -1, and so the largest without a sign.
+		// A wait that never ends is -1, which as an unsigned number is the largest.
 		return uint64(c.decision.Wait) > uint64(other.decision.Wait)
 	}
 	return c.decision.Remaining < other.decision.Remaining

@@ -37,20 +37,23 @@ const (
 	// Fixed flow-control windows bound what is buffered, and spare the pings that would size them.
 	streamWindow, connectionWindow = 64 << 10, 1 << 20
 
-	handshakeTime = 10 * time.Second
-	idleTime      = 15 * time.Minute
+	handshakeTimeout = 10 * time.Second
+	idleTimeout      = 15 * time.Minute
 	// A silent peer is pinged after this time, and dropped if it does not answer.
-	silenceTime = time.Minute
-	// A client may ping this often. The library's default would drop a watchful Envoy.
-	leastPingInterval = time.Second
-	// stopTime is how long a shutdown waits for calls, of which a health watch never ends.
-	stopTime = 2 * time.Second
+	pingAfter = time.Minute
+	// A client may ping this often. With the library's default, an Envoy that pings often would be
+	// disconnected.
+	minPingInterval = time.Second
+	// shutdownTimeout is how long a shutdown waits for open calls. A health watch would never end
+	// by itself.
+	shutdownTimeout = 2 * time.Second
 )
 
-// streamWorkers keep their grown stacks from call to call. When all are busy, a call gets a new goroutine.
+// streamWorkers is how many goroutines are kept for calls, so that their grown stacks are reused.
+// When all are busy, a call gets a new goroutine.
 const streamWorkers = 64
 
-// Options say what the service decides by, and what it tells.
+// Options are the service's limits and settings.
 type Options struct {
 	// Limits may be nil, which leaves only the named policies. The caller keeps them up to date.
 	Limits *reload.Value[descriptor.Config]
@@ -81,13 +84,14 @@ func Serve(ctx context.Context, listener net.Listener, node *server.Server, opti
 	tasks.Go(func() {
 		<-ctx.Done()
 		checks.Shutdown()
-		defer time.AfterFunc(stopTime, transport.Stop).Stop()
+		forceStop := time.AfterFunc(shutdownTimeout, transport.Stop)
+		defer forceStop.Stop()
 		transport.GracefulStop()
 	})
 	config.Log.Info("listening for gRPC", "grpc", listener.Addr())
 	listener = gateway.NewMeter(netutil.LimitListener(listener, config.MaxClients), config.MaxClientMemory, config.Log)
 	if node.Users().Guest() == nil {
-		listener = &door{Listener: listener, places: config.MaxClients}
+		listener = &evictingListener{Listener: listener, places: config.MaxClients}
 	}
 	if err := transport.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
@@ -95,10 +99,10 @@ func Serve(ctx context.Context, listener net.Listener, node *server.Server, opti
 	return nil
 }
 
-// NewTransport returns a gRPC server with the service's bounds. secured may be nil.
-func NewTransport(secured *tls.Config, options ...grpc.ServerOption) *grpc.Server {
-	if secured != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(secured)))
+// NewTransport returns a gRPC server with the service's bounds. tlsConfig may be nil.
+func NewTransport(tlsConfig *tls.Config, options ...grpc.ServerOption) *grpc.Server {
+	if tlsConfig != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(tlsConfig)))
 	}
 	return grpc.NewServer(append(options,
 		grpc.MaxRecvMsgSize(maxMessageSize),
@@ -106,9 +110,9 @@ func NewTransport(secured *tls.Config, options ...grpc.ServerOption) *grpc.Serve
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connectionWindow),
-		grpc.ConnectionTimeout(handshakeTime),
-		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTime, Time: silenceTime}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: leastPingInterval, PermitWithoutStream: true}),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: pingAfter}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),
 		grpc.NumStreamWorkers(streamWorkers),
 	)...)
 }

@@ -46,7 +46,7 @@ func (s *Service) authenticate(ctx context.Context, call *tap.Info) (context.Con
 	}
 	if given := call.Header["authorization"]; len(given) == 1 {
 		if user := gateway.Authenticate(users, given[0]); user != nil {
-			welcome(ctx)
+			markAuthenticated(ctx)
 			return context.WithValue(ctx, userKey{}, user), nil
 		}
 	}
@@ -55,7 +55,7 @@ func (s *Service) authenticate(ctx context.Context, call *tap.Info) (context.Con
 
 // ShouldRateLimit is the one method of the gRPC service.
 func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
-	settleDecision(ctx)
+	releaseCall(ctx)
 	// A call that was not authenticated has no user, and so may run nothing.
 	user := s.node.Users().Guest()
 	if user == nil {
@@ -70,7 +70,8 @@ func (s *Service) Decide(ctx context.Context, user *access.User, request *rls.Ra
 	if err != nil {
 		return nil, err
 	}
-	// Only a cluster can keep a call waiting, and only a policy has an answer for that.
+	// Only a cluster can keep a call waiting, and only a policy has an on_failure to answer with
+	// then.
 	if s.node.Config().Cluster != nil && x.has(isPolicy) {
 		if deadline, ok := ctx.Deadline(); ok && !s.decideBefore(deadline, x) {
 			if x, err = s.newExchange(user, request); err != nil {
@@ -91,7 +92,9 @@ func (s *Service) newExchange(user *access.User, request *rls.RateLimitRequest) 
 	if !idle {
 		x = &exchange{node: s.node, metrics: s.options.Metrics}
 	}
-	if x.user, x.limits = user, nil; s.options.Limits != nil {
+	x.user = user
+	x.limits = nil
+	if s.options.Limits != nil {
 		x.limits = s.options.Limits.Current()
 	}
 	if err := x.plan(request); err != nil {
@@ -105,8 +108,9 @@ func (s *Service) newExchange(user *access.User, request *rls.RateLimitRequest) 
 	return x, nil
 }
 
-// decideBefore gives up while Envoy is still listening, so that on_failure gives
-// the answer and not Envoy's timeout. If it does, x may no longer be touched.
+// decideBefore decides in another goroutine, and reports whether that finished in time. It gives up
+// while Envoy is still listening, so that on_failure gives the answer instead of Envoy's timeout.
+// After it has given up, that goroutine may still be using x.
 func (s *Service) decideBefore(deadline time.Time, x *exchange) bool {
 	select {
 	case s.detached <- struct{}{}:
@@ -119,12 +123,12 @@ func (s *Service) decideBefore(deadline time.Time, x *exchange) bool {
 		<-s.detached
 		close(done)
 	})
-	patience := time.NewTimer(time.Until(deadline) / 4 * 3)
-	defer patience.Stop()
+	timer := time.NewTimer(time.Until(deadline) / 4 * 3)
+	defer timer.Stop()
 	select {
 	case <-done:
 		return true
-	case <-patience.C:
+	case <-timer.C:
 		return false
 	}
 }

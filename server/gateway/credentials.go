@@ -1,5 +1,5 @@
 // Package gateway holds what the HTTP and gRPC front ends share: checking
-// credentials, wording commands, and reading their replies.
+// credentials, building commands, and reading their replies.
 package gateway
 
 import (

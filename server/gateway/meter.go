@@ -9,13 +9,13 @@ import (
 	"github.com/sluicedb/sluice/memory"
 )
 
-// freeInput is what a connection may hold without being charged, so that usual
-// requests touch nothing that connections share.
+// freeInput is how much input a connection may hold without being charged, so that a usual request
+// takes no shared lock.
 const freeInput = 8 << 10
 
-// A Meter is a listener that bounds the unanswered input of all its connections,
-// which the HTTP and gRPC libraries bound only for each. Past the limit, the
-// connection that holds most is closed.
+// A Meter is a listener that bounds the unanswered input of all its connections together. The HTTP
+// and gRPC libraries bound it only for each connection. Past the limit, the connection that holds
+// most is closed.
 type Meter struct {
 	net.Listener
 	budget *memory.Budget
@@ -52,7 +52,8 @@ func (m *Meter) update(c *MeteredConn) (largest *MeteredConn) {
 		return nil
 	}
 	m.charged[c] = memory.HeapCost(excess)
-	if m.budget.Charge(m.charged[c]); !m.budget.Exhausted() {
+	m.budget.Charge(m.charged[c])
+	if !m.budget.Exhausted() {
 		return nil
 	}
 	largest = c
@@ -64,7 +65,7 @@ func (m *Meter) update(c *MeteredConn) (largest *MeteredConn) {
 	return largest
 }
 
-// A MeteredConn holds all that is read from it, until that is settled.
+// A MeteredConn counts every byte that is read from it as held, until Release is called.
 type MeteredConn struct {
 	net.Conn
 	meter  *Meter
@@ -91,8 +92,8 @@ func (c *MeteredConn) Hold(bytes int) {
 	}
 }
 
-// Settle takes up to so many bytes off what the connection holds.
-func (c *MeteredConn) Settle(most int) {
+// Release takes up to this many bytes off what the connection holds.
+func (c *MeteredConn) Release(most int) {
 	held := c.held.Load()
 	for held > 0 && !c.held.CompareAndSwap(held, max(0, held-int64(most))) {
 		held = c.held.Load()
@@ -109,7 +110,7 @@ func (c *MeteredConn) Close() error {
 	return c.Conn.Close()
 }
 
-// LocalAddr returns an address that ConnAt knows.
+// LocalAddr returns an address from which ConnAt can find the connection.
 func (c *MeteredConn) LocalAddr() net.Addr { return c.local }
 
 // A meteredAddress leads from a request to its connection, which the libraries do not show.

@@ -38,7 +38,7 @@ func Forbidden(err error) bool {
 	return ok && refusal.Code == "NOPERM"
 }
 
-var errShape = errors.New("the reply is not a decision")
+var errNotDecision = errors.New("the reply is not a decision")
 
 // ReadRefusal returns a *ReplyError if a reply is an error, else nil.
 func ReadRefusal(reply []byte) error {
@@ -53,7 +53,7 @@ func ReadRefusal(reply []byte) error {
 // Decision returns one of a call's decisions, or why there is none.
 func Decision(outcome *server.Outcome, index int) (limitheader.Decision, error) {
 	if index >= len(outcome.Decisions) {
-		return limitheader.Decision{}, cmp.Or(ReadRefusal(outcome.Reply), errShape)
+		return limitheader.Decision{}, cmp.Or(ReadRefusal(outcome.Reply), errNotDecision)
 	}
 	return describe(outcome.Decisions[index]), nil
 }
@@ -69,15 +69,17 @@ func PolicyDecision(outcome *server.Outcome, policy string) (limitheader.Decisio
 	whole.Policy = policy
 	for _, limit := range outcome.Limits {
 		if !limit.Binds {
-			// Under a shadow policy, a limit that would deny does not.
+			// Under a shadow policy the call is allowed even if this limit would deny it, and the
+			// headers say so.
 			other := describe(limit.Decision)
 			other.Allowed = other.Allowed || whole.Allowed
 			other.Policy, other.Quota, other.Period = limit.Name, limit.Quota, limit.Period
 			whole.Others = append(whole.Others, other)
 			continue
 		}
-		// While a region is cut off, what binds may be its share of the limit.
-		if whole.Name = limit.Name; whole.Limit == limit.Limit {
+		whole.Name = limit.Name
+		// While a region is cut off, what binds may be its share of the limit, whose quota is not known here.
+		if whole.Limit == limit.Limit {
 			whole.Quota, whole.Period = limit.Quota, limit.Period
 		}
 		if len(outcome.Limits) > 1 || !limit.Unnamed {

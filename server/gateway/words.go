@@ -2,5 +2,5 @@ package gateway
 
 import "bytes"
 
-// Words returns the start of a command as arguments.
+// Words splits text, such as a command's name and subcommand, into arguments.
 func Words(text string) [][]byte { return bytes.Fields([]byte(text)) }

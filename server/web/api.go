@@ -15,9 +15,10 @@ import (
 	"github.com/sluicedb/sluice/server/gateway"
 )
 
-// An exchange is the reused memory of one request.
+// An exchange holds the buffers of one request and its response. It is pooled, and reused for later
+// requests.
 type exchange struct {
-	order
+	requestBody
 	node     *server.Server
 	limited  io.LimitedReader
 	body     bytes.Buffer
@@ -25,25 +26,27 @@ type exchange struct {
 	outcomes []server.Outcome
 
 	response response
-	// rule is the last one parsed, for a client seldom has many.
+	// rule is the last rule that was parsed. It is kept because a client seldom uses many.
 	rule     rule.Rule
 	ruleText string
-	// sharingRule is the rule as it is sent, so that it goes on limiting when memory is full.
+	// sharingRule is the rule's text for the command. It has the option that lets new keys share
+	// limiters when memory is full, so that they are still limited.
 	sharingRule []byte
 
-	// query is that of the last request to forward auth, and lastCheckpoint is what it asks for.
-	query          string
-	lastCheckpoint *checkpoint
-	claims         claims
+	// query is the URL query of the last request to forward auth, and lastAuthOptions is its parsed
+	// form.
+	query           string
+	lastAuthOptions *authOptions
+	claims          claims
 }
 
-// exchanges lends out exchanges.
-type exchanges struct {
+// An exchangePool keeps idle exchanges for reuse.
+type exchangePool struct {
 	node *server.Server
 	idle sync.Pool
 }
 
-func (e *exchanges) get() *exchange {
+func (e *exchangePool) get() *exchange {
 	if x, idle := e.idle.Get().(*exchange); idle {
 		return x
 	}
@@ -57,7 +60,7 @@ func (h *handler) api(w http.ResponseWriter, r *http.Request, op *operation) {
 	}
 	if r.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
-		fail(w, http.StatusMethodNotAllowed, "use POST, with a JSON body")
+		sendErrorMessage(w, http.StatusMethodNotAllowed, "use POST, with a JSON body")
 		return
 	}
 	x := h.exchanges.get()
@@ -74,7 +77,7 @@ func (h *handler) api(w http.ResponseWriter, r *http.Request, op *operation) {
 		if refusal, refused := errors.AsType[*gateway.ReplyError](err); refused && gateway.Unavailable(refusal) {
 			h.Metrics.CountUnavailable("http")
 		}
-		refuse(w, err)
+		sendError(w, err)
 	}
 }
 
@@ -87,7 +90,8 @@ func (x *exchange) readBody(r *http.Request) error {
 	x.body.Reset()
 	x.limited = io.LimitedReader{R: r.Body, N: maxBodySize + 1}
 	_, err := x.body.ReadFrom(&x.limited)
-	switch x.limited.R = nil; {
+	x.limited.R = nil // the pool must not keep the request alive
+	switch {
 	case err != nil:
 		return errors.New("the body did not arrive in full")
 	case x.body.Len() > maxBodySize:
@@ -96,6 +100,7 @@ func (x *exchange) readBody(r *http.Request) error {
 	return nil
 }
 
+// read parses a request's body, and checks that its fields suit the operation.
 func (x *exchange) read(r *http.Request, op *operation) error {
 	if err := x.readBody(r); err != nil {
 		return err
@@ -133,11 +138,14 @@ func (x *exchange) parseRule() error {
 	parsed, err := rule.Parse(text)
 	if err == nil {
 		parsed.SharesWhenFull = true
-		x.rule, x.ruleText, x.sharingRule = parsed, text, append(x.sharingRule[:0], parsed.String()...)
+		x.rule, x.ruleText = parsed, text
+		x.sharingRule = append(x.sharingRule[:0], parsed.String()...)
 	}
 	return err
 }
 
+// call runs the operation's command with the body's fields as arguments, and leaves its outcome in
+// x.outcomes.
 func (x *exchange) call(op *operation, user *access.User, options ...[]byte) {
 	words := op.command
 	if op.byPolicy != nil && x.given.has(policyField) {
@@ -149,10 +157,11 @@ func (x *exchange) call(op *operation, user *access.User, options ...[]byte) {
 		args = append(args, x.sharingRule)
 	}
 	args = append(x.appendArguments(args, x.given&^(1<<keyField|1<<ruleField)), options...)
-	x.args, x.outcomes = args, x.node.Decide(x.outcomes, user, args)
+	x.args = args
+	x.outcomes = x.node.Decide(x.outcomes, user, args)
 }
 
-// decision returns the outcome, and adds what the request tells of the limit.
+// decision returns the call's decision, with the policy's name or the rule's quota for the headers.
 func (x *exchange) decision() (limitheader.Decision, error) {
 	if x.given.has(policyField) {
 		var name string

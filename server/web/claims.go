@@ -21,15 +21,16 @@ const (
 
 var errManyKeys = fmt.Errorf("a request may have at most %d keys", maxKeys)
 
-// A claim is one subject that a proxy's request must pass.
+// A claim is one subject, under one policy, whose limits a proxy's request must pass.
 type claim struct {
 	policy  *policy.Policy
 	subject []byte
-	// secret has the subject stored as a digest. Overrides then know it as listedAs.
+	// secret is set if the subject is to be stored as a digest. listedAs is the name under which
+	// the policy's overrides would list it.
 	secret   bool
 	listedAs []byte
-	// free is for another spelling of a key. It is checked for a block, and not charged.
-	free bool
+	// blockOnly is set for another spelling of a key. It is checked for a block, but not charged.
+	blockOnly bool
 }
 
 func (c *claim) limits() []policy.Limit { return c.policy.LimitsFor(c.listedAs) }
@@ -38,30 +39,31 @@ func (c *claim) overridden() bool {
 	return len(c.subject) > 0 && c.policy.OverrideFor(c.listedAs) != nil
 }
 
-// vouchedFor reports whether the operator has exempted a key from its address's
-// limit, by listing it or by making it unlimited.
-func (c *claim) vouchedFor() bool { return c.policy.Lists(c.listedAs) || len(c.limits()) == 0 }
+// isExempt reports whether the operator has exempted a key from its address's limit, by listing it
+// or by making it unlimited.
+func (c *claim) isExempt() bool { return c.policy.Lists(c.listedAs) || len(c.limits()) == 0 }
 
-// claims is the reused memory of one request's claims.
+// claims are those of one request. names is the buffer that their subjects point into.
 type claims struct {
 	list  []claim
 	keys  []caller.Key
 	names []byte
 }
 
-// gather finds the claims of a request: those of its keys under p, or else that
-// of its address, and that of its address under addressPolicy if there is one.
-func (cs *claims) gather(r *http.Request, c *checkpoint, p, addressPolicy *policy.Policy) error {
+// gather finds the claims of a request. Under the policy p these are its keys, or its address if it
+// has no key. Its address is also claimed under addressPolicy, if there is one, unless all of its
+// keys are exempt.
+func (cs *claims) gather(r *http.Request, options *authOptions, p, addressPolicy *policy.Policy) error {
 	cs.list, cs.names = cs.list[:0], cs.names[:0]
-	if err := cs.addKeys(r, c, p); err != nil {
+	if err := cs.addKeys(r, options, p); err != nil {
 		return err
 	}
 	hasKey := len(cs.list) > 0
-	mayBeMadeUp := func(key claim) bool { return !key.free && !key.vouchedFor() }
+	mayBeMadeUp := func(key claim) bool { return !key.blockOnly && !key.isExempt() }
 	if hasKey && (addressPolicy == nil || !slices.ContainsFunc(cs.list, mayBeMadeUp)) {
 		return nil
 	}
-	address, err := c.addressOf(r)
+	address, err := options.addressOf(r)
 	if err != nil {
 		return err
 	}
@@ -78,44 +80,48 @@ func (cs *claims) gather(r *http.Request, c *checkpoint, p, addressPolicy *polic
 }
 
 // addKeys claims every key of a request, since any of them may be the one that the application reads.
-func (cs *claims) addKeys(r *http.Request, c *checkpoint, p *policy.Policy) error {
-	if host := field(r, "X-Forwarded-Host"); c.keyHeader == "Host" && host != "" {
+func (cs *claims) addKeys(r *http.Request, options *authOptions, p *policy.Policy) error {
+	if host := headerValue(r, "X-Forwarded-Host"); options.keyHeader == "Host" && host != "" {
 		_, host = caller.CutLastHop(host)
 		r = &http.Request{Host: host}
 	}
-	if cs.keys = caller.AppendKeys(cs.keys[:0], r, c.keyHeader); len(cs.keys) > maxKeys {
+	cs.keys = caller.AppendKeys(cs.keys[:0], r, options.keyHeader)
+	if len(cs.keys) > maxKeys {
 		cs.keys = nil // or a long list would stay in memory
 		return errManyKeys
 	}
 	for _, key := range cs.keys {
-		if !caller.HasScheme(c.keyHeader) {
-			cs.addKey(cs.keyClaim(c, p, key.Token))
+		if !caller.HasScheme(options.keyHeader) {
+			cs.addKey(cs.keyClaim(options, p, key.Token))
 			continue
 		}
-		// All schemes share the quota of Bearer, unless only the key's own has an override.
-		usual, own := cs.keyClaim(c, p, bearer, key.Token), claim{policy: p}
+		// A token is charged as "Bearer TOKEN" whatever its scheme, unless only the spelling with
+		// its own scheme has an override.
+		usual, own := cs.keyClaim(options, p, bearer, key.Token), claim{policy: p}
 		if prefix := schemePrefix(key.Scheme); prefix != bearer {
-			if own = cs.keyClaim(c, p, prefix, key.Token); own.overridden() && !usual.overridden() {
+			own = cs.keyClaim(options, p, prefix, key.Token)
+			if own.overridden() && !usual.overridden() {
 				usual, own = own, usual
 			}
 		}
-		own.free = true
+		own.blockOnly = true
 		cs.addKey(usual)
 		cs.addKey(own)
 	}
-	if lines := r.Header[c.keyHeader]; len(lines) == 1 && len(cs.list) > 0 && lines[0] != string(cs.list[0].subject) {
-		cs.addAsSent(cs.keyClaim(c, p, lines[0]))
+	if lines := r.Header[options.keyHeader]; len(lines) == 1 && len(cs.list) > 0 && lines[0] != string(cs.list[0].subject) {
+		cs.addAsSent(cs.keyClaim(options, p, lines[0]))
 	}
 	return nil
 }
 
-// addAsSent is for a header's whole value, where that is not a key in its usual
-// spelling. An override or a block may name it all the same, as with "Acme, Inc".
+// addAsSent claims a header's whole value, where that differs from the key that was read from it.
+// An override or a block may name the whole value, such as "Acme, Inc". If the policy lists it, it
+// replaces the other claims.
 func (cs *claims) addAsSent(sent claim) {
 	if len(sent.subject) > 0 && sent.policy.Lists(sent.listedAs) {
 		cs.list = cs.list[:0]
 	} else {
-		sent.free = true
+		sent.blockOnly = true
 	}
 	cs.addKey(sent)
 }
@@ -137,13 +143,13 @@ func schemePrefix(scheme string) string {
 
 // keyClaim returns the claim of the key that is made of these parts. It has no
 // subject if the key does not count.
-func (cs *claims) keyClaim(c *checkpoint, p *policy.Policy, parts ...string) claim {
+func (cs *claims) keyClaim(options *authOptions, p *policy.Policy, parts ...string) claim {
 	start := len(cs.names)
 	for _, part := range parts {
 		cs.names = append(cs.names, part...)
 	}
 	key := cs.names[start:]
-	made := claim{policy: p, subject: key, listedAs: key, secret: !c.showsKey || len(key) > maxSecretSize}
+	made := claim{policy: p, subject: key, listedAs: key, secret: !options.showsKey || len(key) > maxSecretSize}
 	// A key that looks like an address or a digest does not count, or a caller
 	// could claim another's limits.
 	if bytes.HasPrefix(key, []byte(policy.AddressPrefix)) || policy.IsDigest(key) {
@@ -152,8 +158,11 @@ func (cs *claims) keyClaim(c *checkpoint, p *policy.Policy, parts ...string) cla
 	if made.secret && (len(p.Overrides) > 0 || len(key) > maxSecretSize) {
 		start = len(cs.names)
 		cs.names = policy.AppendDigest(cs.names, key)
-		if made.listedAs = p.ListedAs(key, cs.names[start:]); len(key) > maxSecretSize {
-			made.subject, made.listedAs, made.secret = cs.names[start:], cs.names[start:], false
+		digest := cs.names[start:]
+		made.listedAs = p.ListedAs(key, digest)
+		if len(key) > maxSecretSize {
+			made.subject, made.listedAs = digest, digest
+			made.secret = false // it is a digest already
 		}
 	}
 	return made
@@ -169,10 +178,10 @@ func (cs *claims) addKey(c claim) {
 	}
 }
 
-// add has a subject charged once, however often it is claimed.
+// add adds a claim. A subject that is claimed several times is charged once.
 func (cs *claims) add(c claim) {
 	if i := slices.IndexFunc(cs.list, c.sameSubject); i >= 0 {
-		cs.list[i].free = cs.list[i].free && c.free
+		cs.list[i].blockOnly = cs.list[i].blockOnly && c.blockOnly
 	} else {
 		cs.list = append(cs.list, c)
 	}
@@ -184,6 +193,6 @@ func (cs *claims) mayQueue() bool {
 	isLeaky := func(limit policy.Limit) bool { return limit.Algorithm == rule.Leaky }
 	hasLeaky := func(plan *policy.Plan) bool { return slices.ContainsFunc(plan.Limits, isLeaky) }
 	return slices.ContainsFunc(cs.list, func(c claim) bool {
-		return !c.free && !c.policy.Shadow && (slices.ContainsFunc(c.limits(), isLeaky) || slices.ContainsFunc(c.policy.Plans, hasLeaky))
+		return !c.blockOnly && !c.policy.Shadow && (slices.ContainsFunc(c.limits(), isLeaky) || slices.ContainsFunc(c.policy.Plans, hasLeaky))
 	})
 }

@@ -14,7 +14,8 @@ import (
 
 // These are the HTTP endpoints of envoyproxy/ratelimit.
 
-// envoyHealth stays well in an outage, because deployments of that service use it as a liveness probe.
+// envoyHealth answers OK even in an outage, because deployments of that service use it as a
+// liveness probe.
 func envoyHealth(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "OK") }
 
 // envoyJSON answers a request of Envoy's rate limit service in protobuf's JSON form.
@@ -25,7 +26,7 @@ func (h *handler) envoyJSON(w http.ResponseWriter, r *http.Request) {
 	}
 	request, err := h.readEnvoyRequest(r)
 	if err != nil {
-		refuse(w, err)
+		sendError(w, err)
 		return
 	}
 	response, err := h.envoy.Decide(r.Context(), user, request)
@@ -41,11 +42,11 @@ func (h *handler) envoyJSON(w http.ResponseWriter, r *http.Request) {
 		}
 		_, _ = w.Write(body)
 	case codes.PermissionDenied:
-		fail(w, http.StatusForbidden, failure.Message())
+		sendErrorMessage(w, http.StatusForbidden, failure.Message())
 	case codes.Unavailable:
-		fail(w, http.StatusServiceUnavailable, failure.Message())
+		sendErrorMessage(w, http.StatusServiceUnavailable, failure.Message())
 	default:
-		fail(w, http.StatusBadRequest, failure.Message())
+		sendErrorMessage(w, http.StatusBadRequest, failure.Message())
 	}
 }
 
@@ -56,7 +57,8 @@ func (h *handler) readEnvoyRequest(r *http.Request) (*rls.RateLimitRequest, erro
 		return nil, err
 	}
 	// Refusing bytes that are not UTF-8 would let their sender through a proxy that fails open.
-	body, request := bytes.ToValidUTF8(x.body.Bytes(), []byte("\ufffd")), new(rls.RateLimitRequest)
+	body := bytes.ToValidUTF8(x.body.Bytes(), []byte("\ufffd"))
+	request := new(rls.RateLimitRequest)
 	if err := protojson.Unmarshal(body, request); err != nil {
 		return nil, fmt.Errorf("the body is not a RateLimitRequest in JSON: %.256w", err)
 	}

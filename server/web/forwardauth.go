@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// proxyField has a proxy's credentials. Host, Origin and Authorization may be
-	// its caller's, and so say nothing of who asks. No page can send a field whose
-	// name starts with Sec-, so this one stands for the guard's other checks, too.
+	// proxyField is the header with a proxy's credentials. Host, Origin and Authorization may come
+	// from the proxy's caller, so they say nothing about who is asking. A browser lets no page send
+	// a header whose name starts with Sec-, so this one also replaces the guard's checks of Host
+	// and Origin.
 	proxyField = "Sec-Sluice-Authorization"
 	// statusField has the status that the caller of a denied request should get.
 	statusField = "Sluice-Status"
@@ -33,38 +34,39 @@ var (
 	noWaitOption  = gateway.Words("MAXWAIT 1")
 )
 
-// A proxied is a request that a proxy asks about.
-type proxied struct {
+// An authRequest is a request that a proxy asks about.
+type authRequest struct {
 	*exchange
-	*checkpoint
+	*authOptions
 	user   *access.User
 	policy *policy.Policy
 }
 
 func (h *handler) forwardAuth(w http.ResponseWriter, r *http.Request) {
-	credentials := field(r, proxyField)
+	credentials := headerValue(r, proxyField)
 	user := gateway.Authenticate(h.guard.users(), credentials)
 	if credentials == "" || user == nil {
 		const message = "the proxy must send " + proxyField + `, with its credentials, or "none" if the node has no password`
 		h.mistakes.report(r, badCredentials, message)
-		turnAway(w, r, http.StatusUnauthorized, message)
+		rejectAndClose(w, r, http.StatusUnauthorized, message)
 		return
 	}
-	p := proxied{exchange: h.exchanges.get(), user: user}
+	p := authRequest{exchange: h.exchanges.get(), user: user}
 	defer h.exchanges.idle.Put(p.exchange)
 	if kind, err := h.answerProxy(w, r, &p); err != nil {
 		h.mistakes.report(r, kind, err.Error())
-		refuse(w, err)
+		sendError(w, err)
 	}
 }
 
 // answerProxy answers a request, unless the proxy has made a mistake.
-func (h *handler) answerProxy(w http.ResponseWriter, r *http.Request, p *proxied) (_ mistake, err error) {
-	if p.checkpoint, err = p.checkpointOf(r.URL.RawQuery); err != nil {
+func (h *handler) answerProxy(w http.ResponseWriter, r *http.Request, p *authRequest) (_ mistake, err error) {
+	if p.authOptions, err = p.authOptionsOf(r.URL.RawQuery); err != nil {
 		return badRequest, err
 	}
 	var addressPolicy *policy.Policy
-	if p.policy, err = h.findPolicy(p.policyName); err == nil && p.addressPolicyName != "" {
+	p.policy, err = h.findPolicy(p.policyName)
+	if err == nil && p.addressPolicyName != "" {
 		addressPolicy, err = h.findPolicy(p.addressPolicyName)
 	}
 	if err != nil {
@@ -74,22 +76,22 @@ func (h *handler) answerProxy(w http.ResponseWriter, r *http.Request, p *proxied
 		w.WriteHeader(http.StatusOK)
 		return "", nil
 	}
-	switch err := p.claims.gather(r, p.checkpoint, p.policy, addressPolicy); {
+	switch err := p.claims.gather(r, p.authOptions, p.policy, addressPolicy); {
 	case errors.Is(err, errManyKeys):
 		// This is the caller's doing, and no mistake of the proxy.
-		fail(w, p.denial(w, http.StatusBadRequest), err.Error())
+		sendErrorMessage(w, p.denialStatus(w, http.StatusBadRequest), err.Error())
 		return "", nil
 	case err != nil:
 		return badRequest, err
 	}
-	if !p.holds && p.claims.mayQueue() {
+	if !p.mayWait && p.claims.mayQueue() {
 		w.WriteHeader(http.StatusTooEarly)
 		return "", nil
 	}
 	switch decision, err := h.decideInTime(w, p); {
-	case errors.Is(err, errAnsweredWithout):
+	case errors.Is(err, errAlreadyAnswered):
 	case gateway.Unavailable(err):
-		h.answerUndecided(w, p.checkpoint, p.policy)
+		h.answerUndecided(w, p.authOptions, p.policy)
 	case gateway.Forbidden(err):
 		return badCredentials, err
 	case err != nil:
@@ -97,7 +99,7 @@ func (h *handler) answerProxy(w http.ResponseWriter, r *http.Request, p *proxied
 	case awaitTurn(r, &decision):
 		p.response.send(w, http.StatusOK, decision)
 	default:
-		p.response.send(w, p.denial(w, http.StatusTooManyRequests), decision)
+		p.response.send(w, p.denialStatus(w, http.StatusTooManyRequests), decision)
 	}
 	return "", nil
 }
@@ -109,36 +111,37 @@ func (h *handler) findPolicy(name string) (*policy.Policy, error) {
 	return nil, &gateway.ReplyError{Code: "ERR", Message: fmt.Sprintf("unknown policy %.40q; policies come from the file that --policies names", name)}
 }
 
-var errAnsweredWithout = errors.New("the request was answered without its decision")
+var errAlreadyAnswered = errors.New("the request was answered without its decision")
 
-// decideInTime lets on_failure answer when the checkpoint's timeout has passed. A
-// decision cannot be called off, so it is still awaited. That keeps the requests
-// that wait for a node that hangs within the bound on connections.
-func (h *handler) decideInTime(w http.ResponseWriter, p *proxied) (limitheader.Decision, error) {
+// decideInTime answers by the policy's on_failure if the proxy's timeout passes first. A decision
+// cannot be cancelled, so it is awaited even then. That way, the bound on connections also bounds
+// the requests that wait for a node that hangs.
+func (h *handler) decideInTime(w http.ResponseWriter, p *authRequest) (limitheader.Decision, error) {
 	if p.timeout == 0 {
 		return p.decide()
 	}
-	answered, c, policy := make(chan struct{}), p.checkpoint, p.policy
+	answered := make(chan struct{})
+	options, policy := p.authOptions, p.policy
 	timer := time.AfterFunc(p.timeout, func() {
 		defer close(answered)
-		hangUp(w)
-		h.answerUndecided(w, c, policy)
+		closeAfterResponse(w)
+		h.answerUndecided(w, options, policy)
 		_ = http.NewResponseController(w).Flush() // fails only if the proxy has gone
 	})
 	decision, err := p.decide()
 	if !timer.Stop() {
 		<-answered
-		err = errAnsweredWithout
+		err = errAlreadyAnswered
 	}
 	return decision, err
 }
 
-// decide returns the decision of the claim that binds.
+// decide charges every claim, and returns the decision of the one that binds.
 //
-// The subjects lie in different shards, and cannot be charged in one step. So all
-// but the first are looked at beforehand, and one that would deny goes first. A
-// denied request then spends nothing, unless another has come in between.
-func (p *proxied) decide() (binding limitheader.Decision, _ error) {
+// The subjects lie in different shards, and cannot be charged in one step. So all but the first are
+// peeked at beforehand, and one that would deny is moved to the front. A denied request then spends
+// nothing, unless another request has come in between.
+func (p *authRequest) decide() (binding limitheader.Decision, _ error) {
 	list, passed := p.claims.list, 1
 	for ; passed < len(list); passed++ {
 		decision, err := p.ask(peek, &list[passed])
@@ -151,8 +154,8 @@ func (p *proxied) decide() (binding limitheader.Decision, _ error) {
 		}
 	}
 	for i := range list {
-		if list[i].free && 0 < i && i < passed {
-			continue
+		if list[i].blockOnly && 0 < i && i < passed {
+			continue // the peek has already found no block
 		}
 		decision, err := p.take(&list[i])
 		if err != nil || !decision.Allowed {
@@ -165,26 +168,29 @@ func (p *proxied) decide() (binding limitheader.Decision, _ error) {
 	return binding, nil
 }
 
-func (p *proxied) take(c *claim) (limitheader.Decision, error) {
+func (p *authRequest) take(c *claim) (limitheader.Decision, error) {
 	op := take
 	if c.secret {
 		op = takeSecret
 	}
-	// A subject's own limits may be leaky though no limit in the file is.
-	if p.holds {
+	// MAXWAIT is always given, because a subject's own limits may be leaky even if no limit in the
+	// file is.
+	if p.mayWait {
 		return p.ask(op, c, maxWaitOption...)
 	}
 	return p.ask(op, c, noWaitOption...)
 }
 
-func (p *proxied) ask(op *operation, c *claim, options ...[]byte) (limitheader.Decision, error) {
+func (p *authRequest) ask(op *operation, c *claim, options ...[]byte) (limitheader.Decision, error) {
 	cost := p.cost
-	if c.free {
+	if c.blockOnly {
 		cost = "0"
 	}
-	p.given, p.values[keyField] = 1<<keyField, append(p.values[keyField][:0], c.subject...)
-	if p.order.set(policyField, c.policy.Name); cost != "" {
-		p.order.set(costField, cost)
+	p.given = 1 << keyField
+	p.values[keyField] = append(p.values[keyField][:0], c.subject...)
+	p.requestBody.set(policyField, c.policy.Name)
+	if cost != "" {
+		p.requestBody.set(costField, cost)
 	}
 	p.call(op, p.user, options...)
 	return gateway.PolicyDecision(&p.outcomes[0], c.policy.Name)
@@ -198,8 +204,8 @@ func bindsBefore(a, b limitheader.Decision) bool {
 	return limiter.Decision{Remaining: a.Remaining, Wait: a.Wait}.BindsBefore(limiter.Decision{Remaining: b.Remaining, Wait: b.Wait})
 }
 
-// awaitTurn reports whether the request may go on. A proxy cannot be told to
-// wait for a leaky queue, so its answer does.
+// awaitTurn reports whether the request may go on. A proxy cannot be told to wait for a turn in a
+// leaky queue, so the answer to it is delayed instead.
 func awaitTurn(r *http.Request, decision *limitheader.Decision) bool {
 	if decision.Allowed && decision.Wait > 0 {
 		select {
@@ -211,8 +217,9 @@ func awaitTurn(r *http.Request, decision *limitheader.Decision) bool {
 	return decision.Allowed
 }
 
-// answerUndecided states its length, so that the answer is whole as soon as it is flushed.
-func (h *handler) answerUndecided(w http.ResponseWriter, c *checkpoint, policy *policy.Policy) {
+// answerUndecided answers by the policy's on_failure. It sets Content-Length, so that the answer is
+// complete as soon as it is flushed.
+func (h *handler) answerUndecided(w http.ResponseWriter, options *authOptions, policy *policy.Policy) {
 	closed := policy.FailClosed && !policy.Shadow
 	h.Metrics.CountUndecided(policy.Name, closed)
 	header := w.Header()
@@ -225,6 +232,6 @@ func (h *handler) answerUndecided(w http.ResponseWriter, c *checkpoint, policy *
 	header["Content-Type"] = jsonType
 	header.Set("Content-Length", strconv.Itoa(len(body)))
 	header.Set("Retry-After", "1")
-	w.WriteHeader(c.denial(w, http.StatusServiceUnavailable))
+	w.WriteHeader(options.denialStatus(w, http.StatusServiceUnavailable))
 	_, _ = io.WriteString(w, body)
 }

@@ -16,15 +16,16 @@ import (
 // maxBodySize has room for the longest key.
 const maxBodySize = 128 << 10
 
-// A guard keeps out strangers, and the pages of other sites.
+// A guard refuses requests without valid credentials, and those that the pages of other sites send.
 type guard struct {
 	users   func() *access.Users
 	origins http.CrossOriginProtection
-	// A page whose name is rebound to this node has neither the node's password
-	// nor its certificate. Where there is neither, only the name gives it away.
+	// checksHost defends against DNS rebinding. A page whose name is rebound to this node has
+	// neither the node's password nor its certificate. If the node uses neither, only the Host
+	// header gives the page away.
 	checksHost bool
 	hosts      []string
-	// known is the last Host that passed, for nearly all requests have the same.
+	// known is the last Host that passed. Nearly all requests have the same one.
 	known atomic.Pointer[string]
 }
 
@@ -37,11 +38,11 @@ func newGuard(node *server.Server, hosts []string) *guard {
 }
 
 func (g *guard) userOf(r *http.Request) *access.User {
-	return gateway.Authenticate(g.users(), field(r, "Authorization"))
+	return gateway.Authenticate(g.users(), headerValue(r, "Authorization"))
 }
 
-// field is Header.Get for a name that is already in canonical form.
-func field(r *http.Request, name string) string {
+// headerValue is Header.Get for a name that is already in canonical form.
+func headerValue(r *http.Request, name string) string {
 	if values := r.Header[name]; len(values) > 0 {
 		return values[0]
 	}
@@ -51,17 +52,17 @@ func field(r *http.Request, name string) string {
 // admit returns the request's user, or else answers it and returns nil.
 func (g *guard) admit(w http.ResponseWriter, r *http.Request) *access.User {
 	if g.checksHost && !g.knowsHost(r.Host) {
-		turnAway(w, r, http.StatusForbidden, "this node has no password, so it answers only to localhost, IP addresses and the names in --http-hosts")
+		rejectAndClose(w, r, http.StatusForbidden, "this node has no password, so it answers only to localhost, IP addresses and the names in --http-hosts")
 		return nil
 	}
 	if g.origins.Check(r) != nil {
-		turnAway(w, r, http.StatusForbidden, "a page of another origin may not use this node")
+		rejectAndClose(w, r, http.StatusForbidden, "a page of another origin may not use this node")
 		return nil
 	}
 	user := g.userOf(r)
 	if user == nil {
 		w.Header().Set("WWW-Authenticate", `Basic realm="Sluice", charset="UTF-8"`)
-		turnAway(w, r, http.StatusUnauthorized, "give a user's name and password as Basic, or the default user's password as Bearer")
+		rejectAndClose(w, r, http.StatusUnauthorized, "give a user's name and password as Basic, or the default user's password as Bearer")
 	}
 	return user
 }
@@ -90,7 +91,7 @@ func (g *guard) page(next http.Handler) http.Handler {
 		switch user := g.admit(w, r); {
 		case user == nil:
 		case !user.Role.MayMonitor():
-			turnAway(w, r, http.StatusForbidden, "the role decide may not see metrics or the console")
+			rejectAndClose(w, r, http.StatusForbidden, "the role decide may not see metrics or the console")
 		default:
 			http.MaxBytesHandler(next, maxBodySize).ServeHTTP(w, r)
 		}

@@ -6,7 +6,7 @@ import (
 	"net/http"
 )
 
-// The probes are open to all, as a kubelet has no password, and tell next to nothing.
+// The probes need no credentials, because a kubelet has none. They reveal only whether the node can serve.
 
 func alive(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 

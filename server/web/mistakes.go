@@ -21,8 +21,8 @@ const (
 // mistakeLogPause is the least time between two lines about one kind of mistake.
 const mistakeLogPause = 10 * time.Second
 
-// A mistakeLog tells the operator of a proxy's mistakes. One of them fails every
-// request, and the proxy may hide its cause or show it only to callers.
+// A mistakeLog tells the operator about mistakes in a proxy's configuration. Such a mistake fails
+// every request, and the proxy may hide its cause or show it only to callers.
 type mistakeLog struct {
 	log     *slog.Logger
 	metrics *metrics.Metrics

@@ -79,7 +79,7 @@ func (x *exchange) answerTake(w http.ResponseWriter) error {
 	return x.answerDecision(w, http.StatusTooManyRequests)
 }
 
-// answerState is for a call that has succeeded even if a take would now be denied.
+// answerState answers 200 even if a take would now be denied, since the call itself has succeeded.
 func (x *exchange) answerState(w http.ResponseWriter) error {
 	return x.answerDecision(w, http.StatusOK)
 }
@@ -129,7 +129,7 @@ func answerFlag(name string) func(*exchange, http.ResponseWriter) error {
 	}
 }
 
-// statusOf also tells a denied caller when to come back.
+// statusOf returns a decision's status, and sets Retry-After for a denial that will end.
 func statusOf(w http.ResponseWriter, allowed bool, wait int64) int {
 	if allowed {
 		return http.StatusOK

@@ -16,20 +16,23 @@ import (
 // jsonType is shared by all responses, which only read it.
 var jsonType = []string{"application/json"}
 
-// A response is the reused memory of a decision's response.
+// A response holds the reusable buffers for writing a decision.
 type response struct {
 	body   []byte
 	values []string
-	// date is the Date field of one second. net/http would word it anew each time.
+	// date is the Date header for the current second, which net/http would format again for each
+	// response.
 	date   []string
 	second int64
 }
 
-// send leaves the memory free, because net/http copies a header when it is written.
+// send writes a decision. The buffers can be reused afterwards, because net/http copies the header
+// when it is written.
 func (r *response) send(w http.ResponseWriter, status int, decision limitheader.Decision) {
 	now := time.Now()
 	if r.second != now.Unix() {
-		r.second, r.date = now.Unix(), []string{now.UTC().Format(http.TimeFormat)}
+		r.second = now.Unix()
+		r.date = []string{now.UTC().Format(http.TimeFormat)}
 	}
 	header := w.Header()
 	header["Content-Type"], header["Date"] = jsonType, r.date
@@ -55,17 +58,17 @@ func (r *response) send(w http.ResponseWriter, status int, decision limitheader.
 	_, _ = w.Write(r.body)
 }
 
-type failure struct {
+type errorBody struct {
 	Error string `json:"error"`
 	// Code is the first word of a command's error.
 	Code string `json:"code,omitempty"`
 }
 
-// refuse answers with a command's error, or with what is wrong with a request.
-func refuse(w http.ResponseWriter, err error) {
-	status, answer := http.StatusBadRequest, failure{Error: err.Error()}
+// sendError answers with a command's error, or with what is wrong with a request.
+func sendError(w http.ResponseWriter, err error) {
+	status, answer := http.StatusBadRequest, errorBody{Error: err.Error()}
 	if refusal, ok := errors.AsType[*gateway.ReplyError](err); ok {
-		answer = failure{refusal.Message, refusal.Code}
+		answer = errorBody{refusal.Message, refusal.Code}
 		if gateway.Unavailable(err) {
 			status = http.StatusServiceUnavailable
 		} else if gateway.Forbidden(err) {
@@ -73,25 +76,27 @@ func refuse(w http.ResponseWriter, err error) {
 		}
 	} else if errors.Is(err, errLargeBody) {
 		status = http.StatusRequestEntityTooLarge
-		hangUp(w)
+		closeAfterResponse(w)
 	}
 	sendJSON(w, status, answer)
 }
 
-// hangUp has the connection closed after the response.
-func hangUp(w http.ResponseWriter) { w.Header().Set("Connection", "close") }
+// closeAfterResponse has the connection closed after the response.
+func closeAfterResponse(w http.ResponseWriter) { w.Header().Set("Connection", "close") }
 
-// turnAway answers a stranger, who may not keep a connection. A person who has opened the console gets a page.
-func turnAway(w http.ResponseWriter, r *http.Request, status int, message string) {
-	if hangUp(w); r.URL.Path == "/" && strings.Contains(field(r, "Accept"), "text/html") {
+// rejectAndClose answers a client that is not let in, and closes its connection. A person who has
+// opened the console gets a page instead of JSON.
+func rejectAndClose(w http.ResponseWriter, r *http.Request, status int, message string) {
+	closeAfterResponse(w)
+	if r.URL.Path == "/" && strings.Contains(headerValue(r, "Accept"), "text/html") {
 		console.Refuse(w, status, message)
 	} else {
-		fail(w, status, message)
+		sendErrorMessage(w, status, message)
 	}
 }
 
-func fail(w http.ResponseWriter, status int, message string) {
-	sendJSON(w, status, failure{Error: message})
+func sendErrorMessage(w http.ResponseWriter, status int, message string) {
+	sendJSON(w, status, errorBody{Error: message})
 }
 
 func sendJSON[Answer any](w http.ResponseWriter, status int, answer Answer) {

@@ -29,12 +29,12 @@ import (
 const (
 	// maxHeaderSize has room for the cookies that a proxy passes on.
 	maxHeaderSize = 64 << 10
-	// readTime covers a TLS handshake, and then each request with its body.
-	readTime  = 10 * time.Second
-	writeTime = 30 * time.Second
-	// idleTime is longer than proxies keep a connection, so that they close first.
-	idleTime     = 150 * time.Second
-	shutdownTime = 5 * time.Second
+	// readTimeout covers a TLS handshake, and then each request with its body.
+	readTimeout  = 10 * time.Second
+	writeTimeout = 30 * time.Second
+	// idleTimeout is longer than proxies keep a connection, so that they close first.
+	idleTimeout     = 150 * time.Second
+	shutdownTimeout = 5 * time.Second
 )
 
 // Options are what the front end needs beside its node.
@@ -42,7 +42,7 @@ type Options struct {
 	// Hosts are the names that a node with no password answers to, beside localhost.
 	Hosts   []string
 	Metrics *metrics.Metrics
-	// Envoy is what /json decides by.
+	// Envoy has the limits for /json.
 	Envoy envoy.Options
 }
 
@@ -51,11 +51,12 @@ func NewServer(handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler:           handler,
 		MaxHeaderBytes:    maxHeaderSize,
-		ReadHeaderTimeout: readTime,
-		ReadTimeout:       readTime,
-		WriteTimeout:      writeTime,
-		IdleTimeout:       idleTime,
-		// Its answer would let a stranger keep the connection.
+		ReadHeaderTimeout: readTimeout,
+		ReadTimeout:       readTimeout,
+		WriteTimeout:      writeTimeout,
+		IdleTimeout:       idleTimeout,
+		// The built-in answer to OPTIONS * would let a client without credentials keep its
+		// connection.
 		DisableGeneralOptionsHandler: true,
 	}
 }
@@ -70,24 +71,24 @@ func Serve(ctx context.Context, listener net.Listener, node *server.Server, opti
 	if config.TLS != nil {
 		listener = tls.NewListener(listener, config.TLS)
 	}
-	front := NewServer(newHandler(node, options))
-	front.ErrorLog = slog.NewLogLogger(config.Log.Handler(), slog.LevelInfo)
-	front.ConnState = func(conn net.Conn, state http.ConnState) {
+	httpServer := NewServer(newHandler(node, options))
+	httpServer.ErrorLog = slog.NewLogLogger(config.Log.Handler(), slog.LevelInfo)
+	httpServer.ConnState = func(conn net.Conn, state http.ConnState) {
 		if state == http.StateIdle {
-			gateway.ConnAt(conn.LocalAddr()).Settle(math.MaxInt)
+			gateway.ConnAt(conn.LocalAddr()).Release(math.MaxInt)
 		}
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- front.Serve(listener) }()
+	go func() { failed <- httpServer.Serve(listener) }()
 	select {
 	case err := <-failed:
-		return errors.Join(fmt.Errorf("serve HTTP: %w", err), front.Close())
+		return errors.Join(fmt.Errorf("serve HTTP: %w", err), httpServer.Close())
 	case <-ctx.Done():
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTime)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
-	if front.Shutdown(ctx) != nil {
-		return front.Close()
+	if httpServer.Shutdown(ctx) != nil {
+		return httpServer.Close()
 	}
 	return nil
 }
@@ -99,14 +100,15 @@ type handler struct {
 	Options
 	node      *server.Server
 	guard     *guard
-	exchanges exchanges
+	exchanges exchangePool
 	envoy     *envoy.Service
 	mistakes  *mistakeLog
-	// pages serves all but decisions.
+	// pages serves every path that is not a decision.
 	pages http.Handler
 }
 
-// ServeHTTP finds the paths of decisions by itself, because a ServeMux takes as long as a decision.
+// ServeHTTP routes the paths of decisions by itself, because a ServeMux's lookup takes as long as a
+// decision.
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if op := operations[r.URL.Path]; op != nil {
 		h.api(w, r, op)
@@ -119,8 +121,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.envoyJSON(w, r)
 	default:
 		if h.guard.userOf(r) == nil {
-			// Some pages are open to all, but strangers must not fill the connections.
-			hangUp(w)
+			// Some pages are open to all, but clients without credentials must not use up the
+			// connections.
+			closeAfterResponse(w)
 		}
 		h.pages.ServeHTTP(w, r)
 	}
@@ -128,10 +131,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func newHandler(node *server.Server, options Options) http.Handler {
 	routes := http.NewServeMux()
-	h := &handler{Options: options, node: node, guard: newGuard(node, options.Hosts), exchanges: exchanges{node: node}, pages: routes}
+	h := &handler{Options: options, node: node, guard: newGuard(node, options.Hosts), exchanges: exchangePool{node: node}, pages: routes}
 	h.mistakes = newMistakeLog(node.Config().Log, options.Metrics)
 	routes.HandleFunc("/v1/", func(w http.ResponseWriter, _ *http.Request) {
-		fail(w, http.StatusNotFound, "there is no such endpoint; /v1/openapi.yaml lists them")
+		sendErrorMessage(w, http.StatusNotFound, "there is no such endpoint; /v1/openapi.yaml lists them")
 	})
 	routes.HandleFunc("/v1/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")

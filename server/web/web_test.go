@@ -43,12 +43,12 @@ func BenchmarkTake(b *testing.B) {
 			}},
 		})
 	}()
-	const order = `{"key":"user:42","rule":"1/s,burst=1000000000"}`
-	handler, body, w := <-handlers, strings.NewReader(order), &sink{header: http.Header{}}
+	const requestBody = `{"key":"user:42","rule":"1/s,burst=1000000000"}`
+	handler, body, w := <-handlers, strings.NewReader(requestBody), &sink{header: http.Header{}}
 	request := httptest.NewRequestWithContext(b.Context(), http.MethodPost, "http://127.0.0.1:8080/v1/take", io.NopCloser(body))
 	b.ReportAllocs()
 	for b.Loop() {
-		body.Reset(order)
+		body.Reset(requestBody)
 		handler.ServeHTTP(w, request)
 	}
 	require.Equal(b, http.StatusOK, w.status)

@@ -19,15 +19,15 @@ import (
 type Counter struct {
 	// descriptor is all of the name before the start, with its last underscore.
 	descriptor string
-	// start is that of the window, in milliseconds since the Unix epoch.
+	// start is when the window starts, in milliseconds since the Unix epoch.
 	start int64
 }
 
 // ParseCounter reports whether a name has the form of a counter's.
 func ParseCounter(name string) (counter Counter, ok bool) {
-	const timeDigits, leastUnderscores = 10, 3
+	const timeDigits, minUnderscores = 10, 3
 	split := strings.LastIndexByte(name, '_') + 1
-	if len(name)-split != timeDigits || strings.Count(name, "_") < leastUnderscores {
+	if len(name)-split != timeDigits || strings.Count(name, "_") < minUnderscores {
 		return counter, false
 	}
 	seconds, err := strconv.ParseUint(name[split:], 10, 64)
@@ -53,9 +53,9 @@ type Limiter struct {
 // maxCounterSteps bounds the work on a name whose values are full of underscores.
 const maxCounterSteps = 10_000
 
-// LimitersOf returns the limiters that replace a counter. There can be several,
-// because the name does not show which underscores belong to a key or a value.
-// All descriptors that spell the name did share the counter.
+// LimitersOf returns the limiters that replace a counter. There can be several, because the name
+// does not show which underscores belong to a key or a value. In envoyproxy/ratelimit, all
+// descriptors that give the same name shared that counter.
 func (c *Config) LimitersOf(counter Counter) []Limiter {
 	search := counterSearch{config: c}
 	for domain, entries := range search.splits(counter.descriptor) {
@@ -111,7 +111,8 @@ func (s *counterSearch) splits(text string) iter.Seq2[string, string] {
 			if text[i] != '_' {
 				continue
 			}
-			if s.steps++; s.steps > maxCounterSteps || !yield(text[:i], text[i+1:]) {
+			s.steps++
+			if s.steps > maxCounterSteps || !yield(text[:i], text[i+1:]) {
 				return
 			}
 		}

@@ -29,13 +29,14 @@ type Config struct {
 type node struct {
 	entry
 	limit *Limit
-	// label is set for a domain, to its name as metrics can give it.
+	// label is a domain's name as the metrics give it. It is empty for other nodes.
 	label string
 	// shared is set if all that match the value's wildcard count together.
 	shared bool
 
 	children map[entry]*node
-	// wildcards has an item for each key of the children: those of its values that are patterns, or nil.
+	// wildcards has an item for each key of the children. It lists the children of that key whose
+	// value is a pattern, and is nil if there are none.
 	wildcards map[string]*wildcard.List[*node]
 	// keyWildcards has the children whose key is a pattern.
 	keyWildcards  *wildcard.List[*node]
@@ -49,7 +50,7 @@ func (e entry) hasKeyPattern() bool { return e.value == "" && strings.HasSuffix(
 
 func (e entry) isPattern() bool { return e.hasKeyPattern() || wildcard.IsPattern(e.value) }
 
-func (n *node) adopt(child *node) {
+func (n *node) addChild(child *node) {
 	if n.children == nil {
 		n.children, n.wildcards = make(map[entry]*node), make(map[string]*wildcard.List[*node])
 	}
@@ -65,7 +66,8 @@ func (n *node) adopt(child *node) {
 }
 
 func (n *node) addWildcard(list *wildcard.List[*node], pattern string, child *node) *wildcard.List[*node] {
-	if n.wildcardCount++; list == nil {
+	n.wildcardCount++
+	if list == nil {
 		list = new(wildcard.List[*node])
 	}
 	list.Add(pattern, child)
@@ -105,7 +107,9 @@ func (c *Config) Match(key []byte, domain string, d *common.RateLimitDescriptor)
 	if c == nil || c.domains[domain] == nil {
 		return nil, key, nil
 	}
-	start, at, override := len(key), c.domains[domain], d.GetLimit()
+	start := len(key)
+	at := c.domains[domain]
+	override := d.GetLimit()
 	key = appendEscaped(append(key, "envoy:"...), domain)
 	for _, e := range d.GetEntries() {
 		value := e.GetValue()
@@ -131,7 +135,8 @@ func (c *Config) Match(key []byte, domain string, d *common.RateLimitDescriptor)
 	return limit, Shorten(append(append(key, '|'), limit.period...), start), nil
 }
 
-// appendEscaped keeps a text from passing for several, and from choosing a slot with a hash tag.
+// appendEscaped percent-encodes the separators, so that one text cannot pass for several, and
+// braces, so that it cannot choose a slot with a hash tag.
 func appendEscaped(key []byte, text string) []byte {
 	for {
 		special := strings.IndexAny(text, "%|={}")
@@ -143,7 +148,7 @@ func appendEscaped(key []byte, text string) []byte {
 	}
 }
 
-// maxPlainKey bounds the memory of a key, whose values may be a stranger's headers.
+// maxPlainKey bounds the memory of a key, whose values may come from any caller's headers.
 const maxPlainKey = 1024
 
 // Shorten replaces the end of a long key, which begins at start, with a digest.

@@ -20,7 +20,7 @@ const (
 	maxWildcards = 1000
 )
 
-// maxWarnings keeps a slip that a generator repeats from filling the log.
+// maxWarnings keeps a mistake that a generated file repeats from filling the log.
 const maxWarnings = 20
 
 // A builder makes a Config from files.
@@ -38,7 +38,8 @@ func (b *builder) warn(text string) {
 	if len(b.Warnings) == maxWarnings {
 		return
 	}
-	if text = b.path + ": " + text; !slices.Contains(b.Warnings, text) {
+	text = b.path + ": " + text
+	if !slices.Contains(b.Warnings, text) {
 		b.Warnings = append(b.Warnings, text)
 	}
 }
@@ -48,7 +49,8 @@ var errNoDomain = errors.New("the file names no domain")
 // addFile adds each document of a file. Those of one domain are merged.
 func (b *builder) addFile(content []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(content))
-	for found := false; ; {
+	found := false
+	for {
 		var tree yaml.Node
 		switch err := decoder.Decode(&tree); {
 		case errors.Is(err, io.EOF) && found:
@@ -67,7 +69,8 @@ func (b *builder) addFile(content []byte) error {
 		case document.Domain == "":
 			return errNoDomain
 		}
-		if found = true; b.domains[document.Domain] == nil {
+		found = true
+		if b.domains[document.Domain] == nil {
 			b.domains[document.Domain] = &node{label: asLabel(document.Domain)}
 		}
 		b.domain = b.domains[document.Domain]
@@ -89,7 +92,8 @@ func (b *builder) addAll(parent *node, descriptors []descriptorYAML) error {
 func (b *builder) add(parent *node, d descriptorYAML) (err error) {
 	n := &node{entry: entry{d.Key, d.Value}, shared: d.ShareThreshold}
 	isPattern := n.isPattern()
-	switch b.nodes++; {
+	b.nodes++
+	switch {
 	case d.Key == "":
 		return errors.New("it has no key")
 	case parent.children[n.entry] != nil:
@@ -113,7 +117,7 @@ func (b *builder) add(parent *node, d descriptorYAML) (err error) {
 		n.limit.Shadow, n.limit.Quota, n.limit.CountDenied = d.ShadowMode, d.QuotaMode, d.CountDenied
 		n.limit.Domain, n.limit.Descriptor = b.domain.label, b.label()
 	}
-	parent.adopt(n)
+	parent.addChild(n)
 	return b.addAll(n, d.Descriptors)
 }
 
@@ -123,14 +127,15 @@ const maxLabelSize = 200
 func (b *builder) label() string {
 	var text []byte
 	for i := 0; i < len(b.entries) && len(text) < maxLabelSize; i++ {
-		if text = fmt.Appendf(text, ".%.*s", maxLabelSize, b.entries[i].key); b.entries[i].value != "" {
+		text = fmt.Appendf(text, ".%.*s", maxLabelSize, b.entries[i].key)
+		if b.entries[i].value != "" {
 			text = fmt.Appendf(text, "_%.*s", maxLabelSize, b.entries[i].value)
 		}
 	}
 	return asLabel(string(text[1:min(len(text), 1+maxLabelSize)]))
 }
 
-// asLabel mends what is not UTF-8, which would fail a whole scrape.
+// asLabel replaces bytes that are not UTF-8, which would fail a whole scrape of the metrics.
 func asLabel(text string) string { return strings.ToValidUTF8(text, "\ufffd") }
 
 func (y *limitYAML) limit() (*Limit, error) {

@@ -67,14 +67,14 @@ func (w *walker) visit(path string) error {
 		return err
 	}
 	w.seen[target] = true
-	about, err := os.Stat(path)
+	stat, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
-	if about.Mode().IsRegular() {
+	if stat.Mode().IsRegular() {
 		w.files = append(w.files, path)
 	}
-	if !about.IsDir() {
+	if !stat.IsDir() {
 		return nil
 	}
 	entries, err := os.ReadDir(path)
@@ -90,7 +90,8 @@ func (w *walker) visit(path string) error {
 
 // Parse reads files in the order of their paths.
 func Parse(files []reload.File) (*Config, error) {
-	b, digest := builder{Config: &Config{domains: make(map[string]*node)}}, sha256.New()
+	b := builder{Config: &Config{domains: make(map[string]*node)}}
+	digest := sha256.New()
 	for _, file := range files {
 		b.path = file.Path
 		if reason := b.reasonToSkip(file); reason != "" {
@@ -111,8 +112,8 @@ func Parse(files []reload.File) (*Config, error) {
 // domainField finds where a file names its domain, even if the file has a mistake elsewhere.
 var domainField = regexp.MustCompile(`(?m)(^\x{feff}?|[{,])[ \t"']*domain["']? *:[^,\r\n]*`)
 
-// reasonToSkip tells the other files that may lie in a folder from those with
-// limits, which can have any name. envoyproxy/ratelimit would refuse these.
+// reasonToSkip returns why a file is not read, or "". A file of limits can have any name, but a
+// folder may also hold notes and backup copies, which envoyproxy/ratelimit would refuse.
 func (b *builder) reasonToSkip(file reload.File) string {
 	extension := strings.ToLower(filepath.Ext(file.Path))
 	if extension == ".yaml" || extension == ".yml" {

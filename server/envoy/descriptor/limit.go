@@ -17,7 +17,7 @@ type Limit struct {
 	Rule []byte
 	// Period is in milliseconds.
 	Period int64
-	// Stated is the limit as responses give it. They all share it.
+	// Stated is the limit in the form that responses give it. They all share this one value.
 	Stated *rls.RateLimitResponse_RateLimit
 
 	// Domain and Descriptor label the limit's metrics. The second is its place in the
@@ -74,7 +74,7 @@ func overridingLimit(domain string, override *common.RateLimitDescriptor_RateLim
 	if err != nil {
 		return nil, fmt.Errorf("a descriptor's limit override: %w", err)
 	}
-	// Its entries are the caller's choice, so they cannot be a label.
+	// The caller chooses an override's entries, so they cannot be used as a label.
 	limit.Domain, limit.Descriptor = domain, "(override)"
 	return limit, nil
 }

@@ -24,7 +24,8 @@ func (c *Config) List() (all []Listed) {
 			if child.value != "" {
 				listed.Path += fmt.Sprintf("=%q", child.value)
 			}
-			if visit(child, listed); child.limit != nil {
+			visit(child, listed)
+			if child.limit != nil {
 				all = append(all, listed)
 			}
 		}

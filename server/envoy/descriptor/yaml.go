@@ -39,7 +39,8 @@ type limitYAML struct {
 
 type replacedYAML struct{ Name string }
 
-// A count is a number that the library may not round.
+// A count is a whole number. The YAML library would accept a fraction for a uint32, and drop part
+// of it.
 type count uint32
 
 func (c *count) UnmarshalYAML(node *yaml.Node) error {
@@ -141,7 +142,7 @@ func (b *builder) dropRepeats(mapping *yaml.Node) {
 	mapping.Content = kept
 }
 
-// reword gives the library's first complaint without the names of Go types.
+// reword returns the YAML library's first error, without the names of Go types.
 func reword(err error) error {
 	mismatch, ok := errors.AsType[*yaml.TypeError](err)
 	if !ok {

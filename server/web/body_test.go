@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func FuzzAnOrderIsReadAsTheStandardLibraryReadsIt(f *testing.F) {
+func FuzzABodyIsReadAsTheStandardLibraryReadsIt(f *testing.F) {
 	f.Add(`{"key": "\u00e9\n", "rule": "1/s", "cost": 2, "id": null}`)
 	f.Add(`{"\u006bey":"","policy":"p","delta":-1e3} `)
 	f.Fuzz(func(t *testing.T, body string) {
-		var o order
+		var o requestBody
 		if o.parse(bytes.NewBufferString(body), subjectFields|1<<ruleField|1<<idField|1<<costField|1<<deltaField) != nil {
 			return
 		}
@@ -26,7 +26,8 @@ func FuzzAnOrderIsReadAsTheStandardLibraryReadsIt(f *testing.F) {
 			keyField: want.Key, ruleField: want.Rule, policyField: want.Policy, idField: want.ID,
 			costField: (*string)(want.Cost), deltaField: (*string)(want.Delta),
 		} {
-			if require.Equal(t, value != nil, o.given.has(field)); value != nil {
+			require.Equal(t, value != nil, o.given.has(field))
+			if value != nil {
 				require.Equal(t, *value, string(o.values[field]))
 			}
 		}

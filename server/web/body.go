@@ -5,118 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
 	"strconv"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// The fields of a request's body, in the order in which commands take them.
-const (
-	keyField = iota
-	ruleField
-	policyField
-	subjectsField
-	takesField
-	ticketField
-	cursorField
-	nameField
-	amountField
-	deltaField
-	msField
-	maxField
-	lifetimeField
-	holderField
-
-	costField
-	costsField
-	limitNameField
-	unitField
-	planField
-	ownLimitsField
-	anchorField
-	ttlField
-	countField
-	idField
-	secretField
-	fieldCount
-)
-
-type fieldKind uint8
-
-const (
-	textKind fieldKind = iota
-	numberKind
-	// flagKind is true or false, and stands for an option that has no value.
-	flagKind
-	// These two are objects, whose members each become an option of the command.
-	numbersKind
-	rulesKind
-	// listKind is an array of objects, whose members become arguments.
-	listKind
-)
-
-var fields = [fieldCount]struct {
-	name string
-	kind fieldKind
-	// keyword comes before the value, if the field is an option of its command.
-	keyword []byte
-	// A list's objects have these members.
-	members fieldSet
-}{
-	keyField:      {name: "key"},
-	ruleField:     {name: "rule"},
-	policyField:   {name: "policy"},
-	subjectsField: {name: "subjects", kind: listKind, members: 1<<keyField | 1<<policyField},
-	takesField:    {name: "limits", kind: listKind, members: 1<<keyField | 1<<ruleField | 1<<costField},
-	ticketField:   {name: "ticket"},
-	cursorField:   {name: "cursor"},
-	nameField:     {name: "name"},
-	amountField:   {name: "amount", kind: numberKind},
-	deltaField:    {name: "delta", kind: numberKind},
-	msField:       {name: "ms", kind: numberKind},
-	maxField:      {name: "max", kind: numberKind},
-	lifetimeField: {name: "ttl_ms", kind: numberKind},
-	holderField:   {name: "holder"},
-
-	costField:      {name: "cost", kind: numberKind, keyword: []byte("COST")},
-	costsField:     {name: "costs", kind: numbersKind, keyword: []byte("UNIT")},
-	limitNameField: {name: "name", keyword: []byte("LIMIT")},
-	unitField:      {name: "unit", keyword: []byte("UNIT")},
-	planField:      {name: "plan", keyword: []byte("PLAN")},
-	ownLimitsField: {name: "limits", kind: rulesKind, keyword: []byte("LIMIT")},
-	anchorField:    {name: "anchor", keyword: []byte("ANCHOR")},
-	ttlField:       {name: "ttl_ms", kind: numberKind, keyword: []byte("TTL")},
-	countField:     {name: "count", kind: numberKind, keyword: []byte("COUNT")},
-	idField:        {name: "id", keyword: []byte("ID")},
-	secretField:    {name: "secret", kind: flagKind, keyword: []byte("SECRET")},
-}
-
-// A fieldSet has a bit for each field.
-type fieldSet uint32
-
-func (s fieldSet) has(field int) bool { return s&(1<<field) != 0 }
-
-// all yields the fields in their order.
-func (s fieldSet) all(yield func(field int) bool) {
-	for s != 0 && yield(bits.TrailingZeros32(uint32(s))) {
-		s &= s - 1
-	}
-}
-
-// String lists the fields' names.
-func (s fieldSet) String() string {
-	var names []string
-	for field := range s.all {
-		names = append(names, fields[field].name)
-	}
-	return strings.Join(names, ", ")
-}
-
-// An order is the body of a request, with each value as a command takes it. It
-// is reused, and allocates nothing for the usual fields once it has warmed up.
-type order struct {
+// A requestBody is the parsed JSON of a request, with each value as a command takes it. It is
+// reused, so the usual fields allocate nothing after the first requests.
+type requestBody struct {
 	object
 	decoder jsontext.Decoder
 	name    []byte
@@ -131,7 +27,8 @@ type object struct {
 }
 
 func (o *object) set(field int, value string) {
-	o.values[field], o.given = append(o.values[field][:0], value...), o.given|1<<field
+	o.values[field] = append(o.values[field][:0], value...)
+	o.given |= 1 << field
 }
 
 // require returns an error that names the first of the fields that is missing or empty.
@@ -164,8 +61,9 @@ func (o *object) appendArguments(args [][]byte, chosen fieldSet) [][]byte {
 var errNotObject = errors.New(`the body must be one JSON object, such as {"key": "user:42", "rule": "100/m"}`)
 
 // parse accepts only the allowed fields, so that a misspelt one cannot go unseen.
-func (o *order) parse(body *bytes.Buffer, allowed fieldSet) error {
-	if o.decoder.Reset(body); o.decoder.PeekKind() != '{' {
+func (o *requestBody) parse(body *bytes.Buffer, allowed fieldSet) error {
+	o.decoder.Reset(body)
+	if o.decoder.PeekKind() != '{' {
 		return errNotObject
 	}
 	if err := o.parseObject(&o.object, allowed); err != nil {
@@ -178,7 +76,7 @@ func (o *order) parse(body *bytes.Buffer, allowed fieldSet) error {
 }
 
 // each calls parse for each member or item of the object or array that comes next, up to the bracket that ends it.
-func (o *order) each(end jsontext.Kind, parse func() error) error {
+func (o *requestBody) each(end jsontext.Kind, parse func() error) error {
 	_, _ = o.decoder.ReadToken() // the bracket that was just seen
 	for o.decoder.PeekKind() != end {
 		if err := parse(); err != nil {
@@ -189,7 +87,7 @@ func (o *order) each(end jsontext.Kind, parse func() error) error {
 	return nil
 }
 
-func (o *order) parseObject(into *object, allowed fieldSet) error {
+func (o *requestBody) parseObject(into *object, allowed fieldSet) error {
 	into.given = 0
 	return o.each('}', func() (err error) {
 		if o.name, err = o.appendValue(o.name[:0]); err != nil {
@@ -204,11 +102,12 @@ func (o *order) parseObject(into *object, allowed fieldSet) error {
 	})
 }
 
-func (o *order) parseField(into *object, field int) (err error) {
+func (o *requestBody) parseField(into *object, field int) (err error) {
 	f, next := &fields[field], o.decoder.PeekKind()
 	switch {
 	case next == 0 || next == 'n', f.kind == flagKind && next == 'f':
-		// Reading tells what is wrong, or skips a value that stands for none.
+		// The kind 0 means invalid JSON, and reading it gives the error. A null, or a flag that is
+		// false, is read and ignored.
 		_, err = o.appendValue(nil)
 		return err
 	case f.kind == textKind && next == '"', f.kind == numberKind && next == '0', f.kind == flagKind && next == 't':
@@ -232,13 +131,17 @@ func wrongKind(field int) error {
 	return fmt.Errorf("%q must be %s", fields[field].name, descriptions[fields[field].kind])
 }
 
-func (o *order) parseOptions(words [][]byte, field int) ([][]byte, error) {
+func (o *requestBody) parseOptions(words [][]byte, field int) ([][]byte, error) {
 	err := o.each('}', func() error {
 		name, err := o.appendValue(nil)
-		if next := o.decoder.PeekKind(); err == nil && next != 0 && next != '0' && (next != '"' || fields[field].kind != rulesKind) {
-			return wrongKind(field)
-		} else if err != nil {
+		if err != nil {
 			return err
+		}
+		// The kind 0 means invalid JSON, which reading the value reports.
+		next := o.decoder.PeekKind()
+		isRule := next == '"' && fields[field].kind == rulesKind
+		if next != 0 && next != '0' && !isRule {
+			return wrongKind(field)
 		}
 		value, err := o.appendValue(nil)
 		words = append(words, fields[field].keyword, name, value)
@@ -247,8 +150,9 @@ func (o *order) parseOptions(words [][]byte, field int) ([][]byte, error) {
 	return words, err
 }
 
-// parseList also gives the subjects their count, and a take its usual cost.
-func (o *order) parseList(words [][]byte, field int) ([][]byte, error) {
+// parseList appends the members of each object in an array. A list of subjects is preceded by its
+// length, and a take without a cost gets the cost 1.
+func (o *requestBody) parseList(words [][]byte, field int) ([][]byte, error) {
 	members, count := fields[field].members, 0
 	item := new(object)
 	err := o.each(']', func() error {
@@ -281,7 +185,7 @@ func (o *order) parseList(words [][]byte, field int) ([][]byte, error) {
 }
 
 // appendValue appends the next string without its quotes, or any other value as it is written.
-func (o *order) appendValue(text []byte) ([]byte, error) {
+func (o *requestBody) appendValue(text []byte) ([]byte, error) {
 	value, err := o.decoder.ReadValue()
 	switch {
 	case err != nil:
