@@ -9,7 +9,8 @@ import (
 	"github.com/sluicedb/sluice/server/reload"
 )
 
-// passwordVariable has no flag, because other users can see a command line.
+// passwordVariable holds the password. There is no flag for it, because other users can see a
+// command line.
 const passwordVariable = "SLUICE_PASSWORD"
 
 type accessFlags struct {
@@ -46,7 +47,8 @@ func (f *accessFlags) loadUsers(read fileReader) (*access.Users, error) {
 	return users, nil
 }
 
-// listen refuses to open a node with no password to other machines.
+// listen opens the port that a flag names. It refuses one that other machines can reach if the node
+// has no password.
 func (f *accessFlags) listen(flag, address string, users *access.Users) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {

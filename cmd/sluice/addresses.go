@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net"
 	"strings"
 )
 
@@ -11,8 +12,9 @@ type namedAddress struct{ name, address string }
 func parseAddresses(flag, list string) (entries []namedAddress, err error) {
 	for text := range strings.SplitSeq(list, ",") {
 		name, address, _ := strings.Cut(text, "=")
-		switch entry := (namedAddress{strings.TrimSpace(name), strings.TrimSpace(address)}); {
-		case entry == namedAddress{}:
+		entry := namedAddress{strings.TrimSpace(name), strings.TrimSpace(address)}
+		switch {
+		case entry == namedAddress{}: // a stray comma
 		case !nodeName.MatchString(entry.name) || !isReachable(entry.address):
 			return nil, fmt.Errorf("%s: %q is not NAME=HOST:PORT, with an address that other nodes can connect to", flag, text)
 		default:
@@ -20,4 +22,10 @@ func parseAddresses(flag, list string) (entries []namedAddress, err error) {
 		}
 	}
 	return entries, nil
+}
+
+// isReachable reports whether an address names one host and port.
+func isReachable(address string) bool {
+	host, port, err := net.SplitHostPort(address)
+	return err == nil && host != "" && !net.ParseIP(host).IsUnspecified() && port != "" && port != "0"
 }

@@ -5,18 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/redis/rueidis"
 
 	"github.com/sluicedb/sluice/engine/command"
-	"github.com/sluicedb/sluice/protocol"
 )
 
 type clusterCommand struct {
@@ -56,19 +52,20 @@ func (c *removeCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		leaves := func(n command.ClusterNode) bool { return n.Name == c.Name }
-		if slices.ContainsFunc(before.Nodes, func(n command.ClusterNode) bool { return n.Self && leaves(n) }) {
-			// That node stops when it is done, so another has to tell.
-			other := slices.IndexFunc(before.Nodes, func(n command.ClusterNode) bool { return n.Up && !leaves(n) })
+		isRemoved := func(n command.ClusterNode) bool { return n.Name == c.Name }
+		if slices.ContainsFunc(before.Nodes, func(n command.ClusterNode) bool { return n.Self && isRemoved(n) }) {
+			// The node that is removed stops when that is done, so another node has to report the
+			// progress.
+			other := slices.IndexFunc(before.Nodes, func(n command.ClusterNode) bool { return n.Up && !isRemoved(n) })
 			if other >= 0 {
 				c.Connect.Address = before.Nodes[other].Address
 				return c.Run(ctx)
 			}
 		}
-		if err := node.order(ctx, "REMOVE", c.Name); err != nil {
+		if err := node.run(ctx, "REMOVE", c.Name); err != nil {
 			return err
 		}
-		return node.await(ctx, func(t command.Topology) bool { return !slices.ContainsFunc(t.Nodes, leaves) })
+		return node.await(ctx, func(t command.Topology) bool { return !slices.ContainsFunc(t.Nodes, isRemoved) })
 	})
 }
 
@@ -82,7 +79,7 @@ Without it, these get CROSSSLOT: EVAL and EVALSHA, MULTI and EXEC with their wat
 Scripts and transactions can no longer use KEYS, SCAN, DBSIZE, FLUSHDB, FLUSHALL or RL.TOP, nor transactions SCRIPT LOAD or FLUSH.
 MGET, DEL, UNLINK, EXISTS, TOUCH, RL.TAKEALL and RL.RESERVE still take any keys, but are atomic only within a group.`
 
-// Help has kong show the notice with --help, where it can be read in time.
+// Help has kong show the notice with --help, so that it can be read before the split.
 func (*splitCommand) Help() string { return "A split cannot be undone. " + splitNotice }
 
 func (c *splitCommand) Run(ctx context.Context) error {
@@ -91,7 +88,8 @@ func (c *splitCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// Groups of one size can differ by a slot, so their shards are counted.
+		// Groups with equally many shards can differ by a slot, so their shards are counted, not
+		// their slots.
 		shards := make([]int, len(before.Shards))
 		for _, shard := range before.Shards {
 			shards[shard.Group]++
@@ -102,7 +100,7 @@ func (c *splitCommand) Run(ctx context.Context) error {
 			return err
 		}
 		fmt.Printf("Half of the shards of group %d become group %d.\n%s\n\n", group, added, splitNotice)
-		return node.settle(ctx, func(t command.Topology) bool {
+		return node.awaitBalance(ctx, func(t command.Topology) bool {
 			return slices.ContainsFunc(t.Shards, func(s command.ClusterShard) bool { return s.Group == int(added) })
 		})
 	})
@@ -114,10 +112,10 @@ type rebalanceCommand struct {
 
 func (c *rebalanceCommand) Run(ctx context.Context) error {
 	return withCluster(c.Connect, func(node clusterClient) error {
-		if err := node.order(ctx, "REBALANCE"); err != nil {
+		if err := node.run(ctx, "REBALANCE"); err != nil {
 			return err
 		}
-		return node.settle(ctx, func(command.Topology) bool { return true })
+		return node.awaitBalance(ctx, func(command.Topology) bool { return true })
 	})
 }
 
@@ -132,7 +130,8 @@ func withCluster(flags connectFlags, use func(clusterClient) error) error {
 	return use(clusterClient{client})
 }
 
-func (c clusterClient) order(ctx context.Context, args ...string) error {
+// run sends a subcommand of CLUSTER.
+func (c clusterClient) run(ctx context.Context, args ...string) error {
 	return c.Do(ctx, c.B().Arbitrary("CLUSTER").Args(args...).Build()).Error()
 }
 
@@ -141,19 +140,22 @@ func (c clusterClient) topology(ctx context.Context) (topology command.Topology,
 	return topology, err
 }
 
-// settle waits until the cluster is as wanted, and all its replicas and leaders are in place.
-func (c clusterClient) settle(ctx context.Context, wanted func(command.Topology) bool) error {
+// awaitBalance waits until the cluster is as wanted, and all of its replicas and leaders are in
+// place.
+func (c clusterClient) awaitBalance(ctx context.Context, wanted func(command.Topology) bool) error {
 	return c.await(ctx, func(t command.Topology) bool {
-		// A node passes the order over for a group whose heir has not caught up.
-		_ = c.order(ctx, "REBALANCE")
-		return wanted(t) && unsettled(t) == 0
+		// REBALANCE skips a group whose next leader has not caught up, so it is sent again each
+		// time.
+		_ = c.run(ctx, "REBALANCE")
+		return wanted(t) && unsettledGroups(t) == 0
 	})
 }
 
-// await shows progress until done, and then the cluster.
+// await prints progress until done reports true, and then prints the cluster's topology.
 func (c clusterClient) await(ctx context.Context, done func(command.Topology) bool) error {
 	const interval = 250 * time.Millisecond
-	for shown := -1; ; {
+	shown := -1
+	for {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("stopped waiting; the cluster goes on by itself: %w", ctx.Err())
@@ -166,56 +168,18 @@ func (c clusterClient) await(ctx context.Context, done func(command.Topology) bo
 		if done(topology) {
 			return printTopology(os.Stdout, topology)
 		}
-		if left := unsettled(topology); left != shown {
+		if left := unsettledGroups(topology); left != shown {
 			shown = left
 			fmt.Fprintf(os.Stderr, "%d of %d groups have replicas or a leader still to move\n", left, len(topology.Groups()))
 		}
 	}
 }
 
-func unsettled(t command.Topology) (count int) {
+func unsettledGroups(t command.Topology) (count int) {
 	for _, shard := range t.Groups() {
 		if !shard.Settled() {
 			count++
 		}
 	}
 	return count
-}
-
-func printTopology(output io.Writer, t command.Topology) error {
-	names, leads, holds := map[string]string{"": "none"}, make(map[string]int), make(map[string]int)
-	for _, node := range t.Nodes {
-		names[node.ID] = node.Name
-	}
-	var groups strings.Builder
-	for _, group := range t.Groups() {
-		leads[group.Leader]++
-		var replicas []string
-		for _, replica := range group.Replicas {
-			holds[replica.Node]++
-			replicas = append(replicas, fmt.Sprintf("%s%s %d", names[replica.Node], when(!replica.Voter, " (learner)"), replica.Lag))
-		}
-		lastShard := group.LastSlot * len(t.Shards) / protocol.Slots
-		fmt.Fprintf(&groups, "%d\t%d-%d\t%d-%d\t%s\t%d\t%d\t%s%s\n", group.Group, group.Number, lastShard, group.FirstSlot, group.LastSlot,
-			names[group.Leader], group.Term, group.Keys, strings.Join(replicas, ", "), when(group.Moving, "; moving"))
-	}
-	var nodes strings.Builder
-	self := max(0, slices.IndexFunc(t.Nodes, func(n command.ClusterNode) bool { return n.Self }))
-	for _, node := range t.Nodes {
-		state := when(node.Up, "up") + when(!node.Up, "down") + when(node.Leaving, ", leaving") + when(node.Up && node.DiskFailure != "", ", disk failed")
-		fmt.Fprintf(&nodes, "%s\t%s\t%s\t%s\t%d\t%d\t%s%s\n", node.Name, state, node.Address, node.PeerAddress, leads[node.ID], holds[node.ID],
-			cmp.Or(node.Policies, "none"), when(node.Up && node.Policies != t.Nodes[self].Policies, " (differs)"))
-	}
-	table := tabwriter.NewWriter(output, 0, 0, 2, ' ', 0)
-	if _, err := fmt.Fprintf(table, "NODE\tSTATE\tADDRESS\tPEER ADDRESS\tLEADS\tREPLICAS\tPOLICIES\n%s\nGROUP\tSHARDS\tSLOTS\tLEADER\tTERM\tKEYS\tREPLICAS AND THEIR LAG\n%s", &nodes, &groups); err != nil {
-		return err
-	}
-	return table.Flush()
-}
-
-func when(condition bool, text string) string {
-	if condition {
-		return text
-	}
-	return ""
 }

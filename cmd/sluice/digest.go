@@ -9,7 +9,8 @@ import (
 	"github.com/sluicedb/sluice/engine/policy"
 )
 
-// digestCommand takes no arguments, because those show in a shell's history and in ps.
+// digestCommand reads its keys from standard input, because arguments show in a shell's history and
+// in ps.
 type digestCommand struct{}
 
 func (digestCommand) Run() error {

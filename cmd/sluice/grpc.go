@@ -19,8 +19,8 @@ type grpcFlags struct {
 }
 
 // options loads the limits, which the gRPC port and the HTTP port's /json share.
-func (f *grpcFlags) options(config *server.Config, measures *metrics.Metrics, servesHTTP bool) (options envoy.Options, err error) {
-	options = envoy.Options{Headers: f.EnvoyHeaders, Metrics: measures}
+func (f *grpcFlags) options(config *server.Config, nodeMetrics *metrics.Metrics, servesHTTP bool) (options envoy.Options, err error) {
+	options = envoy.Options{Headers: f.EnvoyHeaders, Metrics: nodeMetrics}
 	switch {
 	case f.GRPC == "" && !servesHTTP && (f.EnvoyConfig != "" || f.EnvoyHeaders):
 		return options, errors.New("--envoy-config and --envoy-headers need --grpc or --http")

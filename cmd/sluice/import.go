@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
-	"regexp"
 
 	"github.com/sluicedb/sluice/server/envoy/descriptor"
 	"github.com/sluicedb/sluice/transfer"
@@ -75,14 +73,4 @@ func (c *importCommand) envoy() (transfer.Envoy, error) {
 	}
 	envoy.Limits = folder.Current()
 	return envoy, nil
-}
-
-// discreetWriter keeps the parser from quoting the password of a URL that lacks its flag.
-type discreetWriter struct{ io.Writer }
-
-var strayCredentials = regexp.MustCompile(`(unexpected argument ).*@`)
-
-func (w discreetWriter) Write(text []byte) (int, error) {
-	_, err := w.Writer.Write(strayCredentials.ReplaceAll(text, []byte("$1***@")))
-	return len(text), err
 }

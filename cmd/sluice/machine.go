@@ -14,7 +14,8 @@ import (
 	"github.com/sluicedb/sluice/memory"
 )
 
-// machineMemory returns that of the machine or the cgroup, or 0 if neither is known.
+// machineMemory returns the memory of the machine, or the cgroup's limit if that is lower. It
+// returns 0 if the amount is not known.
 func machineMemory() uint64 {
 	available, _ := memlimit.FromSystem()
 	if limit, err := memlimit.FromCgroup(); err == nil {
@@ -23,23 +24,25 @@ func machineMemory() uint64 {
 	return available
 }
 
-// serveDefaults returns the defaults that depend on the machine. Validate asks for sizes that are 0.
+// serveDefaults returns the values that the flags' tags refer to. If the machine's memory is not
+// known, the sizes are 0, and Validate asks the user for them.
 func serveDefaults() kong.Vars {
-	const mostClientMemory = 1 << 30
+	const maxDefaultClientMemory = 1 << 30
 	available := machineMemory()
 	return kong.Vars{
 		"cluster_shards":    strconv.Itoa(defaultClusterShards),
 		"replicas":          strconv.Itoa(defaultReplicas),
 		"sentinel_name":     defaultSentinelName,
 		"max_memory":        byteSize(available / 2).String(),
-		"max_client_memory": byteSize(min(available/8, mostClientMemory)).String(),
+		"max_client_memory": byteSize(min(available/8, maxDefaultClientMemory)).String(),
 	}
 }
 
-// setUpMemory leaves an operator's own settings for the heap as they are.
+// setUpMemory tunes Go's garbage collector, except where the operator has set GOGC or GOMEMLIMIT.
 func (c *serveCommand) setUpMemory(log *slog.Logger) {
 	if c.Cluster.inCluster() && os.Getenv("GOGC") == "" {
-		// Every entry of the log passes through the heap, which is so small that it would be collected ten times a second.
+		// Every entry of the Raft log passes through the heap, which is so small that it would
+		// otherwise be collected ten times a second.
 		debug.SetGCPercent(400)
 	}
 	available := byteSize(machineMemory())
@@ -55,23 +58,23 @@ func (c *serveCommand) setUpMemory(log *slog.Logger) {
 	}
 }
 
-// setUpScheduler returns the number of event loops. A loop keeps its place in
-// Go's scheduler, busy or not, so other goroutines need spare ones.
+// setUpScheduler sets GOMAXPROCS, and returns the number of event loops. A loop occupies one of the
+// scheduler's processors whether it is busy or not, so the other goroutines need spare ones.
 func (c *serveCommand) setUpScheduler() (loops int) {
 	cores := runtime.GOMAXPROCS(0)
 	if !c.Cluster.inCluster() {
 		runtime.GOMAXPROCS(cores + 1)
 		return cores
 	}
-	// Replication needs cores of its own, and places for the threads that wait for
-	// the disk. Fewer loops also make fuller batches.
+	// Replication needs cores of its own, and processors for the threads that wait for the disk.
+	// Fewer loops also make fuller batches.
 	runtime.GOMAXPROCS(cores + 2)
 	return (cores + 1) / 2
 }
 
-// mostClients returns --max-clients, or fewer if they would take the file
+// clientLimit returns --max-clients, or fewer if they would take the file
 // descriptors that the journal and the peers need.
-func (c *serveCommand) mostClients(loops int, log *slog.Logger) int {
+func (c *serveCommand) clientLimit(loops int, log *slog.Logger) int {
 	var files unix.Rlimit // Go has already raised it as far as it goes
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &files) != nil {
 		return c.MaxClients

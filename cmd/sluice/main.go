@@ -4,8 +4,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"syscall"
 	_ "time/tzdata" // calendar rules work on machines that have no zone files
@@ -41,7 +43,7 @@ func main() {
 		kong.Description(description),
 		kong.DefaultEnvars("SLUICE"),
 		kong.ShortUsageOnError(),
-		kong.Writers(os.Stdout, discreetWriter{os.Stderr}),
+		kong.Writers(os.Stdout, redactingWriter{os.Stderr}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Vars{"version": versionLine()},
 		serveDefaults(),
@@ -69,4 +71,15 @@ func version() string {
 		return build.Main.Version
 	}
 	return "unknown"
+}
+
+// A redactingWriter hides the password of a URL in the flag parser's errors. The parser quotes a
+// URL that is given without its flag.
+type redactingWriter struct{ io.Writer }
+
+var strayCredentials = regexp.MustCompile(`(unexpected argument ).*@`)
+
+func (w redactingWriter) Write(text []byte) (int, error) {
+	_, err := w.Writer.Write(strayCredentials.ReplaceAll(text, []byte("$1***@")))
+	return len(text), err
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"regexp"
 	"time"
 
@@ -24,7 +22,8 @@ import (
 
 const (
 	secretVariable = "SLUICE_CLUSTER_SECRET"
-	// A shard is never cut, so this bounds the groups. It shares out evenly among 2, 3, 4 or 6.
+	// A shard is never split, so the number of shards bounds the number of groups. Twelve divide
+	// evenly among 2, 3, 4 or 6 groups.
 	defaultClusterShards = 12
 	defaultReplicas      = 3
 	defaultSentinelName  = "mymaster"
@@ -53,7 +52,7 @@ var nodeName = regexp.MustCompile(`^[\w.-]{1,63}$`)
 func (f *nodeFlags) inCluster() bool { return f.Node != "" }
 
 func (f *nodeFlags) check(storage storageFlags) error {
-	const mostReplicas = 7
+	const maxReplicas = 7
 	switch {
 	case !f.inCluster() && *f != nodeFlags{SentinelName: defaultSentinelName, Replicas: defaultReplicas, Ack: "majority", ElectionTimeout: group.DefaultTimeout}:
 		return errors.New("a node of a cluster needs --node NAME")
@@ -70,8 +69,8 @@ func (f *nodeFlags) check(storage storageFlags) error {
 		return errors.New("a node of a cluster always keeps its log on disk; --ephemeral and --sync-always are for a lone node, and --ack is for a cluster")
 	case f.Groups < 0 || f.Groups > command.MaxShards:
 		return fmt.Errorf("--groups must be from 1 to %d", command.MaxShards)
-	case f.Replicas < 1 || f.Replicas > mostReplicas:
-		return fmt.Errorf("--replicas must be from 1 to %d", mostReplicas)
+	case f.Replicas < 1 || f.Replicas > maxReplicas:
+		return fmt.Errorf("--replicas must be from 1 to %d", maxReplicas)
 	case f.ElectionTimeout < group.LeastTimeout || f.ElectionTimeout > group.MostTimeout:
 		return fmt.Errorf("--election-timeout must be from %s to %s", group.LeastTimeout, group.MostTimeout)
 	}
@@ -96,10 +95,13 @@ func (f *nodeFlags) founders() (map[string]string, error) {
 	return founders, nil
 }
 
-// shape returns the numbers of shards and groups of a new cluster. shards is 0 if it is left to the default.
-func (f *nodeFlags) shape(shards, founders int) (_, groups int, _ error) {
-	// While every node holds every key, more groups would only make emptier commits.
-	if groups = cmp.Or(f.Groups, 1); f.Groups == 0 && founders > f.Replicas {
+// shardsAndGroups returns the numbers of shards and groups of a new cluster. The argument shards is
+// 0 if --shards is not given.
+func (f *nodeFlags) shardsAndGroups(shards, founders int) (_, groups int, _ error) {
+	// While every node holds every key, more groups would only split the same changes among more
+	// commits.
+	groups = cmp.Or(f.Groups, 1)
+	if f.Groups == 0 && founders > f.Replicas {
 		groups = min(founders, cmp.Or(shards, command.MaxShards))
 	}
 	switch {
@@ -111,24 +113,20 @@ func (f *nodeFlags) shape(shards, founders int) (_, groups int, _ error) {
 	return shards, groups, nil
 }
 
-// isReachable reports whether an address names one host and port.
-func isReachable(address string) bool {
-	host, port, err := net.SplitHostPort(address)
-	return err == nil && host != "" && !net.ParseIP(host).IsUnspecified() && port != "" && port != "0"
-}
-
 func (c *serveCommand) raftConfig(listening net.Addr, config server.Config) (raft.Config, error) {
 	f := &c.Cluster
 	founders, err := f.founders()
 	if err != nil {
 		return raft.Config{}, err
 	}
-	address, advertise := cmp.Or(founders[f.Node], f.PeerAdvertise, f.PeerListen), cmp.Or(f.Advertise, listening.String())
+	address := cmp.Or(founders[f.Node], f.PeerAdvertise, f.PeerListen)
+	advertise := cmp.Or(f.Advertise, listening.String())
 	if !isReachable(address) {
 		return raft.Config{}, fmt.Errorf("%q is not a HOST:PORT that other nodes can connect to; give one in --peer-advertise", address)
 	}
 	if f.Advertise == "" && !isReachable(advertise) {
-		// The node listens on all its addresses, and peers reach it on this one.
+		// The node listens on all of its addresses, so clients are given the host at which its
+		// peers reach it.
 		host, _, _ := net.SplitHostPort(address)
 		_, port, _ := net.SplitHostPort(advertise)
 		advertise = net.JoinHostPort(host, port)
@@ -136,7 +134,7 @@ func (c *serveCommand) raftConfig(listening net.Addr, config server.Config) (raf
 	if !isReachable(advertise) {
 		return raft.Config{}, fmt.Errorf("--advertise %q is not a HOST:PORT that clients can connect to", advertise)
 	}
-	shards, groups, err := f.shape(c.shards(), len(founders))
+	shards, groups, err := f.shardsAndGroups(c.shards(), len(founders))
 	if err != nil {
 		return raft.Config{}, err
 	}
@@ -206,9 +204,4 @@ func (c *serveCommand) serveInCluster(ctx context.Context, listener net.Listener
 	}
 	config.Log.Warn(removalNotice)
 	return err
-}
-
-func hasFile(dir, name string) bool {
-	_, err := os.Stat(filepath.Join(dir, name))
-	return err == nil
 }

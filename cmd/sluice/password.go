@@ -36,9 +36,9 @@ func readPasswords(variable, file string, read fileReader) ([]string, error) {
 		}
 	}
 	// A user's name or a comment above or below the password must not become a password too.
-	const leastNewSize = 16
-	if len(passwords) == 2 && (len(passwords[0]) < leastNewSize || strings.ContainsAny(passwords[0], " \t") || passwords[0][0] == '#' || passwords[1][0] == '#') {
-		return nil, fmt.Errorf("%s must hold only a password, on one line, with no name or comment; during a rotation, a new one of at least %d characters and no spaces may stand above it", source, leastNewSize)
+	const minNewSize = 16
+	if len(passwords) == 2 && (len(passwords[0]) < minNewSize || strings.ContainsAny(passwords[0], " \t") || passwords[0][0] == '#' || passwords[1][0] == '#') {
+		return nil, fmt.Errorf("%s must hold only a password, on one line, with no name or comment; during a rotation, a new one of at least %d characters and no spaces may stand above it", source, minNewSize)
 	}
 	return passwords, nil
 }

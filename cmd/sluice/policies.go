@@ -11,14 +11,14 @@ import (
 )
 
 type policiesCommand struct {
-	Check checkCommand `cmd:"" help:"Check a file of policies, and show how it is read."`
+	Check policiesCheckCommand `cmd:"" help:"Check a file of policies, and show how it is read."`
 }
 
-type checkCommand struct {
+type policiesCheckCommand struct {
 	File string `arg:"" help:"The YAML file."`
 }
 
-func (c *checkCommand) Run() error {
+func (c *policiesCheckCommand) Run() error {
 	file, err := policyfile.Open(c.File)
 	if err != nil {
 		return err

@@ -44,11 +44,13 @@ func (f *regionFlags) links(policies *policyfile.File, reloads *reload.Set, log 
 		return nil, err
 	}
 	for _, entry := range entries {
-		// One list may serve all regions, so this one may be in it.
+		// The same list may be given to every region, so it may name this one.
 		if entry.name == f.Region {
 			continue
 		}
-		if host, _, _ := net.SplitHostPort(entry.address); credentials.Current().Password == "" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		host, _, _ := net.SplitHostPort(entry.address)
+		isLoopback := host == "localhost" || net.ParseIP(host).IsLoopback()
+		if !isLoopback && credentials.Current().Password == "" {
 			return nil, fmt.Errorf("the link to %s at %s goes beyond loopback, so it needs $%s or --region-password-file", entry.name, entry.address, regionPasswordVariable)
 		}
 		config.Regions[entry.name] = append(config.Regions[entry.name], entry.address)
@@ -64,6 +66,6 @@ func (f *regionFlags) loadCredentials(read fileReader) (*region.Credentials, err
 	if err != nil {
 		return nil, err
 	}
-	secured, err := f.TLS.config(read)
-	return &region.Credentials{User: cmp.Or(f.RegionUser, access.DefaultUser), Password: password, TLS: secured}, err
+	tlsConfig, err := f.TLS.config(read)
+	return &region.Credentials{User: cmp.Or(f.RegionUser, access.DefaultUser), Password: password, TLS: tlsConfig}, err
 }

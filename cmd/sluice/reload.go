@@ -21,7 +21,7 @@ func reloadOnHangup(ctx context.Context, log *slog.Logger) *reload.Set {
 	return reload.NewSet(ctx, hangups, log)
 }
 
-// A fileReader is os.ReadFile, or a stand-in that returns what was read a moment ago.
+// A fileReader is os.ReadFile, or a function that returns what a reload has just read.
 type fileReader func(path string) ([]byte, error)
 
 // watchCredentials loads a value from the files that flags name, and keeps it in step
@@ -32,7 +32,7 @@ func watchCredentials[T any](set *reload.Set, source reload.Source[T], paths []s
 	var pipes []reload.File
 	for _, path := range paths {
 		// A pipe, such as the shell's <(command), can be read only once.
-		if about, err := os.Stat(path); err == nil && !about.Mode().IsRegular() {
+		if stat, err := os.Stat(path); err == nil && !stat.Mode().IsRegular() {
 			content, err := os.ReadFile(path)
 			if err != nil {
 				return nil, err

@@ -44,13 +44,13 @@ type serveCommand struct {
 func (c *serveCommand) shards() int { return *cmp.Or(c.Shards, new(0)) }
 
 func (c *serveCommand) Validate() error {
-	const leastMemory = 1 << 20
+	const minMemory = 1 << 20
 	switch {
 	case c.Shards != nil && (*c.Shards < 1 || *c.Shards > command.MaxShards):
 		return fmt.Errorf("--shards must be from 1 to %d", command.MaxShards)
-	case c.MaxMemory < leastMemory:
+	case c.MaxMemory < minMemory:
 		return errors.New("--max-memory must be at least 1MiB")
-	case c.MaxClientMemory < leastMemory:
+	case c.MaxClientMemory < minMemory:
 		return errors.New("--max-client-memory must be at least 1MiB")
 	case c.Storage.Ephemeral && c.Storage.SyncAlways:
 		return errors.New("--ephemeral keeps nothing, so it cannot go with --sync-always")
@@ -92,7 +92,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		GuestTime:       time.Minute,
 		TLS:             tlsConfig,
 		Loops:           loops,
-		MaxClients:      c.mostClients(loops, log),
+		MaxClients:      c.clientLimit(loops, log),
 		MaxClientMemory: int64(c.MaxClientMemory),
 	}
 	go logFullMemory(ctx, config.KeyMemory, log)
@@ -119,12 +119,12 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		// Closing it removes the file, also if the node fails to start.
 		defer func() { _ = config.UnixSocket.Close() }()
 	}
-	measures := metrics.New()
-	envoyOptions, err := c.Envoy.options(&config, measures, c.Web.HTTP != "")
+	nodeMetrics := metrics.New()
+	envoyOptions, err := c.Envoy.options(&config, nodeMetrics, c.Web.HTTP != "")
 	if err != nil {
 		return err
 	}
-	if err := c.Web.addFrontEnd(&config, &c.Access, web.Options{Metrics: measures, Envoy: envoyOptions}); err != nil {
+	if err := c.Web.addFrontEnd(&config, &c.Access, web.Options{Metrics: nodeMetrics, Envoy: envoyOptions}); err != nil {
 		return err
 	}
 	if err := c.Envoy.addFrontEnd(&config, &c.Access, envoyOptions); err != nil {
@@ -136,11 +136,11 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	return c.serveAlone(ctx, listener, config)
 }
 
-func serve(ctx context.Context, listener net.Listener, config server.Config, facts ...slog.Attr) error {
+func serve(ctx context.Context, listener net.Listener, config server.Config, details ...slog.Attr) error {
 	config.Log.LogAttrs(ctx, slog.LevelInfo, "serving", append([]slog.Attr{
 		slog.Any("address", listener.Addr()), slog.String("version", config.Version),
 		slog.Any("max_memory", byteSize(config.KeyMemory.Limit())),
-	}, facts...)...)
+	}, details...)...)
 	defer config.Log.Info("stopped")
 	return server.Serve(ctx, listener, config)
 }

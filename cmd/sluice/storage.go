@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -62,4 +64,9 @@ func (f *storageFlags) open(shards *shard.Group, log *slog.Logger) (*journal.Jou
 	shards.Serve(opened)
 	log.Info("loaded the state", "dir", f.Dir, "took", time.Since(started).Round(time.Millisecond))
 	return opened, nil
+}
+
+func hasFile(dir, name string) bool {
+	_, err := os.Stat(filepath.Join(dir, name))
+	return err == nil
 }

@@ -71,7 +71,8 @@ func readAuthorities(file string, read fileReader) (*x509.CertPool, error) {
 	return pool, nil
 }
 
-// clientTLSFlags differ in name from a node's own, as both read the same environment.
+// clientTLSFlags configure TLS for connecting to a server. Their names differ from those of a
+// node's own TLS flags, because flags of one name would read the same environment variable.
 type clientTLSFlags struct {
 	Enabled     bool   `name:"tls" help:"Use TLS. The other TLS flags imply this."`
 	Authorities string `name:"tls-ca" placeholder:"FILE" help:"PEM authorities to trust, in place of the system's."`

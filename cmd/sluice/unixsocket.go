@@ -13,7 +13,8 @@ import (
 // socketMode lets in the owner and the group, which is how a pod's containers share files.
 const socketMode = 0o660
 
-// listenOnUnixSocket needs a umask that keeps others out until the mode is set.
+// listenOnUnixSocket creates the socket. The caller has set a umask that keeps other users out
+// until the socket's mode is set.
 func listenOnUnixSocket(path string) (net.Listener, error) {
 	if most := len(unix.RawSockaddrUnix{}.Path) - 1; len(path) > most {
 		return nil, fmt.Errorf("a socket's path may have at most %d bytes", most)

@@ -26,7 +26,8 @@ func (s *Source[T]) read() ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
-		if room -= len(content); room < 0 {
+		room -= len(content)
+		if room < 0 {
 			return nil, fmt.Errorf("%s: the %s are larger than %d MiB", path, s.Name, s.MaxSize>>20)
 		}
 		files[i] = File{path, content}
@@ -53,20 +54,21 @@ func fingerprintOf(files []File, readErr error) fingerprint {
 	return sha256.Sum256(summary)
 }
 
-// stamp sums up what the system says of the files, which is far cheaper than reading them.
-func (s *Source[T]) stamp() fingerprint {
+// metadata returns a hash of the files' sizes, times and inodes, which is far cheaper than reading
+// them.
+func (s *Source[T]) metadata() fingerprint {
 	paths, err := s.List()
 	summary := fmt.Append(nil, err)
 	for _, path := range paths {
-		// Only opening a file makes NFS ask its server.
+		// The file is opened because on NFS a plain stat may be answered from a cache.
 		file, err := os.Open(path)
-		var facts unix.Stat_t
+		var stat unix.Stat_t
 		if err == nil {
-			err = unix.Fstat(int(file.Fd()), &facts)
+			err = unix.Fstat(int(file.Fd()), &stat)
 			_ = file.Close()
 		}
-		// Ctim shows a change that put the old time of modification back.
-		summary = fmt.Appendln(summary, path, err, facts.Dev, facts.Ino, facts.Size, facts.Mtim, facts.Ctim)
+		// Ctim shows a change even if the old modification time was put back.
+		summary = fmt.Appendln(summary, path, err, stat.Dev, stat.Ino, stat.Size, stat.Mtim, stat.Ctim)
 	}
 	return sha256.Sum256(summary)
 }

@@ -13,15 +13,16 @@ import (
 	"github.com/sluicedb/sluice/memory"
 )
 
-// Files are polled by their paths, which sees every way of replacing them: an
-// editor's rename, and Kubernetes's swap of a symbolic link, too.
+// Files are polled by their paths, because that sees every way of replacing them, including an
+// editor's rename and Kubernetes's swap of a symbolic link.
 const pollInterval = 250 * time.Millisecond
 
-// stillPolls outlast the coarsest file times, of 2 s. Files whose stamp has stayed
-// the same for so long cannot have changed, and are not read.
-const stillPolls = 12
+// A change may not show in a file's times, which can be as coarse as 2 s. So files are still read
+// for quietPolls polls after their metadata last changed, and not after that.
+const quietPolls = 12
 
-// roomInterval is how often to look for the memory to read a file, which takes a collection.
+// roomInterval is how often to retry files that there was no memory for. Each try may run a garbage
+// collection.
 const roomInterval = 10 * time.Second
 
 // A Source says where a value comes from.
@@ -34,7 +35,8 @@ type Source[T any] struct {
 	MaxSize int
 	// Parse is given the version in use, which is nil at first.
 	Parse func(files []File, old *T) (*T, error)
-	// Digest tells versions apart. Secrets have none, since it would let guesses be tested.
+	// Digest tells versions apart. It is nil for secrets, since a digest would let guesses be
+	// tested.
 	Digest func(*T) string
 	// Expiry, if set, returns when a version's certificate expires.
 	Expiry func(*T) time.Time
@@ -45,7 +47,8 @@ type Value[T any] struct {
 	source  Source[T]
 	current atomic.Pointer[T]
 	problem atomic.Pointer[error]
-	// loaded is what was last parsed, well or not.
+	// loaded is the fingerprint of the files that were last tried, whether or not they were
+	// accepted.
 	loaded fingerprint
 	// loadedAt is when the version in use was read.
 	loadedAt atomic.Pointer[time.Time]
@@ -57,7 +60,8 @@ type Value[T any] struct {
 func Open[T any](source Source[T]) (*Value[T], error) {
 	v := &Value[T]{source: source, requested: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
 	files, err := source.read()
-	if v.loaded = fingerprintOf(files, err); err == nil {
+	v.loaded = fingerprintOf(files, err)
+	if err == nil {
 		err = v.load(files)
 	}
 	return v, err
@@ -66,10 +70,11 @@ func Open[T any](source Source[T]) (*Value[T], error) {
 // Current returns the last good version.
 func (v *Value[T]) Current() *T { return v.current.Load() }
 
-// Name returns that of the value's Source.
+// Name returns the name of the value's Source.
 func (v *Value[T]) Name() string { return v.source.Name }
 
-// Changed has a notice for one receiver after Watch has put a new version in use.
+// Changed returns a channel that gets a notice, for one receiver, when Watch has put a new version
+// in use.
 func (v *Value[T]) Changed() <-chan struct{} { return v.changed }
 
 // Reload has Watch read the files at once, even if they seem unchanged.
@@ -92,7 +97,7 @@ type Status struct {
 	Loaded, Expiry time.Time `json:"-"`
 }
 
-// Status returns the value's.
+// Status describes the version in use, and any problem with the files.
 func (v *Value[T]) Status() Status {
 	status := Status{Loaded: *v.loadedAt.Load()}
 	if v.source.Digest != nil {
@@ -111,9 +116,14 @@ func (v *Value[T]) Status() Status {
 func (v *Value[T]) Watch(ctx context.Context, log *slog.Logger) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	var stamp fingerprint
-	var retryAt time.Time // for files that there was no room to read
-	for previous, still, unread := v.loaded, 0, false; ; still++ {
+	var (
+		metadata       fingerprint
+		unchangedPolls int
+		previous       = v.loaded // what the last read found
+		readFailed     bool
+		retryAt        time.Time // for files that there was no memory to parse
+	)
+	for {
 		requested := false
 		select {
 		case <-ctx.Done():
@@ -122,28 +132,34 @@ func (v *Value[T]) Watch(ctx context.Context, log *slog.Logger) {
 			requested = true
 		case <-ticker.C:
 		}
-		if latest := v.source.stamp(); latest != stamp {
-			stamp, still = latest, 0
+		unchangedPolls++
+		if latest := v.source.metadata(); latest != metadata {
+			metadata, unchangedPolls = latest, 0
 		}
 		if !retryAt.IsZero() && time.Now().After(retryAt) {
-			retryAt, v.loaded = time.Time{}, fingerprintOf(nil, errNoRoom)
+			retryAt = time.Time{}
+			v.loaded = fingerprintOf(nil, errNoRoom) // matches no files, so they are tried again
 		}
-		// A read may fail for a passing cause that no stamp shows.
-		if still > stillPolls && previous == v.loaded && !unread && !requested {
+		// A failed read is always tried again, because its cause may pass without a change in the
+		// metadata.
+		if unchangedPolls > quietPolls && previous == v.loaded && !readFailed && !requested {
 			continue
 		}
 		files, err := v.source.read()
-		unread = err != nil
+		readFailed = err != nil
 		current := fingerprintOf(files, err)
-		// Half of a file may be valid, so one that is still changing has to wait.
+		// Half of a file may be valid, so files are loaded only once two reads in a row agree.
 		steady := current == previous
-		if previous = current; !requested && (!steady || current == v.loaded) {
+		previous = current
+		if !requested && (!steady || current == v.loaded) {
 			continue
 		}
-		if v.loaded = current; err == nil {
+		v.loaded = current
+		if err == nil {
 			err = v.load(files)
 		}
-		if retryAt = (time.Time{}); errors.Is(err, errNoRoom) {
+		retryAt = time.Time{}
+		if errors.Is(err, errNoRoom) {
 			retryAt = time.Now().Add(roomInterval)
 		}
 		v.report(err, log)
@@ -152,7 +168,8 @@ func (v *Value[T]) Watch(ctx context.Context, log *slog.Logger) {
 
 // report makes the outcome of a reload known.
 func (v *Value[T]) report(err error, log *slog.Logger) {
-	if v.problem.Store(&err); err != nil {
+	v.problem.Store(&err)
+	if err != nil {
 		log.Error("the "+v.source.Name+" stay as they were, because their file is refused", "cause", err)
 		return
 	}
@@ -177,7 +194,8 @@ func (v *Value[T]) load(files []File) error {
 
 var errNoRoom = errors.New("which the node does not have free")
 
-// checkRoom keeps an edit from having a full node killed.
+// checkRoom refuses files that the heap has no room to parse, so that an edit cannot get a full
+// node killed.
 func checkRoom(files []File) error {
 	const yamlBytesPerByte = 40 // measured, for a file of short entries
 	needed := 0
