@@ -17,7 +17,7 @@ type call struct {
 	name     string
 	scripts  []string // loaded before the first call
 	policies string   // the file that Sluice needs for the call, if any
-	first    *call    // makes each key, if the call itself does not
+	first    *call    // creates each key beforehand, if the call itself does not
 }
 
 var (
@@ -38,6 +38,8 @@ var (
 // that no key expires during a case. Windows are long because their keys expire
 // when they roll over.
 var (
+	// These limits are large enough to admit every call, and restore so slowly that no key expires
+	// during a case. The windows are long because a key expires when its window ends.
 	bucket   = take("bucket", "1/10m,burst=1000000")
 	sliding  = take("sliding", "sliding:1000000/1d")
 	fixed    = take("fixed", "fixed:1000000/365d")
@@ -46,7 +48,8 @@ var (
 	exactLog = take("log", "log:10000/1h")
 	throttle = command("CL.THROTTLE", notLimited, "CL.THROTTLE "+load.Key+" 999999 1 600")
 
-	// One key takes every call, and a bucket must still fill within 100 years.
+	// hotBucket is for one key that takes every call. Its rate is higher because a bucket must be
+	// able to fill within 100 years.
 	hotBucket = take("bucket", "100/s,burst=100000000000")
 
 	incr         = command("INCR", load.Admission{Prefix: ":", Lines: 1}, "INCR "+load.Key)
@@ -67,7 +70,8 @@ var denial = call{
 // awaitingReplica ends each pipeline with a wait until the primary and one replica have it on disk.
 func awaitingReplica(c call) call {
 	c.first = new(c)
-	c.name, c.Barrier, c.Passed = c.name+" + WAITAOF", "WAITAOF 1 1 0", load.Admission{Prefix: "*2\r\n:1\r\n", Lines: 3}
+	c.name += " + WAITAOF"
+	c.Barrier, c.BarrierReply = "WAITAOF 1 1 0", load.Admission{Prefix: "*2\r\n:1\r\n", Lines: 3}
 	return c
 }
 

@@ -32,19 +32,20 @@ type speedCase struct {
 	subjects  []contender
 	baselines []contender
 	target    speedTarget
-	shape     shape
+	workload  workload
 }
 
-// A shape says how a load differs from the usual one, which is the zero value.
-type shape struct {
+// A workload says how a case's load differs from the usual one, which is the zero value.
+type workload struct {
 	connections int
 	draw        func(keys int) load.Keys
-	// fleeting keys are not loaded first, and expire during the run.
-	fleeting bool
-	// members says that the numbers drawn are those of the members of one key.
+	// expiring is set if keys are not loaded first, and expire during the run.
+	expiring bool
+	// members is set if the numbers that are drawn name members of one key, not keys.
 	members bool
-	// uncounted says that the contenders make different numbers of keys.
-	uncounted bool
+	// skipKeyCount is set if the contenders make different numbers of keys, so the count cannot be
+	// checked.
+	skipKeyCount bool
 }
 
 func compare(name string, pipeline, keys int, p placement, subjects, baselines []contender, target speedTarget) speedCase {
@@ -56,7 +57,7 @@ func compare(name string, pipeline, keys int, p placement, subjects, baselines [
 type speedTarget struct {
 	ratio      float64 // of decisions per second of server CPU
 	p99NoWorse bool
-	// share is the least share of the speed of the floor, if that is among the baselines.
+	// share is the least fraction of the floor's speed, if the floor is among the baselines.
 	share float64
 }
 
@@ -144,9 +145,9 @@ func memoryCases(lifetime time.Duration) []memoryCase {
 // A storageCase compares two times on servers that keep many keys on disk.
 type storageCase struct {
 	name, subject, baseline string
-	// most is the target: the largest ratio of the subject's time to the baseline's.
-	most    float64
-	measure func(*lab, context.Context) (comparison, error)
+	// maxRatio is the target: the largest ratio of the subject's time to the baseline's.
+	maxRatio float64
+	measure  func(*lab, context.Context) (comparison, error)
 }
 
 func storageCases() []storageCase {

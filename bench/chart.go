@@ -30,15 +30,15 @@ func latencyChart(tiers []tier, figures []speed) string {
 	draw(`<text x="12" y="44" fill="#59636e">From the median (filled) to the 99th percentile (hollow), on a logarithmic scale</text>`)
 	for tick := shortestShown; tick <= longestShown; tick *= 10 {
 		draw(`<path d="M%d %dV%d" stroke="#e4e8ec"/>`, chartX(tick), plotTop, plotBottom)
-		draw(`<text x="%d" y="%d" text-anchor="middle" fill="#59636e">%s</text>`, chartX(tick), plotBottom+20, brief(tick))
+		draw(`<text x="%d" y="%d" text-anchor="middle" fill="#59636e">%s</text>`, chartX(tick), plotBottom+20, roundedDuration(tick))
 	}
 	for i, s := range figures {
 		y, from, to := plotTop+rowHeight*i+rowHeight/2, chartX(s.p50), chartX(s.p99)
 		draw(`<text x="12" y="%d">%s</text>`, y+4, html.EscapeString(tiers[i].name))
 		draw(`<g stroke="#0969da" stroke-width="2"><path d="M%d %dH%d"/><circle cx="%[3]d" cy="%[2]d" r="5" fill="white"/>`+
 			`<circle cx="%[1]d" cy="%[2]d" r="5" fill="#0969da"/></g>`, from, y, to)
-		draw(`<text x="%d" y="%d" text-anchor="end">%s</text>`, from-10, y+4, brief(s.p50))
-		draw(`<text x="%d" y="%d">%s</text>`, to+10, y+4, brief(s.p99))
+		draw(`<text x="%d" y="%d" text-anchor="end">%s</text>`, from-10, y+4, roundedDuration(s.p50))
+		draw(`<text x="%d" y="%d">%s</text>`, to+10, y+4, roundedDuration(s.p99))
 	}
 	draw(`</svg>`)
 	return svg.String()
@@ -49,8 +49,8 @@ func chartX(latency time.Duration) int {
 	return plotLeft + int(math.Round(along*(plotRight-plotLeft)))
 }
 
-// brief rounds to two digits.
-func brief(d time.Duration) string {
+// roundedDuration rounds to two digits.
+func roundedDuration(d time.Duration) string {
 	unit := time.Nanosecond
 	for d >= 100*unit {
 		unit *= 10

@@ -26,8 +26,9 @@ import (
 const (
 	coldKeys    = 100_000
 	coldCallers = 64
-	// callsPerLook keeps the reading of the clock out of a hot key's figures.
-	callsPerLook = 256
+	// callsPerClockRead is how many calls are made between two readings of the clock, so that
+	// reading it does not count in a hot key's figures.
+	callsPerClockRead = 256
 )
 
 // A tier is one place where an application's decisions can be made.
@@ -50,7 +51,8 @@ func drawnKeys(draw func(keys int) load.Keys, keys int) func() []string {
 	}
 }
 
-// A decider fails unless a call is allowed, and not by a failure mode.
+// A decider is a client library. Its take returns an error if a call is denied, or is allowed only
+// by a failure mode.
 type decider struct {
 	take  func(ctx context.Context, key string) (inMemory bool, err error)
 	close func()
@@ -67,23 +69,25 @@ func clientTiers() (leased, lone, cluster, scripted tier) {
 
 func clientJobs() []job {
 	leased, lone, cluster, scripted := clientTiers()
-	judge := func(name string, measure func(*lab, context.Context, []tier) (finding, error), tiers ...tier) job {
+	findingJob := func(name string, measure func(*lab, context.Context, []tier) (finding, error), tiers ...tier) job {
 		return newJob(name, tiers, measure, func(r *report, _ []tier, found finding) {
 			r.addFault(faultCase{name: name, team: tiers[0].team}, found)
 		})
 	}
-	of := func(w crowd) func(*lab, context.Context, []tier) (finding, error) {
-		return func(l *lab, ctx context.Context, tiers []tier) (finding, error) { return l.measureCrowd(ctx, w, tiers) }
+	under := func(concurrency concurrentLoad) func(*lab, context.Context, []tier) (finding, error) {
+		return func(l *lab, ctx context.Context, tiers []tier) (finding, error) {
+			return l.measureConcurrent(ctx, concurrency, tiers)
+		}
 	}
 	zipf := func(t tier) tier {
 		t.keys = drawnKeys(load.ZipfKeys, manyKeys)
 		return t
 	}
 	return []job{
-		judge("client/hot-key", (*lab).measureHotKey, leased),
-		judge("client/cold-keys", of(crowd{coldCallers, 3}), lone, scripted),
-		judge("client/zipf", of(crowd{coldCallers, 3}), zipf(lone), zipf(scripted)),
-		judge("client/5000-goroutines", of(crowd{5000, 1}), lone, scripted),
+		findingJob("client/hot-key", (*lab).measureHotKey, leased),
+		findingJob("client/cold-keys", under(concurrentLoad{coldCallers, 3}), lone, scripted),
+		findingJob("client/zipf", under(concurrentLoad{coldCallers, 3}), zipf(lone), zipf(scripted)),
+		findingJob("client/5000-goroutines", under(concurrentLoad{5000, 1}), lone, scripted),
 		newJob("client/latency", []tier{leased, lone, cluster, scripted}, (*lab).measureLatency, (*report).addLatency),
 	}
 }
@@ -119,21 +123,21 @@ func attachRedisRate(r rig) (decider, error) {
 	}, func() { _ = c.Close() }}, nil
 }
 
-// A caller is an application that is attached to a running tier.
-type caller struct {
+// An application is a client library with its keys, connected to a running tier.
+type application struct {
 	decider
 	rig  rig
 	keys []string
 }
 
-func (c caller) takeAny(ctx context.Context) error {
+func (c application) takeAny(ctx context.Context) error {
 	_, err := c.take(ctx, c.keys[rand.N(len(c.keys))])
 	return err
 }
 
 // inRounds returns the results of the rounds that follow a warm-up.
-func inRounds[Run any](ctx context.Context, l *lab, t tier, round func(caller, context.Context, time.Duration) (Run, error)) (runs []Run, err error) {
-	c := caller{keys: t.keys()}
+func inRounds[Run any](ctx context.Context, l *lab, t tier, round func(application, context.Context, time.Duration) (Run, error)) (runs []Run, err error) {
+	c := application{keys: t.keys()}
 	err = l.withTeam(ctx, t.name, t.team, 1, func(r rig) error {
 		if c.decider, err = t.attach(r); err != nil {
 			return err
@@ -155,7 +159,7 @@ func inRounds[Run any](ctx context.Context, l *lab, t tier, round func(caller, c
 type hotRun struct{ nanoseconds, inMemory, allocations, serverCalls float64 }
 
 func (l *lab) measureHotKey(ctx context.Context, tiers []tier) (finding, error) {
-	runs, err := inRounds(ctx, l, tiers[0], caller.hammer)
+	runs, err := inRounds(ctx, l, tiers[0], application.callHotKey)
 	if err != nil {
 		return finding{}, err
 	}
@@ -171,7 +175,7 @@ func (l *lab) measureHotKey(ctx context.Context, tiers []tier) (finding, error) 
 	}, nil
 }
 
-func (c caller) hammer(ctx context.Context, duration time.Duration) (hotRun, error) {
+func (c application) callHotKey(ctx context.Context, duration time.Duration) (hotRun, error) {
 	commandsBefore, err := c.rig.commandCount()
 	if err != nil {
 		return hotRun{}, err
@@ -180,8 +184,8 @@ func (c caller) hammer(ctx context.Context, duration time.Duration) (hotRun, err
 	var calls, inMemory float64
 	runtime.ReadMemStats(&before)
 	start := time.Now()
-	for ; time.Since(start) < duration; calls += callsPerLook {
-		for range callsPerLook {
+	for ; time.Since(start) < duration; calls += callsPerClockRead {
+		for range callsPerClockRead {
 			if local, err := c.take(ctx, c.keys[0]); err != nil {
 				return hotRun{}, err
 			} else if local {
@@ -204,17 +208,18 @@ func (r rig) commandCount() (commands float64, err error) {
 	return commands, err
 }
 
-// A crowd is goroutines that call at once. Its goal is a ratio to the second tier's rate.
-type crowd struct {
+// A concurrentLoad is a number of goroutines that call at once. Its goal is the ratio of the first
+// tier's rate to the second's.
+type concurrentLoad struct {
 	callers int
 	goal    float64
 }
 
-func (l *lab) measureCrowd(ctx context.Context, w crowd, tiers []tier) (finding, error) {
+func (l *lab) measureConcurrent(ctx context.Context, concurrency concurrentLoad, tiers []tier) (finding, error) {
 	var rates [2]float64
 	for i, t := range tiers {
-		runs, err := inRounds(ctx, l, t, func(c caller, ctx context.Context, duration time.Duration) (speed, error) {
-			return c.callAtOnce(ctx, w.callers, duration)
+		runs, err := inRounds(ctx, l, t, func(c application, ctx context.Context, duration time.Duration) (speed, error) {
+			return c.callAtOnce(ctx, concurrency.callers, duration)
 		})
 		if err != nil {
 			return finding{}, err
@@ -223,12 +228,12 @@ func (l *lab) measureCrowd(ctx context.Context, w crowd, tiers []tier) (finding,
 	}
 	ratio := rates[0] / rates[1]
 	return finding{
-		fmt.Sprintf("%s decisions a second from %d goroutines, %.2f × the %s of redis_rate on Redis", count(rates[0]), w.callers, ratio, count(rates[1])),
-		fmt.Sprint(w.goal, " ×"), ratio >= w.goal,
+		fmt.Sprintf("%s decisions a second from %d goroutines, %.2f × the %s of redis_rate on Redis", count(rates[0]), concurrency.callers, ratio, count(rates[1])),
+		fmt.Sprint(concurrency.goal, " ×"), ratio >= concurrency.goal,
 	}, nil
 }
 
-func (c caller) callAtOnce(ctx context.Context, goroutines int, duration time.Duration) (speed, error) {
+func (c application) callAtOnce(ctx context.Context, goroutines int, duration time.Duration) (speed, error) {
 	var callers sync.WaitGroup
 	errs := make([]error, goroutines)
 	var calls atomic.Int64
@@ -248,7 +253,7 @@ func (c caller) callAtOnce(ctx context.Context, goroutines int, duration time.Du
 
 func (l *lab) measureLatency(ctx context.Context, tiers []tier) (medians []speed, err error) {
 	for _, t := range tiers {
-		runs, err := inRounds(ctx, l, t, caller.timeEach)
+		runs, err := inRounds(ctx, l, t, application.timeEach)
 		if err != nil {
 			return nil, err
 		}
@@ -260,13 +265,14 @@ func (l *lab) measureLatency(ctx context.Context, tiers []tier) (medians []speed
 	return medians, err
 }
 
-func (c caller) timeEach(ctx context.Context, duration time.Duration) (speed, error) {
+func (c application) timeEach(ctx context.Context, duration time.Duration) (speed, error) {
 	const digits = 3
 	latencies, start := hdrhistogram.New(1, int64(settleLimit), digits), time.Now()
 	for ended := time.Duration(0); ended < duration; {
 		began := time.Since(start)
 		err := c.takeAny(ctx)
-		if ended = time.Since(start); err == nil {
+		ended = time.Since(start)
+		if err == nil {
 			err = latencies.RecordValue(int64(ended - began))
 		}
 		if err != nil {
@@ -281,6 +287,6 @@ var latencyHeader = row{"Decided by", "p50", "p99", "p99.9"}
 
 func (r *report) addLatency(tiers []tier, figures []speed) {
 	for i, s := range figures {
-		r.latency = append(r.latency, row{tiers[i].name, brief(s.p50), brief(s.p99), brief(s.p999)})
+		r.latency = append(r.latency, row{tiers[i].name, roundedDuration(s.p50), roundedDuration(s.p99), roundedDuration(s.p999)})
 	}
 }

@@ -34,7 +34,8 @@ type coresCase struct {
 	gain float64
 }
 
-// A batch is what an event loop reads in a round under the usual load.
+// A batch has this many pipelines of this many calls, which is what an event loop reads in one
+// round under the usual load.
 const batchCallers, batchPipeline = connections / 2, 16
 
 func coresJobs() (jobs []job) {
@@ -55,16 +56,16 @@ func (r *report) addCores(c coresCase, figures []speed) {
 	gain := two.perSecond / one.perSecond
 	r.cores = append(r.cores, row{
 		c.name, c.call.name, count(one.perSecond), count(two.perSecond), fmt.Sprintf("%.0f%%", 100*two.busy),
-		fmt.Sprintf("%.2f ×", gain), verdict(fmt.Sprintf("%g ×", c.gain), gain >= c.gain),
+		fmt.Sprintf("%.2f ×", gain), describeGoal(fmt.Sprintf("%g ×", c.gain), gain >= c.gain),
 	})
 }
 
 func (l *lab) measureCores(ctx context.Context, c coresCase) (medians []speed, err error) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	defer runtime.KeepAlive(memory.Ballast())
-	var nodes [2]*innerNode
+	var nodes [2]*inProcessNode
 	for i := range nodes {
-		if nodes[i], err = l.openInnerNode(i + 1); err != nil {
+		if nodes[i], err = l.openInProcessNode(i + 1); err != nil {
 			return nil, err
 		}
 		defer func() { err = errors.Join(err, nodes[i].close()) }()
@@ -81,19 +82,19 @@ func (l *lab) measureCores(ctx context.Context, c coresCase) (medians []speed, e
 	})
 }
 
-// An innerNode is the shards and the journal of a lone node with this many event loops.
-type innerNode struct {
+// An inProcessNode is the shards and the journal of a lone node with this many event loops.
+type inProcessNode struct {
 	loops   int
 	shards  *shard.Set
 	journal *journal.Journal
 }
 
-func (l *lab) openInnerNode(loops int) (*innerNode, error) {
+func (l *lab) openInProcessNode(loops int) (*inProcessNode, error) {
 	dir, err := os.MkdirTemp(l.buildDir, "node-")
 	if err != nil {
 		return nil, err
 	}
-	n := &innerNode{loops: loops, shards: shard.NewSet(shard.LoneShards(loops), memory.NewBudget(math.MaxInt64), shard.NewSteadyClock(nil).Now)}
+	n := &inProcessNode{loops: loops, shards: shard.NewSet(shard.LoneShards(loops), memory.NewBudget(math.MaxInt64), shard.NewSteadyClock(nil).Now)}
 	if n.journal, err = journal.Open(journal.Options{Dir: dir, Log: slog.New(slog.DiscardHandler)}, n.shards.Lone().Replay); err != nil {
 		return nil, err
 	}
@@ -101,13 +102,14 @@ func (l *lab) openInnerNode(loops int) (*innerNode, error) {
 	return n, nil
 }
 
-func (n *innerNode) close() error {
+func (n *inProcessNode) close() error {
 	defer n.shards.Close()
 	return n.journal.Close()
 }
 
-// timeRun has the journal synced and snapshots taken meanwhile, as in a server.
-func (n *innerNode) timeRun(ctx context.Context, c coresCase, duration time.Duration) (speed, error) {
+// timeRun runs the loops for a time. Meanwhile the journal is synced and snapshots are taken, as in
+// a server.
+func (n *inProcessNode) timeRun(ctx context.Context, c coresCase, duration time.Duration) (speed, error) {
 	var upkeep sync.WaitGroup
 	defer upkeep.Wait()
 	ctx, cancel := context.WithTimeout(ctx, duration)
@@ -131,8 +133,8 @@ func (n *innerNode) timeRun(ctx context.Context, c coresCase, duration time.Dura
 	return speed{perSecond: float64(total.Load()) / elapsed, busy: cpu / elapsed}, err
 }
 
-// loop does all that an event loop does but the system calls for its sockets.
-func (n *innerNode) loop(c call, keys load.Keys, stop *atomic.Bool) (decisions int, err error) {
+// loop does what an event loop does, except for the system calls on its sockets.
+func (n *inProcessNode) loop(c call, keys load.Keys, stop *atomic.Bool) (decisions int, err error) {
 	batch, parser := n.shards.NewBatch(nil, math.MaxInt32), protocol.Parser{Limits: protocol.DefaultLimits}
 	var callers [batchCallers]shard.Caller
 	var pipelines [batchCallers]*load.Template
@@ -169,7 +171,8 @@ func (n *innerNode) loop(c call, keys load.Keys, stop *atomic.Bool) (decisions i
 		batch.Run()
 		for i := range callers {
 			admitted, _, err := c.Admitted.Scan(batchPipeline, batch.Replies(ends[i], ends[i+1]))
-			if decisions += admitted; err != nil {
+			decisions += admitted
+			if err != nil {
 				return 0, err
 			}
 		}

@@ -108,6 +108,6 @@
 //
 // # Adding to it
 //
-// Cases are rows in cases.go and cluster.go, made of the calls in calls.go and the server
-// configurations in servers.go.
+// Cases are rows in cases.go, cluster.go and faults.go, made of the calls in calls.go and the
+// server configurations in servers.go.
 package main

@@ -32,6 +32,7 @@ func medianComparison(rounds []comparison) comparison {
 	}
 }
 
+// A pause is the longest round trip of a probe, and how long the probe ran.
 type pause struct {
 	longest time.Duration
 	watched time.Duration

@@ -29,8 +29,8 @@ type floorOptions struct {
 	Statuses int    `hidden:""`
 }
 
-// serve has the Go runtime set up as Sluice's is. A gateway's floor also answers
-// PING, by which it is known to have started.
+// serve runs the floor, with the Go runtime set up as Sluice sets it up. A gateway's floor also
+// answers PING, which is how the benchmark knows that it has started.
 func (o floorOptions) serve() error {
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	defer runtime.KeepAlive(memory.Ballast())

@@ -19,11 +19,11 @@ import (
 
 const (
 	gatewayKeys = 10_000
-	// gatewayMost is the target: Sluice's CPU per request over that of the first floor.
-	gatewayMost = 1.3
+	// maxGatewayRatio is the target: Sluice's CPU per request over that of the first floor.
+	maxGatewayRatio = 1.3
 )
 
-// A gatewayCase sets a front end beside floors that answer with a constant.
+// A gatewayCase compares a front end with floors that answer with a constant.
 type gatewayCase struct {
 	name string
 	// port is the front end's flag, without its dashes.
@@ -78,7 +78,7 @@ func (l *lab) measureGateway(ctx context.Context, c gatewayCase) (medians []spee
 	return l.interleave(c.name, len(rigs), func(i int) (speed, error) { return rigs[i].timeRun(ctx, l.Duration) })
 }
 
-// writeFiles returns the flags that name them.
+// writeFiles writes a case's configuration files, and returns the flags that name them.
 func (l *lab) writeFiles(c gatewayCase) (flags []string, err error) {
 	if c.policies != nil {
 		path := filepath.Join(l.buildDir, "policies")
@@ -99,13 +99,13 @@ type gatewayRig struct {
 	closers []io.Closer
 }
 
-// startGateway warms the server up, too. The flags of its addresses start with dashes.
-func (l *lab) startGateway(ctx context.Context, r *gatewayRig, c gatewayCase, program, dashes string, args []string) error {
+// startGateway starts a server and warms it up. flagPrefix starts the names of its address flags.
+func (l *lab) startGateway(ctx context.Context, r *gatewayRig, c gatewayCase, program, flagPrefix string, args []string) error {
 	addrs, err := process.FreeAddrs(2)
 	if err != nil {
 		return err
 	}
-	args = slices.Concat(args, []string{dashes + "listen", addrs[0].String(), dashes + c.port, addrs[1].String()})
+	args = slices.Concat(args, []string{flagPrefix + "listen", addrs[0].String(), flagPrefix + c.port, addrs[1].String()})
 	err = l.launch(pinned, func() (err error) {
 		r.server, err = process.Start(ctx, addrs[0], program, args)
 		return err
@@ -135,15 +135,15 @@ func (r *gatewayRig) timeRun(ctx context.Context, duration time.Duration) (speed
 	if err != nil {
 		return speed{}, err
 	}
-	started, trips := time.Now(), make([][]time.Duration, len(r.callers))
+	started, roundTrips := time.Now(), make([][]time.Duration, len(r.callers))
 	callers, ctx := errgroup.WithContext(ctx)
 	for i, call := range r.callers {
 		callers.Go(func() error {
-			for sent := time.Now(); len(trips[i]) == 0 || sent.Sub(started) < duration; sent = time.Now() {
+			for sent := time.Now(); len(roundTrips[i]) == 0 || sent.Sub(started) < duration; sent = time.Now() {
 				if err := errors.Join(call(ctx), ctx.Err()); err != nil {
 					return err
 				}
-				trips[i] = append(trips[i], time.Since(sent))
+				roundTrips[i] = append(roundTrips[i], time.Since(sent))
 			}
 			return nil
 		})
@@ -154,7 +154,7 @@ func (r *gatewayRig) timeRun(ctx context.Context, duration time.Duration) (speed
 	if err := errors.Join(failure, err); err != nil {
 		return speed{}, err
 	}
-	all := slices.Concat(trips...)
+	all := slices.Concat(roundTrips...)
 	slices.Sort(all)
 	calls, cpu := len(all), (cpuAfter - cpuBefore).Seconds()
 	return speed{
@@ -170,6 +170,6 @@ func (r *report) addGateway(c gatewayCase, figures []speed) {
 	for i, s := range figures[len(c.floors):] {
 		times := figures[0].perCPUSecond / s.perCPUSecond
 		r.speed = append(r.speed, s.row(c.name, gatewayServers[i].name, fmt.Sprintf("%.2f × the first constant's CPU", times),
-			verdict(fmt.Sprintf("at most %g ×", gatewayMost), times <= gatewayMost)))
+			describeGoal(fmt.Sprintf("at most %g ×", maxGatewayRatio), times <= maxGatewayRatio)))
 	}
 }

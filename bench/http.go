@@ -38,7 +38,7 @@ func httpCases() []gatewayCase {
 	}
 }
 
-// An httpRequest words the request for a key.
+// An httpRequest returns the text of the request for a key.
 type httpRequest func(key uint32) string
 
 func takeRequest(key, rule string) string {
@@ -46,7 +46,8 @@ func takeRequest(key, rule string) string {
 	return fmt.Sprintf("POST /v1/take HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
 }
 
-// forwardAuthRequest has subjects of which a third each have an override, match a pattern, and do neither.
+// forwardAuthRequest gives a third of the keys a subject with an override, a third one that matches
+// a pattern, and a third one with neither.
 func forwardAuthRequest(key uint32) string {
 	kind := [...]string{"user", "team", "guest"}[key%3]
 	return fmt.Sprintf("GET /v1/forward-auth?policy=api&key_header=X-Api-Key HTTP/1.1\r\nHost: 127.0.0.1\r\n"+
@@ -69,7 +70,7 @@ func largePolicyFile() string {
 }
 
 func (request httpRequest) connect(address string, count int) (callers []requester, conns []io.Closer, _ error) {
-	const patience = 30 * time.Second
+	const timeout = 30 * time.Second
 	for range count {
 		conn, err := net.Dial("tcp", address)
 		if err != nil {
@@ -77,10 +78,11 @@ func (request httpRequest) connect(address string, count int) (callers []request
 		}
 		keys, reader := load.RandomKeys(gatewayKeys), bufio.NewReader(conn)
 		var renewed time.Time
-		conns, callers = append(conns, conn), append(callers, func(context.Context) (err error) {
-			if time.Since(renewed) > patience/2 {
+		conns = append(conns, conn)
+		callers = append(callers, func(context.Context) (err error) {
+			if time.Since(renewed) > timeout/2 {
 				renewed = time.Now()
-				err = conn.SetDeadline(renewed.Add(patience))
+				err = conn.SetDeadline(renewed.Add(timeout))
 			}
 			key, _ := keys()
 			if _, failure := io.WriteString(conn, request(key)); err != nil || failure != nil {
@@ -97,7 +99,8 @@ func expectOK(reader *bufio.Reader) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
+	_, err = io.Copy(io.Discard, response.Body)
+	if response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("the answer is %s", response.Status)
 	}
 	return errors.Join(err, response.Body.Close())

@@ -82,7 +82,7 @@ func (l *lab) buildSluice(ctx context.Context) error {
 	return nil
 }
 
-// A rig is a running server and the generator that is aimed at it.
+// A rig is a running server, with the load generator that sends to it.
 type rig struct {
 	*process.Server
 	load.Generator
@@ -102,7 +102,7 @@ func (r rig) Stop() (err error) {
 	return err
 }
 
-// CPUTime returns that of all the servers.
+// CPUTime returns the total of all the servers.
 func (r rig) CPUTime() (total time.Duration, _ error) {
 	for _, node := range r.nodes() {
 		spent, err := node.CPUTime()
@@ -114,7 +114,8 @@ func (r rig) CPUTime() (total time.Duration, _ error) {
 	return total, nil
 }
 
-// start leaves this program on the load's cores. The caller stops the rig.
+// start starts a contender's server, and leaves this program on the load's cores. The caller stops
+// the rig.
 func (l *lab) start(ctx context.Context, c contender, p placement) (rig, error) {
 	path, err := l.locate(ctx, c.server.program)
 	if err != nil {
@@ -155,7 +156,8 @@ func (c call) loadScripts(server *process.Server) error {
 	return nil
 }
 
-// launch has a server inherit its cores, so that it sizes itself for them from the start.
+// launch calls start while this program is confined to the server's cores. The server inherits
+// them, and so sizes itself for them from the start.
 func (l *lab) launch(p placement, start func() error) error {
 	serverCores, loadCores := l.cores, l.cores
 	if p == pinned {

@@ -16,7 +16,8 @@ const (
 	// growthPipeline is small, so that the probe's wait behind one is far below
 	// any pause worth reporting.
 	growthPipeline = 64
-	// probeKey is apart from the keys that grow the table, so all of those expire.
+	// probeKey is not one of the keys that grow the table, so the probe keeps none of those from
+	// expiring.
 	probeKey = "probe"
 
 	reclaimPoll  = 500 * time.Millisecond
@@ -88,7 +89,8 @@ func (r rig) watchExpiry(ctx context.Context, loading time.Duration, probe load.
 			return false
 		}
 		nextCount = elapsed + reclaimPoll
-		if live, countErr = r.KeyCount(); live > 1 && elapsed > loading+reclaimLimit {
+		live, countErr = r.KeyCount()
+		if live > 1 && elapsed > loading+reclaimLimit {
 			countErr = fmt.Errorf("%d keys are left %s after the last one expired", live, reclaimLimit)
 		}
 		return live <= 1 || countErr != nil

@@ -50,7 +50,7 @@ func planCases() []speedCase {
 	check.policies, native.policies = planPolicies, planPolicies
 	scripted.scripts = []string{reserveScript, settleScript}
 	reserve := compare("plans/reserve-settle", 64, customers, pinned, []contender{{sluice, native}}, []contender{{redis, scripted}}, speedTarget{ratio: 10})
-	reserve.shape.uncounted = true
+	reserve.workload.skipKeyCount = true
 
 	return []speedCase{
 		compare("plans/check", 64, manyKeys, pinned, []contender{{sluice, check}}, []contender{{redis, increx}}, speedTarget{ratio: 2.2}),
@@ -61,7 +61,7 @@ func planCases() []speedCase {
 // reserveAndSettle counts a reservation and its settlement as one decision.
 func reserveAndSettle(name, reserve, settle string) call {
 	c := command(name, load.Admission{Prefix: "*4\r\n:1\r\n$", Lines: 6}, reserve)
-	c.Sequel, c.Concluded = settle, load.Admission{Prefix: ":1\r\n", Lines: 1}
+	c.FollowUp, c.FollowUpReply = settle, load.Admission{Prefix: ":1\r\n", Lines: 1}
 	return c
 }
 

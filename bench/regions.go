@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// linkDelay is that of each direction.
+	// linkDelay is the delay in each direction.
 	linkDelay = 75 * time.Millisecond
 
 	regionPolicies = `policies:
@@ -101,7 +101,8 @@ func (r rig) awaitSent(ctx context.Context) error {
 	})
 }
 
-// measureGlobal runs both policies on one server. A run's CPU time goes on until its usage is sent.
+// measureGlobal runs both policies on one server. A run's CPU time is counted until all of its
+// usage has been sent.
 func (l *lab) measureGlobal(ctx context.Context, c speedCase) (medians []speed, err error) {
 	calls := [...]call{globalCheck, localCheck}
 	var runs [len(calls)][]speed
@@ -148,7 +149,8 @@ func (l *lab) measureAgreement(ctx context.Context, _ faultCase) (finding, error
 			_, err = near.Do("RL.CHECK", fmt.Sprint(i), "global")
 			for counted := "0"; counted == "0" && err == nil; sleep(ctx, time.Millisecond) {
 				counted, err = far.Do("EXISTS", fmt.Sprintf("policy:global:{%d}", i))
-				if err = errors.Join(err, ctx.Err()); time.Since(started) > settleLimit {
+				err = errors.Join(err, ctx.Err())
+				if time.Since(started) > settleLimit {
 					err = errors.New("the usage did not arrive")
 				}
 			}

@@ -48,8 +48,9 @@ func (r *report) addSpeed(c speedCase, figures []speed) {
 					ratios = append(ratios, fmt.Sprintf("%.2f × %s", ratio, c.baselines[j].call.name))
 					continue
 				}
-				if ratios = append(ratios, shareOfFloor(ratio)); c.target.share > 0 {
-					target += "; " + verdict(shareOfFloor(c.target.share), ratio >= c.target.share)
+				ratios = append(ratios, shareOfFloor(ratio))
+				if c.target.share > 0 {
+					target += "; " + describeGoal(shareOfFloor(c.target.share), ratio >= c.target.share)
 				}
 			}
 		}
@@ -71,8 +72,9 @@ func (r *report) addCluster(c clusterCase, figures []speed) {
 	for i, s := range figures {
 		var ratio, target string
 		if times := s.perSecond / figures[last].perSecond; i < last {
-			if ratio = fmt.Sprintf("%.2f ×", times); c.ratio > 0 {
-				target = verdict(fmt.Sprintf("%g ×", c.ratio), times >= c.ratio)
+			ratio = fmt.Sprintf("%.2f ×", times)
+			if c.ratio > 0 {
+				target = describeGoal(fmt.Sprintf("%g ×", c.ratio), times >= c.ratio)
 			}
 		}
 		r.cluster = append(r.cluster, s.row(c.name, c.teams[i].String(), ratio, target))
@@ -80,7 +82,7 @@ func (r *report) addCluster(c clusterCase, figures []speed) {
 }
 
 func (r *report) addFault(c faultCase, f finding) {
-	r.fault = append(r.fault, row{c.name, c.team.String(), f.text, verdict(f.goal, f.met)})
+	r.fault = append(r.fault, row{c.name, c.team.String(), f.text, describeGoal(f.goal, f.met)})
 }
 
 func (r *report) addMemory(c memoryCase, f footprint) {
@@ -94,7 +96,7 @@ func (r *report) addStorage(c storageCase, keys int, f comparison) {
 	ratio := float64(f.subject) / float64(f.baseline)
 	r.storage = append(r.storage, row{
 		c.name, count(float64(keys)), c.subject, milliseconds(f.subject), c.baseline, milliseconds(f.baseline),
-		fmt.Sprintf("%.2f ×", ratio), verdict(fmt.Sprintf("at most %g ×", c.most), ratio <= c.most),
+		fmt.Sprintf("%.2f ×", ratio), describeGoal(fmt.Sprintf("at most %g ×", c.maxRatio), ratio <= c.maxRatio),
 	})
 }
 
@@ -122,18 +124,18 @@ func (t speedTarget) describe(subject, baseline speed) string {
 	if t.p99NoWorse {
 		goal += " and p99 no worse"
 	}
-	return verdict(goal, t.metBy(subject, baseline))
+	return describeGoal(goal, t.metBy(subject, baseline))
 }
 
 func (t memoryTarget) describe(f footprint) string {
 	if t == (memoryTarget{}) {
 		return ""
 	}
-	return verdict(fmt.Sprintf("%g bytes", t.bytesPerKey), f.bytesPerKey <= t.bytesPerKey) + "; " +
-		verdict(fmt.Sprintf("%d ms", t.pause.Milliseconds()), max(f.growing.longest, f.expiring.longest) <= t.pause)
+	return describeGoal(fmt.Sprintf("%g bytes", t.bytesPerKey), f.bytesPerKey <= t.bytesPerKey) + "; " +
+		describeGoal(fmt.Sprintf("%d ms", t.pause.Milliseconds()), max(f.growing.longest, f.expiring.longest) <= t.pause)
 }
 
-func verdict(goal string, met bool) string {
+func describeGoal(goal string, met bool) string {
 	if goal == "" {
 		return ""
 	}

@@ -14,8 +14,8 @@ import (
 const constantDecision = "*5\r\n:1\r\n:1000000\r\n:999999\r\n:0\r\n:600000\r\n"
 
 // serveRESP is the floor of a lone node: an event loop on Sluice's own poller,
-// which decides nothing. It does not even parse. A request starts with the only
-// star that it has, so the loop counts those.
+// which decides nothing. It does not even parse. Each request has exactly one
+// asterisk, at its start, so the loop counts those.
 func serveRESP(address string) error {
 	const readSize = 32 << 10
 	listener, err := net.Listen("tcp", address)

@@ -31,7 +31,7 @@ func scriptingCases() []speedCase {
 		on("script/json", sluice, redis, evalSHA("JSON script", jsonScript, "1000000"), 1),
 		on("script/loop", sluice, redis, evalSHA("looping script", loopScript, "1000000"), 0.8),
 		on("script/calls-and-loops", sluice, redis, evalSHA("window script", windowScript, "1000000"), 1.2),
-		on("script/new-text", sluice, redis, everNewScript(), 0.8),
+		on("script/new-text", sluice, redis, uncachedScript(), 0.8),
 		scoreBounds(),
 		on("script/durable", durableSluice, durableRedis, luaBucket, 1),
 		on("script/8-shards", sharded(8), redis, luaBucket, 1),
@@ -39,9 +39,9 @@ func scriptingCases() []speedCase {
 	}
 }
 
-// everNewScript writes the key into the text of the Lua bucket. There are far more
+// uncachedScript writes the key into the text of the Lua bucket. There are far more
 // keys than either server caches scripts, so nearly every call is compiled.
-func everNewScript() call {
+func uncachedScript() call {
 	source := strings.NewReplacer("KEYS[1]", "'"+load.Key+"'", " ", "\t").Replace(bucketScript) // a space would end the argument
 	return command("EVAL of new text", allowed, "EVAL "+source+" 1 "+load.Key+" 1000000000 600000")
 }
@@ -52,6 +52,6 @@ func scoreBounds() speedCase {
 	count := command("ZCOUNT", integer, "ZCOUNT hits "+load.Number+" +inf")
 	count.first = new(command("ZADD", integer, "ZADD hits "+load.Number+" hit:"+load.Number))
 	c := compare("sorted-set/score-bounds", 16, manyKeys, pinned, []contender{{sluice, count}}, []contender{{redis, count}}, speedTarget{ratio: 1})
-	c.shape.members = true
+	c.workload.members = true
 	return c
 }

@@ -17,7 +17,7 @@ import (
 const (
 	preloadPipeline = 64
 	warmUp          = 300 * time.Millisecond
-	fleetingLead    = 1500 * time.Millisecond
+	expiryLead      = 1500 * time.Millisecond
 )
 
 // measureSpeed returns the medians of the subjects, and then of the baselines.
@@ -67,7 +67,7 @@ func (l *lab) interleave(name string, contenders int, timeRun func(contender int
 
 // prepare creates every key, and warms the server up under the case's own load.
 func (r rig) prepare(ctx context.Context, c speedCase, call call) error {
-	if c.shape.fleeting {
+	if c.workload.expiring {
 		return nil
 	}
 	if err := r.preload(ctx, *cmp.Or(call.first, &call), c.keys); err != nil {
@@ -84,13 +84,13 @@ func (r rig) preload(ctx context.Context, call call, keys int) error {
 
 func (r rig) timeRun(ctx context.Context, c speedCase, call call, duration time.Duration) (speed, error) {
 	draw := load.RandomKeys
-	if c.shape.draw != nil {
-		draw = c.shape.draw
+	if c.workload.draw != nil {
+		draw = c.workload.draw
 	}
-	traffic := load.Traffic{Call: call.Call, Keys: draw(c.keys), Connections: cmp.Or(c.shape.connections, connections), Pipeline: c.pipeline}
-	if c.shape.fleeting {
+	traffic := load.Traffic{Call: call.Call, Keys: draw(c.keys), Connections: cmp.Or(c.workload.connections, connections), Pipeline: c.pipeline}
+	if c.workload.expiring {
 		// Timing starts once keys expire as fast as they are made.
-		if _, err := r.timeTraffic(ctx, fleetingLead, traffic); err != nil {
+		if _, err := r.timeTraffic(ctx, expiryLead, traffic); err != nil {
 			return speed{}, err
 		}
 		return r.timeTraffic(ctx, duration, traffic)
@@ -99,10 +99,10 @@ func (r rig) timeRun(ctx context.Context, c speedCase, call call, duration time.
 	if err != nil {
 		return speed{}, err
 	}
-	if c.shape.uncounted {
+	if c.workload.skipKeyCount {
 		return run, nil
 	}
-	if c.shape.members {
+	if c.workload.members {
 		return run, r.expectKeys(1)
 	}
 	return run, r.expectKeys(c.keys)

@@ -14,40 +14,40 @@ import (
 )
 
 const (
-	// Asking stalls the load, so it is done too seldom to reach the 99th percentile.
-	upkeepPoll  = 250 * time.Millisecond
-	upkeepLimit = 10 * time.Minute
+	// Polling stalls the load, so it is done too seldom to affect the 99th percentile.
+	snapshotPoll  = 250 * time.Millisecond
+	snapshotLimit = 10 * time.Minute
 )
 
 var (
-	upkeepRunning  = regexp.MustCompile(`(snapshot_in_progress|aof_rewrite_in_progress|aof_rewrite_scheduled):1`)
-	snapshotsTaken = regexp.MustCompile(`snapshots_taken:\d+`)
+	snapshotRunning = regexp.MustCompile(`(snapshot_in_progress|aof_rewrite_in_progress|aof_rewrite_scheduled):1`)
+	snapshotsTaken  = regexp.MustCompile(`snapshots_taken:\d+`)
 
-	errEndlessUpkeep = fmt.Errorf("a snapshot or rewrite has not ended after %s", upkeepLimit)
+	errEndlessSnapshot = fmt.Errorf("a snapshot or rewrite has not ended after %s", snapshotLimit)
 )
 
-// upkeep is what a server is doing about its files.
-type upkeep struct {
+// A snapshotState says whether a server is taking a snapshot or rewriting its log.
+type snapshotState struct {
 	running bool
 	taken   string // changes with each of Sluice's snapshots
 }
 
-func (r rig) upkeep() (upkeep, error) {
+func (r rig) snapshotState() (snapshotState, error) {
 	info, err := r.Do("INFO", "persistence")
-	return upkeep{upkeepRunning.MatchString(info), snapshotsTaken.FindString(info)}, err
+	return snapshotState{snapshotRunning.MatchString(info), snapshotsTaken.FindString(info)}, err
 }
 
-// settle waits until the server's files are at rest.
-func (r rig) settle(ctx context.Context) (upkeep, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, upkeepLimit, errEndlessUpkeep)
+// awaitIdleDisk waits until no snapshot or rewrite is running.
+func (r rig) awaitIdleDisk(ctx context.Context) (snapshotState, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, snapshotLimit, errEndlessSnapshot)
 	defer cancel()
 	for {
 		select {
 		case <-ctx.Done():
-			return upkeep{}, context.Cause(ctx)
-		case <-time.After(upkeepPoll):
+			return snapshotState{}, context.Cause(ctx)
+		case <-time.After(snapshotPoll):
 		}
-		if state, err := r.upkeep(); err != nil || !state.running {
+		if state, err := r.snapshotState(); err != nil || !state.running {
 			return state, err
 		}
 	}
@@ -61,7 +61,7 @@ func (l *lab) startFull(ctx context.Context, c contender) (rig, error) {
 		return r, err
 	}
 	if err = r.preload(ctx, c.call, l.StorageKeys); err == nil {
-		_, err = r.settle(ctx)
+		_, err = r.awaitIdleDisk(ctx)
 	}
 	if err != nil {
 		return r, errors.Join(err, r.Stop())
@@ -101,7 +101,7 @@ func (r rig) p99WithoutSnapshot(ctx context.Context, traffic load.Traffic, durat
 	if _, err := r.Do("BGSAVE"); err != nil {
 		return 0, err
 	}
-	before, err := r.settle(ctx)
+	before, err := r.awaitIdleDisk(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -109,7 +109,7 @@ func (r rig) p99WithoutSnapshot(ctx context.Context, traffic load.Traffic, durat
 	if err != nil {
 		return 0, err
 	}
-	after, err := r.upkeep()
+	after, err := r.snapshotState()
 	if err == nil && after != before {
 		err = errors.New("the load set off a snapshot: lower --duration, or raise --storage-keys")
 	}
@@ -117,21 +117,22 @@ func (r rig) p99WithoutSnapshot(ctx context.Context, traffic load.Traffic, durat
 }
 
 func (r rig) p99DuringSnapshot(ctx context.Context, traffic load.Traffic) (time.Duration, error) {
-	before, pollErr := r.upkeep()
+	before, pollErr := r.snapshotState()
 	asked, nextPoll := false, time.Duration(0)
 	results, err := r.Run(ctx, func(elapsed time.Duration) bool {
 		if pollErr != nil || elapsed < nextPoll {
 			return pollErr != nil
 		}
 		now := before
-		switch nextPoll = elapsed + upkeepPoll; {
-		case !asked: // only now, so that the snapshot has no time without load
+		nextPoll = elapsed + snapshotPoll
+		switch {
+		case !asked: // BGSAVE is sent only now, so that all of the snapshot runs under load
 			asked = true
 			_, pollErr = r.Do("BGSAVE")
-		case elapsed > upkeepLimit:
-			pollErr = errEndlessUpkeep
+		case elapsed > snapshotLimit:
+			pollErr = errEndlessSnapshot
 		default:
-			now, pollErr = r.upkeep()
+			now, pollErr = r.snapshotState()
 		}
 		return now.taken != before.taken
 	}, traffic)
@@ -164,7 +165,7 @@ func (l *lab) timeRestart(ctx context.Context, r rig) (took time.Duration, err e
 		return err
 	})
 	if err == nil {
-		_, err = r.settle(ctx)
+		_, err = r.awaitIdleDisk(ctx)
 	}
 	return took, errors.Join(err, r.expectKeys(l.StorageKeys))
 }

@@ -30,11 +30,11 @@ const (
 type routing int
 
 const (
-	// toLeader is a Redis Cluster client's way.
+	// toLeader sends each call to its group's leader, as a Redis Cluster client does.
 	toLeader routing = iota
-	// toAnyNode is a plain client's, behind a load balancer. Two calls in three are forwarded.
+	// toAnyNode spreads calls as a load balancer does, so two calls in three are forwarded.
 	toAnyNode
-	// toFollower has all calls to a cluster of one group forwarded.
+	// toFollower sends all calls to one follower of a cluster of one group, so all are forwarded.
 	toFollower
 )
 
@@ -96,7 +96,8 @@ func (l *lab) startTeam(ctx context.Context, t team) (rig, error) {
 	return r, nil
 }
 
-// args takes the nodes' RESP addresses, and then their peer addresses.
+// args returns one node's flags. addrs has the nodes' RESP addresses, and then their peer
+// addresses.
 func (t team) args(node int, addrs []netip.AddrPort) []string {
 	args := t.server.args(addrs[node])
 	switch {
@@ -149,7 +150,7 @@ func (r rig) topology() (topology engine.Topology, err error) {
 	return topology, json.Unmarshal([]byte(text), &topology)
 }
 
-// leaders returns each shard's.
+// leaders returns the leader of each shard.
 func (r rig) leaders() (leaders []*process.Server, err error) {
 	topology, err := r.topology()
 	if err != nil {
@@ -164,18 +165,19 @@ func (r rig) leaders() (leaders []*process.Server, err error) {
 		}
 	}
 	for _, shard := range topology.Shards {
-		if leaders = append(leaders, byID[shard.Leader]); byID[shard.Leader] == nil {
+		leaders = append(leaders, byID[shard.Leader])
+		if byID[shard.Leader] == nil {
 			return nil, fmt.Errorf("shard %d has no leader", shard.Number)
 		}
 	}
 	return leaders, nil
 }
 
-// aim returns the traffic that reaches a team's nodes as its routing says.
-func (r rig) aim(t team, keys, pipeline int) ([]load.Traffic, error) {
+// trafficFor returns the traffic that reaches a team's nodes as its routing says.
+func (r rig) trafficFor(t team, keys, pipeline int) ([]load.Traffic, error) {
 	switch {
 	case t.call.Barrier != "":
-		return append(t.spreadOver([]*process.Server{r.Server}, keys, pipeline), prompter(t.call, keys)), nil
+		return append(t.spreadOver([]*process.Server{r.Server}, keys, pipeline), waitTraffic(t.call, keys)), nil
 	case !t.isCluster():
 		return t.spreadOver([]*process.Server{r.Server}, keys, pipeline), nil
 	case t.routing == toAnyNode:
@@ -204,12 +206,13 @@ func (r rig) aim(t team, keys, pipeline int) ([]load.Traffic, error) {
 	return traffic, nil
 }
 
-// prompter keeps Redis asking its replicas how far they are. A replica answers
-// WAITAOF's one question before it syncs, so once all connections are waiting
-// they would sit out its report of each second.
-func prompter(c call, keys int) load.Traffic {
-	c.Barrier, c.Passed = "WAIT 1 0", load.Admission{Prefix: ":", Lines: 1}
-	return load.Traffic{Call: c.Call, Keys: load.RandomKeys(keys), Connections: 1, Pipeline: 1, Escort: true}
+// waitTraffic is one connection that uses WAIT, which keeps Redis asking its replicas for their
+// offsets. For WAITAOF it asks only once, and a replica answers before it has synced. So once all
+// connections were waiting, they would stall until the replica's next report, which comes once a
+// second.
+func waitTraffic(c call, keys int) load.Traffic {
+	c.Barrier, c.BarrierReply = "WAIT 1 0", load.Admission{Prefix: ":", Lines: 1}
+	return load.Traffic{Call: c.Call, Keys: load.RandomKeys(keys), Connections: 1, Pipeline: 1, Outlasts: true}
 }
 
 // spreadOver shares the connections out among nodes.

@@ -65,7 +65,8 @@ func (l *lab) timeTransfers(ctx context.Context, source, node rig) (run transfer
 	} {
 		start := time.Now()
 		output, err := exec.CommandContext(ctx, l.Sluice, append(step.args, "--address", node.Server.Addr.String())...).CombinedOutput()
-		if *step.seconds = time.Since(start).Seconds(); err != nil {
+		*step.seconds = time.Since(start).Seconds()
+		if err != nil {
 			return run, fmt.Errorf("sluice %s: %w\n%s", step.args[0], err, output)
 		}
 		if err := node.expectKeys(l.TransferKeys); err != nil {

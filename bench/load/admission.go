@@ -54,7 +54,8 @@ func endOfLines(text []byte, lines int) (end int, whole bool) {
 	}
 	for ; end < len(text); end++ {
 		if text[end] == '\n' {
-			if lines--; lines == 0 {
+			lines--
+			if lines == 0 {
 				return end + 1, true
 			}
 		}

@@ -38,8 +38,8 @@ type Traffic struct {
 	Pipeline    int
 	// Addr is set for traffic that goes to another server than the generator's.
 	Addr netip.AddrPort
-	// Escort is for one connection that goes on until all others have their last replies.
-	Escort bool
+	// Outlasts is set for one connection that must go on until all others have their last replies.
+	Outlasts bool
 }
 
 // A Result is what one Traffic achieved.
@@ -59,7 +59,8 @@ func (r Result) Latency(percentile float64) time.Duration {
 func Total(results []Result) Result {
 	total := results[0]
 	for _, result := range results[1:] {
-		total.Decisions, total.Elapsed = total.Decisions+result.Decisions, max(total.Elapsed, result.Elapsed)
+		total.Decisions += result.Decisions
+		total.Elapsed = max(total.Elapsed, result.Elapsed)
 		total.roundTrips.Merge(result.roundTrips)
 	}
 	return total
@@ -73,7 +74,7 @@ func For(duration time.Duration) Until {
 	return func(elapsed time.Duration) bool { return elapsed >= duration }
 }
 
-// KeysRunOut sets no limit of its own.
+// KeysRunOut never stops a run, which then ends when its keys run out.
 func KeysRunOut(time.Duration) bool { return false }
 
 // Run sends all the traffic at once, until told to stop or until any of it runs
@@ -124,11 +125,12 @@ type connection struct {
 	barrier    []byte
 	due        int
 	barrierDue bool
-	sequel     *sequel
-	// sequels are the requests for the replies so far. Once they are sent, sequelsDue counts their replies.
-	sequels    []byte
-	sequelsDue int
-	partial    []byte // the start of a reply that a read cut short
+	followUp   *followUp
+	// followUps are the follow-up requests for the replies so far, and followUpsDue counts the
+	// replies to those.
+	followUps    []byte
+	followUpsDue int
+	partial      []byte // the start of a reply that a read cut short
 }
 
 func (r *run) connect(addr netip.AddrPort, traffic Traffic, result *Result) error {
@@ -142,7 +144,7 @@ func (r *run) connect(addr netip.AddrPort, traffic Traffic, result *Result) erro
 		if err != nil {
 			return err
 		}
-		r.connections = append(r.connections, connection{socket: socket, traffic: &traffic, template: template, barrier: barrier, sequel: newSequel(traffic.Call.Sequel), result: result})
+		r.connections = append(r.connections, connection{socket: socket, traffic: &traffic, template: template, barrier: barrier, followUp: newFollowUp(traffic.Call.FollowUp), result: result})
 		if err := r.poller.watch(socket, len(r.connections)-1); err != nil {
 			return err
 		}
@@ -180,11 +182,13 @@ func (r *run) loop(ctx context.Context, until Until) error {
 
 func (r *run) send(c *connection) error {
 	var pipeline []byte
-	if pipeline, c.due = c.template.Fill(c.traffic.Keys); c.due == 0 {
+	pipeline, c.due = c.template.Fill(c.traffic.Keys)
+	if c.due == 0 {
 		r.stopping = true
 		return nil
 	}
-	if c.barrierDue = c.barrier != nil; c.barrierDue {
+	c.barrierDue = c.barrier != nil
+	if c.barrierDue {
 		r.joined = append(append(r.joined[:0], pipeline...), c.barrier...)
 		pipeline = r.joined
 	}
@@ -206,11 +210,12 @@ func (r *run) receive(c *connection) error {
 	if err != nil {
 		return err
 	}
-	done := c.due == 0 && !c.barrierDue && c.sequelsDue == 0
+	done := c.due == 0 && !c.barrierDue && c.followUpsDue == 0
 	if done && len(rest) > 0 || len(rest) == len(r.buffer) {
 		return errors.New("the server sent more than was asked for")
 	}
-	if c.partial = append(c.partial[:0], rest...); !done {
+	c.partial = append(c.partial[:0], rest...)
+	if !done {
 		return nil
 	}
 
@@ -219,7 +224,7 @@ func (r *run) receive(c *connection) error {
 	if err := c.result.roundTrips.RecordValue(int64(c.result.Elapsed - c.sentAt)); err != nil {
 		return err
 	}
-	if r.stopping && (!c.traffic.Escort || r.waiting == 0) {
+	if r.stopping && (!c.traffic.Outlasts || r.waiting == 0) {
 		return nil
 	}
 	return r.send(c)
@@ -228,9 +233,9 @@ func (r *run) receive(c *connection) error {
 // countReplies checks the whole replies that have come, and returns what follows them.
 func (c *connection) countReplies(received []byte) (rest []byte, _ error) {
 	call := &c.traffic.Call
-	if c.due == 0 && c.sequelsDue > 0 {
-		replies, rest, err := call.Concluded.Scan(c.sequelsDue, received)
-		c.sequelsDue -= replies
+	if c.due == 0 && c.followUpsDue > 0 {
+		replies, rest, err := call.FollowUpReply.Scan(c.followUpsDue, received)
+		c.followUpsDue -= replies
 		return rest, err
 	}
 	replies, rest, err := call.Admitted.Scan(c.due, received)
@@ -238,14 +243,17 @@ func (c *connection) countReplies(received []byte) (rest []byte, _ error) {
 		return nil, err
 	}
 	c.result.Decisions += replies
-	switch c.due -= replies; {
-	case c.sequel != nil:
-		c.sequels, c.sequelsDue = c.sequel.appendFor(c.sequels, received[:len(received)-len(rest)], call.Admitted.Lines), c.sequelsDue+replies
+	c.due -= replies
+	switch {
+	case c.followUp != nil:
+		c.followUps = c.followUp.appendFor(c.followUps, received[:len(received)-len(rest)], call.Admitted.Lines)
+		c.followUpsDue += replies
 		if c.due == 0 {
-			err, c.sequels = c.socket.write(c.sequels), c.sequels[:0]
+			err = c.socket.write(c.followUps)
+			c.followUps = c.followUps[:0]
 		}
 	case c.due == 0 && c.barrierDue:
-		replies, rest, err = call.Passed.Scan(1, rest)
+		replies, rest, err = call.BarrierReply.Scan(1, rest)
 		c.barrierDue = replies == 0
 	}
 	return rest, err

@@ -14,8 +14,8 @@ func RandomKeys(count int) Keys {
 	}
 }
 
-// ZipfKeys draws from the first count keys by Zipf's law, so that of a million keys
-// the busiest has 7% of the calls. Drawing is slow, so it repeats a long run.
+// ZipfKeys draws from the first count keys by Zipf's law, so that of a million keys the busiest has
+// 7% of the calls. Drawing is slow, so it draws a long sequence once and repeats that.
 func ZipfKeys(count int) Keys {
 	const exponent, runLength = 1.001, 1 << 22
 	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), exponent, 1, uint64(count-1))

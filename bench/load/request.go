@@ -25,14 +25,14 @@ type Call struct {
 	// are separated by spaces.
 	Commands []string
 	Admitted Admission
-	// Barrier, if set, is a command that ends each pipeline and is no decision.
-	// Passed is its reply.
-	Barrier string
-	Passed  Admission
-	// Sequel, if set, is a command that is sent for each reply once the whole pipeline
-	// has its replies, and is part of the same decision. Concluded is its reply.
-	Sequel    string
-	Concluded Admission
+	// Barrier, if set, is a command that ends each pipeline and does not count as a decision.
+	// BarrierReply describes its reply.
+	Barrier      string
+	BarrierReply Admission
+	// FollowUp, if set, is a command that is sent for each reply once the whole pipeline has its
+	// replies, and is part of the same decision. FollowUpReply describes its reply.
+	FollowUp      string
+	FollowUpReply Admission
 }
 
 // KeyName returns the key with a number.
