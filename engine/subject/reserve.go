@@ -261,6 +261,9 @@ func (r *Record) close(ticket uint64, difference func(*term) int64) bool {
 		list.hold(place).set(0, 0, 0, closing.refunded)
 		list.setCounts(list.count(), open-1, earliest)
 		r.storeHolds(list, list.offset(place), list.offset(place+1))
+		// Without its tag, later searches pass over this hold and need not read it.
+		list[list.tagOffset(place)] = 0
+		r.storeHolds(list, list.tagOffset(place), list.tagOffset(place)+1)
 	case r.inlineHolds != nil:
 		// The empty list stays for a while, since a record that changes its size must move in memory.
 		list.setCounts(0, 0, limiter.Never)

@@ -99,9 +99,23 @@ func (r *Record) extrasUntil() int64 {
 	return until
 }
 
+// Most subjects of a global policy have no extras but a tally. These are then the bytes
+// before and after its expiry time, which are written and read in one step.
+const (
+	noFacts     = "\x00\x00"
+	nothingElse = "\x00\x00\x00\x00\x00\x00"
+)
+
+func (x *extras) hasOnlyTally() bool {
+	return x.assignment.keptUntil|x.blockedUntil|x.strikes|x.strikesUntil|x.receiptsUntil|int64(x.epoch) == 0 && len(x.overrideID)+len(x.grants) == 0
+}
+
 // encodeExtras puts first what regions send, since their links read no further.
 func (r *Record) encodeExtras(out []byte) []byte {
-	out = r.encodeFacts(appendBytes(out, r.tally))
+	if out = appendBytes(out, r.tally); r.hasOnlyTally() {
+		return append(binary.AppendUvarint(append(out, noFacts...), uint64(r.tallyUntil)), nothingElse...)
+	}
+	out = r.encodeFacts(out)
 	out = appendNumbers(out, r.tallyUntil, r.blockedUntil, r.strikes, r.strikesUntil, int64(r.epoch), r.receiptsUntil, int64(len(r.grants)))
 	for _, g := range r.grants {
 		out = appendNumbers(out, int64(g.code), g.amount, g.expiresAt)
@@ -204,9 +218,14 @@ func (r *Record) decodeExtras(in *reader) {
 		return 0
 	}
 	r.tally = in.bytes()
-	r.decodeFacts(in, r.now)
+	if !in.skip(noFacts) {
+		r.decodeFacts(in, r.now)
+	}
 	if r.tallyUntil = live(); r.tallyUntil == 0 {
 		r.tally = nil
+	}
+	if in.skip(nothingElse) {
+		return
 	}
 	r.blockedUntil, r.strikes = live(), in.amount(maxStrikes)
 	if r.strikesUntil = live(); r.strikesUntil == 0 {
@@ -250,6 +269,15 @@ func (in *reader) take(size int) []byte {
 	return taken
 }
 
+// skip reports whether the given bytes come next, and if so passes over them.
+func (in *reader) skip(expected string) bool {
+	if len(in.rest) < len(expected) || string(in.rest[:len(expected)]) != expected {
+		return false
+	}
+	in.rest = in.rest[len(expected):]
+	return true
+}
+
 func (in *reader) word32() uint32 {
 	if word := in.take(4); len(word) == 4 {
 		return le.Uint32(word)
@@ -286,4 +314,12 @@ func (in *reader) amount(most int64) int64 {
 	return int64(number)
 }
 
-func (in *reader) bytes() []byte { return in.take(int(in.amount(int64(len(in.rest))))) }
+func (in *reader) bytes() []byte {
+	// Nearly all sizes take one byte.
+	if rest := in.rest; len(rest) > 0 && rest[0] < 0x80 && int(rest[0]) < len(rest) {
+		end := 1 + int(rest[0])
+		in.rest = rest[end:]
+		return rest[1:end:end]
+	}
+	return in.take(int(in.amount(int64(len(in.rest)))))
+}

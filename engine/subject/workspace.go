@@ -42,8 +42,9 @@ type Workspace struct {
 	charges, refunded    []cell
 }
 
-// Larger buffers are not kept for the next call.
-const maxKeptBuffer = 64 << 10
+// Larger buffers are not kept for the next call. This has room to rebuild a list of several
+// thousand open reservations, which a subject such as a model needs many times a second.
+const maxKeptBuffer = 1 << 20
 
 func reuse(buffer []byte) []byte {
 	if cap(buffer) > maxKeptBuffer {

@@ -116,6 +116,9 @@ func (s *stripe) take(term uint64) changes {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	taken := s.changes
+	for _, p := range taken.prepared {
+		p.flush()
+	}
 	s.changes, s.term = changes{keys: make([]string, 0, len(taken.keys)+len(taken.keys)/4)}, term
 	s.round.Add(roundStep)
 	return taken

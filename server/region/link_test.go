@@ -140,3 +140,23 @@ func TestOnlyAFallenCounterRestoresARegion(t *testing.T) {
 	assert.Equal(t, tally.Restoring, l.beginLocked(&delivery{since: l.resyncSince}).mode, "what the scan found is sent again")
 	assert.Equal(t, tally.Ordinary, l.beginLocked(&delivery{since: l.lost.Add(interval)}).mode)
 }
+
+// BenchmarkQueue times the reports of quiet subjects. Its profile has the compiler inline their path.
+func BenchmarkQueue(b *testing.B) {
+	u, subject := newQueueUser(1), []byte("customer:00000001")
+	key := []byte(keyOf(string(subject)))
+	t := tally.Tally{Entries: []tally.Entry{{Window: rule.Window{End: 1}, Charged: 1}}}
+	stored := make(tally.Stored, t.Size())
+	t.CopyTo(stored)
+	for i := 1; b.Loop(); i++ {
+		stored.SetMark(uint64(i))
+		if u.Queue(key, subject, "g", stored, true); i%(16*chunkSize) != 0 {
+			continue
+		}
+		for j := range u.stripes {
+			for _, p := range u.stripes[j].take(1).prepared {
+				idlePrepared.Put(p)
+			}
+		}
+	}
+}

@@ -12,7 +12,10 @@ import (
 // preparedReports are up to chunkSize calls of SLUICE.MERGE, which all links send as they are.
 type preparedReports struct {
 	request []byte
-	count   int
+	// recent has the reports that are not yet in request. Writing each one there would make
+	// its call wait for main memory, whereas this small buffer stays in the processor's cache.
+	recent []byte
+	count  int
 	// term is the node's SoleTerm from before the first of them was written.
 	term uint64
 	// users counts the links that have yet to release them.
@@ -40,10 +43,19 @@ func (p *preparedReports) isFull() bool {
 }
 
 func (p *preparedReports) add(subject []byte, policyName string, totals tally.Stored) {
+	const maxRecent = 2 << 10
 	var added bool
-	if p.request, added = appendMerge(p.request, subject, policyName, totals, nil, tally.Ordinary); added {
+	if p.recent, added = appendMerge(p.recent, subject, policyName, totals, nil, tally.Ordinary); added {
 		p.count++
 	}
+	if len(p.recent) >= maxRecent {
+		p.flush()
+	}
+}
+
+// flush completes the request. It must come before any link has the reports.
+func (p *preparedReports) flush() {
+	p.request, p.recent = append(p.request, p.recent...), p.recent[:0]
 }
 
 // areCommitted waits for the changes that the reports tell of, and reports whether
