@@ -142,7 +142,7 @@ func (c *linkConn) count() (int64, error) {
 	case line[0] == '-':
 		return 0, replyError(line[1:])
 	case string(line) != "*2":
-		return 0, fmt.Errorf("%c: %.40q", errNotSluice, line)
+		return 0, fmt.Errorf("%w: %.40q", errNotSluice, line)
 	}
 	if line, err = c.line(); err != nil {
 		return 0, err

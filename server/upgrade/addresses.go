@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -64,7 +65,7 @@ func (m *Mover) Run(ctx context.Context) {
 // MoveLoaded moves all addresses that have been loaded. One whose policy is
 // missing from the file, or whose group is down, waits for the next call.
 func (m *Mover) MoveLoaded(ctx context.Context) {
-	addresses, policies := append(m.waiting, m.Loaded()...), m.Policies()
+	addresses, policies := slices.Concat(m.waiting, m.Loaded()), m.Policies()
 	m.waiting = nil
 	var mutex sync.Mutex
 	postpone := func(address keyspace.LegacyAddress) {
