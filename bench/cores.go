@@ -135,7 +135,7 @@ func (n *inProcessNode) timeRun(ctx context.Context, c coresCase, duration time.
 
 // loop does what an event loop does, except for the system calls on its sockets.
 func (n *inProcessNode) loop(c call, keys load.Keys, stop *atomic.Bool) (decisions int, err error) {
-	batch, parser := n.shards.NewBatch(nil, math.MaxInt32), protocol.Parser{Limits: protocol.DefaultLimits}
+	batch, parser := n.shards.NewBatch(nil, nil), protocol.Parser{Limits: protocol.DefaultLimits}
 	var callers [batchCallers]shard.Caller
 	var pipelines [batchCallers]*load.Template
 	for i := range callers {

@@ -12,15 +12,15 @@ type Writer struct {
 	// value many times, so a string that would pass the limit is left out. The buffer must not be
 	// sent after that: see Overflowed.
 	Limit int
-	// Allowance, if set, may lower Limit.
-	Allowance *Allowance
+	// MayGrow, if set, is asked before a large buffer grows to a length. A refusal lowers Limit.
+	MayGrow func(length int) bool
 }
 
 // Overflowed reports whether the replies have passed the limit.
 func (w *Writer) Overflowed() bool { return w.Limit != 0 && len(w.Buffer) > w.Limit }
 
 func (w *Writer) hasRoom(size int) bool {
-	if length := len(w.Buffer) + size; length >= chargeStep && w.Allowance != nil {
+	if length := len(w.Buffer) + size; length >= largeBufferBytes && w.MayGrow != nil {
 		w.enlarge(length)
 	}
 	if w.Limit != 0 && len(w.Buffer)+size > w.Limit {

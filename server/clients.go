@@ -19,7 +19,7 @@ type clients struct {
 	// end frees what a session holds in the shards and the broker.
 	end    func(*shard.Caller)
 	guest  *access.User
-	memory *memory.Budget
+	memory *memory.ClientAccount
 	log    *slog.Logger
 
 	mutex    sync.Mutex
@@ -34,7 +34,7 @@ func newClients(config Config, guest *access.User, end func(*shard.Caller)) *cli
 		limit:  config.MaxClients,
 		end:    end,
 		guest:  guest,
-		memory: memory.NewBudget(config.MaxClientMemory),
+		memory: memory.NewClientAccount(config.MaxClientMemory),
 		log:    config.Log,
 		open:   make(map[int64]*conn),
 	}
@@ -52,6 +52,10 @@ func (cs *clients) add(address string) (c *conn, admitted bool) {
 	c.Start(cs.guest)
 	c.ID, c.Subscriber = cs.accepted, c
 	c.Host, _, _ = net.SplitHostPort(address)
+	c.memory = cs.memory.NewConnShare(func(held int64) {
+		LogEviction(cs.log, address, held)
+		c.kill()
+	})
 	cs.open[c.ID] = c
 	cs.closing.Add(1)
 	return c, true
@@ -65,7 +69,7 @@ func (cs *clients) remove(c *conn) {
 	// An idle worker may still point to the connection that it served last.
 	c.partial, c.backlog.chunks = nil, nil
 	c.mailbox.take()
-	cs.memory.Charge(-int(c.held.Swap(0)))
+	c.memory.Release()
 	cs.mutex.Lock()
 	defer cs.mutex.Unlock()
 	delete(cs.open, c.ID)
@@ -98,40 +102,8 @@ func (cs *clients) dismissAll() {
 	cs.closing.Wait()
 }
 
-// account charges a connection with the memory that it holds, and with replies
-// that it is about to hold. It reports false if that has ended the connection.
-func (cs *clients) account(c *conn, replies int) bool {
-	held := c.inputSize.Load() + int64(c.backlog.len()+replies)
-	if held == c.held.Load() {
-		return true
-	}
-	growth := held - c.held.Swap(held)
-	cs.memory.Charge(int(growth))
-	if growth < 0 || !cs.memory.Exhausted() {
-		return true
-	}
-	cs.evict(c)
-	return !c.isKilled()
-}
-
-// evict closes the connection that holds most, which is seldom the one that
-// asked last. In a tie it is that one, whose memory is freed soonest.
-func (cs *clients) evict(asker *conn) {
-	if asker.isKilled() {
-		return
-	}
-	largest, total := asker, int64(0)
-	for _, c := range cs.all() {
-		if c.isKilled() {
-			continue // its memory is about to be freed
-		}
-		if total += c.held.Load(); c.held.Load() > largest.held.Load() {
-			largest = c
-		}
-	}
-	if total >= cs.memory.Limit() {
-		cs.log.Warn("closing the client that holds most memory, as all together are past --max-client-memory",
-			"client", largest.address, "bytes", largest.held.Load())
-		largest.kill()
-	}
+// LogEviction reports that the account of clients' memory has picked a connection to be closed.
+func LogEviction(log *slog.Logger, address string, held int64) {
+	log.Warn("closing the client that holds most memory, as all together are past --max-client-memory",
+		"client", address, "bytes", held)
 }

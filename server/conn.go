@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/access"
+	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/protocol"
 	"github.com/sluicedb/sluice/server/poll"
 	"github.com/sluicedb/sluice/shard"
@@ -37,9 +38,10 @@ type conn struct {
 	// parked if the loop has stopped watching its socket meanwhile.
 	busy, parked bool
 
-	// inputSize is the memory that the connection's input and session take, and held is
-	// all that the connection is charged with.
-	inputSize, held atomic.Int64
+	// inputSize is the memory that the connection's input and session take. It is atomic because a
+	// stream's writer charges the connection too.
+	inputSize atomic.Int64
+	memory    *memory.ConnShare
 
 	mailbox mailbox
 
@@ -67,6 +69,12 @@ func (c *conn) noteInputSize() {
 	if size := int64(cap(c.partial) + protocol.ParsedSize(c.partial) + c.Size()); size != c.inputSize.Load() {
 		c.inputSize.Store(size)
 	}
+}
+
+// charge tells the account what the connection holds, including replies that are about to join its
+// backlog. It reports false if the account has closed the connection.
+func (c *conn) charge(replies int) bool {
+	return c.memory.Set(c.inputSize.Load() + int64(c.backlog.len()+replies))
 }
 
 // A link is what other goroutines may do to a connection.

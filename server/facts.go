@@ -1,9 +1,15 @@
 package server
 
-import "github.com/sluicedb/sluice/shard"
+import (
+	"github.com/sluicedb/sluice/memory"
+	"github.com/sluicedb/sluice/shard"
+)
 
 // Config returns what the server was made with.
 func (s *Server) Config() *Config { return &s.config }
+
+// ClientMemory returns the account that every front end charges its connections to.
+func (s *Server) ClientMemory() *memory.ClientAccount { return s.clients.memory }
 
 // Counts returns the totals of the calls that have run on this node.
 func (s *Server) Counts() *shard.Counts { return s.config.Shards.Counts() }

@@ -323,7 +323,7 @@ func (l *loop) write(turns []*turn) {
 				continue
 			}
 		}
-		if !l.server.clients.account(c, len(unsent)) {
+		if !c.charge(len(unsent)) {
 			l.close(c)
 			continue
 		}
@@ -356,7 +356,7 @@ func (l *loop) drain(c *conn) bool {
 			break
 		}
 	}
-	l.server.clients.account(c, 0)
+	c.charge(0)
 	return true
 }
 

@@ -36,7 +36,7 @@ func TestAmongEqualsTheClientThatAsksIsClosed(t *testing.T) {
 	clients := newClients(n.config, nil, nil)
 	for i := range 20 {
 		c, _ := clients.add("")
-		assert.Equal(t, i < 10, clients.account(c, 100_000), "client %d", i)
+		assert.Equal(t, i < 10, c.charge(100_000), "client %d", i)
 	}
 }
 

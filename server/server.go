@@ -76,8 +76,7 @@ type Config struct {
 	// Loops is the number of event loops. With none, connections are streams.
 	Loops      int
 	MaxClients int
-	// MaxClientMemory bounds the partial requests and unsent replies of all
-	// connections together. Past it, the connection that holds most is closed.
+	// MaxClientMemory is the limit of the memory.ClientAccount that all the node's ports share.
 	MaxClientMemory int64
 }
 
@@ -116,12 +115,7 @@ func (s *Server) endSession(caller *shard.Caller) {
 }
 
 func (s *Server) newBatch() *shard.Batch {
-	maxBytes := int(s.config.MaxClientMemory)
-	if s.config.Cluster != nil {
-		// A forwarded reply is held twice on each node: in its batch, and in its message.
-		maxBytes /= 2
-	}
-	batch := s.config.Shards.NewBatch(host{s}, maxBytes)
+	batch := s.config.Shards.NewBatch(host{s}, s.clients.memory)
 	if s.config.DecisionLog != nil {
 		batch.LogEvents(s.config.DecisionLog.Add)
 	}

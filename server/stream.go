@@ -124,7 +124,7 @@ func (s *stream) run(data []byte) {
 	replies := w.run()[0].replies
 
 	s.mutex.Lock()
-	if s.server.clients.account(s.conn, len(replies)) {
+	if s.conn.charge(len(replies)) {
 		s.conn.backlog.push(replies)
 	}
 	s.mutex.Unlock()
@@ -164,7 +164,7 @@ func (s *stream) nextReplies(sent int) []byte {
 	backlog := &s.conn.backlog
 	if sent > 0 {
 		backlog.advance(sent)
-		s.server.clients.account(s.conn, 0)
+		s.conn.charge(0)
 	}
 	for backlog.len() == 0 {
 		if s.ended {

@@ -4,21 +4,23 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/engine/keyspace"
-	"github.com/sluicedb/sluice/protocol"
+	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/shard/spin"
 )
 
 // A Caller is the sender of commands.
 type Caller struct {
 	command.Session
-	// Room is how many more bytes of replies the caller may be given. A reply
-	// that does not fit is dropped, which sets Overflowed and ends the session.
+	// Room is how many more bytes of replies the caller may be given. The batch lowers it to what the
+	// node's memory for clients can still grant. A reply that does not fit is dropped, which sets
+	// Overflowed and ends the session.
 	Room       int
 	Overflowed bool
 }
@@ -76,11 +78,11 @@ const (
 // In a cluster, a call whose group this node does not lead is forwarded, and
 // its reply takes its place among the others.
 type Batch struct {
-	set       *Set
-	allowance protocol.Allowance
-	context   command.Context
-	recorder  keyspace.Recorder
-	scripts   batchScripts
+	set         *Set
+	replyMemory memory.ReplyShare
+	context     command.Context
+	recorder    keyspace.Recorder
+	scripts     batchScripts
 
 	calls    []call
 	ran      int
@@ -102,20 +104,28 @@ type Batch struct {
 	forwarding
 }
 
-// NewBatch returns an empty batch, whose replies may come to about maxBytes
-// together with those of the set's other batches.
-func (s *Set) NewBatch(host command.Host, maxBytes int) *Batch {
+// NewBatch returns an empty batch, whose large replies are charged to account. With a nil account,
+// only each caller's Room bounds them.
+func (s *Set) NewBatch(host command.Host, account *memory.ClientAccount) *Batch {
+	if account == nil {
+		account = memory.NewClientAccount(math.MaxInt32)
+	}
 	b := &Batch{
-		set:       s,
-		allowance: protocol.Allowance{Limit: maxBytes, Used: &s.replyBytes},
-		context:   command.Context{Host: host, Shards: s.keyspaces},
-		scripts:   batchScripts{groupScripts: &groupScripts{scriptStore: &s.scripts}},
-		lanes:     make([]lane, len(s.shards)),
+		set:     s,
+		context: command.Context{Host: host, Shards: s.keyspaces},
+		scripts: batchScripts{groupScripts: &groupScripts{scriptStore: &s.scripts}},
+		lanes:   make([]lane, len(s.shards)),
 	}
-	b.held.batch, b.context.Scripts = b, &b.scripts
-	if b.context.Reply.Allowance = &b.allowance; s.router != nil {
+	copies := 1
+	if s.router != nil {
 		b.context.Cluster = s.router
+		// A forwarded reply is held twice on each node: in its batch, and in its message.
+		copies = 2
 	}
+	b.replyMemory = account.NewReplyShare(copies)
+	b.context.Reply.MayGrow = b.replyMemory.Grow
+	b.context.Scripts = &b.scripts
+	b.held.batch = b
 	return b
 }
 
@@ -346,7 +356,7 @@ func (b *Batch) Reset() {
 	b.calls, b.ran, b.foreseen, b.parts = Reuse(b.calls), 0, 0, b.parts[:0]
 	b.gathered = Reuse(b.gathered)
 	b.context.Reply.Buffer = Reuse(b.context.Reply.Buffer)
-	b.allowance.Release()
+	b.replyMemory.Release()
 	b.scripts.reset()
 	if b.set.router != nil || b.heldCalls > 0 {
 		b.resetForwarding()

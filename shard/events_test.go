@@ -17,7 +17,7 @@ func TestEventsAreLoggedOnlyAfterACommitThatSucceeds(t *testing.T) {
 	l, log := newLab(t, 4, labStart), new(manualLog)
 	l.Serve(log)
 	var keys []string
-	batch, caller := l.NewBatch(brokerHost{}, math.MaxInt32), &Caller{Room: math.MaxInt32}
+	batch, caller := l.NewBatch(brokerHost{}, nil), &Caller{Room: math.MaxInt32}
 	caller.Start(&access.User{Name: "default"})
 	batch.LogEvents(func(events *event.Buffer) {
 		for record := range event.Each(events.Records) {

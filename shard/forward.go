@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/protocol"
 	"github.com/sluicedb/sluice/shard/commit"
 )
@@ -41,7 +42,7 @@ type RemoteCalls struct {
 	// Pending is for the Router, to count the messages that are under way.
 	Pending atomic.Int32
 
-	used         *atomic.Int64
+	replyMemory  *memory.ReplyShare
 	charged      int
 	answered     atomic.Bool
 	seenAnswered bool
@@ -56,7 +57,7 @@ func (r *RemoteCalls) Finish() {
 	for i := range r.Requests {
 		r.charged += len(r.Requests[i].Reply)
 	}
-	r.used.Add(int64(r.charged))
+	r.replyMemory.Add(r.charged)
 	r.answered.Store(true)
 }
 
@@ -194,7 +195,7 @@ func (b *Batch) prepareForwarding() {
 	if b.disordered {
 		b.reorderRequests()
 	}
-	room := max(b.allowance.Left(len(b.context.Reply.Buffer)), assuredRoom)
+	room := b.roomAfter(len(b.context.Reply.Buffer))
 	var current *RemoteCalls
 	for i := range b.calls {
 		call := &b.calls[i]
@@ -205,7 +206,7 @@ func (b *Batch) prepareForwarding() {
 			next := len(b.remoteIndex)
 			b.remote = append(b.remote, RemoteCalls{
 				Caller: call.caller, Requests: b.requests[next:next], Room: min(call.caller.Room, room),
-				Holds: slices.Contains(b.holders, call.caller), used: b.allowance.Used,
+				Holds: slices.Contains(b.holders, call.caller), replyMemory: &b.replyMemory,
 			})
 			current = &b.remote[len(b.remote)-1]
 		}
@@ -276,7 +277,7 @@ func writeAnswer(w *protocol.Writer, caller *Caller, r *command.Request) (fits b
 
 func (b *Batch) resetForwarding() {
 	for i := range b.remote {
-		b.allowance.Used.Add(-int64(b.remote[i].charged))
+		b.replyMemory.Add(-b.remote[i].charged)
 	}
 	if len(b.unwatched) > 0 {
 		// Only now is it sure that the WATCH which made them has run.

@@ -113,7 +113,7 @@ func TestAScriptThatStartsAgainBreaksOnlyTheWatchesOfWhatItWrites(t *testing.T) 
 
 func TestAScriptThatStartsAgainPublishesOnce(t *testing.T) {
 	l, broker := newLab(t, 4, labStart), new(recordingBroker)
-	l.batch = l.NewBatch(brokerHost{broker: broker}, math.MaxInt32)
+	l.batch = l.NewBatch(brokerHost{broker: broker}, nil)
 	l.shards[1].now = time.Duration(l.now)*time.Millisecond + 1
 	script := oneWord(`redis.call("PUBLISH", "news", "once") return redis.call("INCR", ARGV[1])`)
 	assert.Equal(t, ":1\r\n", l.run("EVAL "+script+" 1 "+l.keyIn(0)+" "+l.keyIn(1)))
@@ -122,7 +122,7 @@ func TestAScriptThatStartsAgainPublishesOnce(t *testing.T) {
 
 // newSharedLab is one more caller of a set, for another goroutine.
 func newSharedLab(t *testing.T, set *Set) *lab {
-	l := &lab{t: t, Set: set, batch: set.NewBatch(nil, math.MaxInt32)}
+	l := &lab{t: t, Set: set, batch: set.NewBatch(nil, nil)}
 	l.caller.Start(&access.User{Name: "default"})
 	return l
 }

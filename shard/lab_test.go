@@ -33,7 +33,7 @@ func newLab(t testing.TB, shards int, now int64) *lab {
 	l := &lab{t: t, now: now}
 	l.Set = NewSet(shards, memory.NewBudget(1<<30), func() time.Duration { return time.Duration(l.now) * time.Millisecond })
 	l.Group = l.Lone()
-	l.batch = l.NewBatch(nil, math.MaxInt32)
+	l.batch = l.NewBatch(nil, nil)
 	l.caller.Start(&access.User{Name: "default", Role: access.Admin})
 	t.Cleanup(l.Set.Close)
 	return l

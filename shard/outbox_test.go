@@ -53,7 +53,7 @@ func TestMessagesLeaveInOrderAndOnlyAfterTheirCommits(t *testing.T) {
 	l.Serve(log)
 	// start runs a batch up to its commit, and returns the function that ends that.
 	start := func(commands ...string) (resolve func(error) (replies string)) {
-		batch, caller := l.NewBatch(brokerHost{broker: broker}, math.MaxInt32), &Caller{Room: math.MaxInt32}
+		batch, caller := l.NewBatch(brokerHost{broker: broker}, nil), &Caller{Room: math.MaxInt32}
 		caller.Start(&access.User{Name: "default"})
 		for _, line := range commands {
 			var args [][]byte

@@ -1,18 +1,24 @@
 package shard
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/sluicedb/sluice/protocol"
+)
 
 // ErrNoRoom answers a request whose reply is larger than its caller may be given.
 var ErrNoRoom = errors.New("ERR the reply is too large for the node's memory for clients")
 
-// Every caller may have this much of a batch's buffer, however much others have taken.
-const assuredRoom = 64 << 10
+// roomAfter returns how many bytes of replies a caller may add to a buffer of this length.
+func (b *Batch) roomAfter(length int) int {
+	return max(b.replyMemory.Room(length), protocol.SmallReplyBytes)
+}
 
 // enter comes before a run of one caller's calls, and returns where their replies start.
 func (b *Batch) enter(caller *Caller) (start int) {
 	reply := &b.context.Reply
 	start = len(reply.Buffer)
-	caller.Room = min(caller.Room, max(b.allowance.Left(start), assuredRoom))
+	caller.Room = min(caller.Room, b.roomAfter(start))
 	reply.Limit = start + max(1, caller.Room)
 	b.context.Session = &caller.Session
 	return start

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/sluicedb/sluice/memory"
 )
 
 func TestBatchesShareTheRoomForLargeReplies(t *testing.T) {
@@ -27,7 +29,8 @@ func TestBatchesShareTheRoomForLargeReplies(t *testing.T) {
 	}
 	const most = room * 3 / 4 / valueSize
 	for calls, command := range map[int]string{most: "GET k", 1: "MGET" + strings.Repeat(" k", most)} {
-		first, second := l.NewBatch(nil, room), l.NewBatch(nil, room)
+		account := memory.NewClientAccount(room)
+		first, second := l.NewBatch(nil, account), l.NewBatch(nil, account)
 		assert.True(t, ask(first, calls, command))
 		assert.False(t, ask(second, calls, command), "beside the first")
 		assert.True(t, ask(second, 3, "GET k"), "another caller's small replies")

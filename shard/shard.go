@@ -49,8 +49,6 @@ type Set struct {
 	outbox    outbox
 	// uses counts batches and replays, so that a scan can tell that it is in the way.
 	uses atomic.Int64
-	// replyBytes is what the batches' large replies take.
-	replyBytes atomic.Int64
 
 	// A lone node has lone, and a cluster's node has router.
 	lone   *Group

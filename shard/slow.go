@@ -94,7 +94,7 @@ func (b *Batch) RunHeld(c *RemoteCalls) {
 // runPutOff is a lone node's Router.Forward.
 func (b *Batch) runPutOff(notify func()) {
 	for i := range b.remote {
-		c, own := &b.remote[i], b.set.NewBatch(b.context.Host, b.allowance.Limit)
+		c, own := &b.remote[i], b.set.NewBatch(b.context.Host, b.replyMemory.Account())
 		go func() {
 			own.RunHeld(c)
 			c.Finish()

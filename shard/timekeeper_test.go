@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -64,7 +63,7 @@ func (m *machine) restart(wrongBy time.Duration) {
 	clock := NewSteadyClock(func() time.Time { return m.truth().Add(m.wrongBy) })
 	clock.boot = &boot{fmt.Sprint("boot ", m.boots), m.uptime}
 	m.lab = &lab{t: m.t, Set: NewSet(2, memory.NewBudget(1<<30), clock.Now)}
-	m.Group, m.batch = m.Lone(), m.NewBatch(nil, math.MaxInt32)
+	m.Group, m.batch = m.Lone(), m.NewBatch(nil, nil)
 	m.caller.Start(&access.User{Name: "default", Role: access.Admin})
 	m.journal = openFolder(m.t, m.dir, m.Replay)
 	m.Serve(m.journal)

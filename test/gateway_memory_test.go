@@ -33,6 +33,19 @@ func TestUnfinishedHTTPRequestsAreBoundedTogether(t *testing.T) {
 	assert.Equal(t, 200, keeper.ask("/v1/take", `{"key":"k","rule":"100/h"}`).status)
 }
 
+func TestAllPortsShareOneLimitOnClientMemory(t *testing.T) {
+	node := harness.Sluice(t, httpFlags(t, "--ephemeral", "--max-client-memory", "1MiB")...)
+	hog, observer := node.Dial(t), node.Dial(t)
+	hog.Write("*2\r\n$4\r\nECHO\r\n$700000\r\n" + strings.Repeat("x", 600_000))
+	harness.Eventually(t, "the hog is charged", func() bool { return observer.Info("mem_clients_normal") >= 600_000 })
+
+	// These requests would fit by themselves.
+	for _, c := range harness.NewCrowd(t, httpAddress(t, node), 3) {
+		c.Write("POST /v1/take HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100001\r\n\r\n{" + strings.Repeat(" ", 99_999))
+	}
+	require.NotNil(t, node.AwaitLog(hogIsClosed+".*client="+hog.Conn.LocalAddr().String()))
+}
+
 func TestUnfinishedGRPCCallsAreBoundedTogether(t *testing.T) {
 	node := harness.Sluice(t, "--ephemeral", "--max-client-memory", "1MiB", "--grpc", "127.0.0.1:0", "--policies", fileWith(t, httpPolicies))
 	keeper, hog := dialGRPC(t, node), dialGRPC(t, node)

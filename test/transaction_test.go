@@ -174,7 +174,7 @@ func TestLeavingEndsTheWatchesInEveryShard(t *testing.T) {
 	for _, arg := range manyKeys("WATCH", 200_000) {
 		args = append(args, []byte(arg))
 	}
-	batch := shards.NewBatch(nil, 1<<10)
+	batch := shards.NewBatch(nil, nil)
 	batch.Add(caller, args)
 	batch.Run()
 	held := heap() - before

@@ -47,7 +47,7 @@ func (emptyHost) RequestSnapshot() error      { return nil }
 func newNode(t testing.TB, shards int, maxMemory int64) *node {
 	n := &node{t: t, now: defaultStart, budget: memory.NewBudget(maxMemory)}
 	n.shards = shard.NewSet(shards, n.budget, func() time.Duration { return time.Duration(n.now) * time.Millisecond })
-	n.batch = n.shards.NewBatch(emptyHost{}, math.MaxInt32)
+	n.batch = n.shards.NewBatch(emptyHost{}, nil)
 	n.caller.Start(&access.User{Name: "default", Role: access.Admin})
 	t.Cleanup(func() {
 		n.shards.End(&n.caller)

@@ -2,7 +2,6 @@ package command_test
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -38,7 +37,7 @@ func newSharedNode(t *testing.T) policyNode {
 	n := newPolicyNode(t, 4)
 	host := sharedHost{n.host, pubsub.NewBroker(nil)}
 	host.broker.Subscribe(host, command.Topic{Name: "foreign:news"})
-	n.batch = n.shards.NewBatch(host, math.MaxInt32)
+	n.batch = n.shards.NewBatch(host, nil)
 	n.load(`{own: {limits: [5/d], plans: {pro: unlimited}, overrides: {"foreign:*": [9/d], "own:vip": [8/d], "o*": [5/d]}}, foreign: {limits: [5/d]}}`)
 	for _, call := range []string{
 		"SET foreign:value foreign", "RL.TAKE foreign:limiter 5/d", "RL.CHECK foreign:1 own", "RL.CHECK own:1 foreign", "RL.POLICY ASSIGN foreign:2 own PLAN pro",

@@ -53,7 +53,7 @@ func newPolicyNode(t testing.TB, shards int) policyNode {
 
 func withPolicies(plain *node) policyNode {
 	n := policyNode{plain, &regionHost{shares: 1, marked: make(map[string]bool)}}
-	n.batch = n.shards.NewBatch(n.host, math.MaxInt32)
+	n.batch = n.shards.NewBatch(n.host, nil)
 	return n
 }
 

@@ -41,7 +41,8 @@ func startRouters(t *testing.T, names ...string) []*Router {
 			r, err := Start(t.Context(), config)
 			if assert.NoError(t, err) {
 				t.Cleanup(func() { assert.NoError(t, r.node.Close()) })
-				r.SetBatches(func() *shard.Batch { return r.node.Shards().NewBatch(nil, replyRoom) })
+				account := memory.NewClientAccount(2 * replyRoom) // a cluster holds each reply twice
+				r.SetBatches(func() *shard.Batch { return r.node.Shards().NewBatch(nil, account) })
 				routers[i] = r
 			}
 		})

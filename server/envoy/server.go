@@ -89,7 +89,7 @@ func Serve(ctx context.Context, listener net.Listener, node *server.Server, opti
 		transport.GracefulStop()
 	})
 	config.Log.Info("listening for gRPC", "grpc", listener.Addr())
-	listener = gateway.NewMeter(netutil.LimitListener(listener, config.MaxClients), config.MaxClientMemory, config.Log)
+	listener = gateway.NewMeter(netutil.LimitListener(listener, config.MaxClients), node.ClientMemory(), config.Log)
 	if node.Users().Guest() == nil {
 		listener = &evictingListener{Listener: listener, places: config.MaxClients}
 	}

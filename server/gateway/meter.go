@@ -7,27 +7,24 @@ import (
 	"sync/atomic"
 
 	"github.com/sluicedb/sluice/memory"
+	"github.com/sluicedb/sluice/server"
 )
 
 // freeInput is how much input a connection may hold without being charged, so that a usual request
 // takes no shared lock.
 const freeInput = 8 << 10
 
-// A Meter is a listener that bounds the unanswered input of all its connections together. The HTTP
-// and gRPC libraries bound it only for each connection. Past the limit, the connection that holds
-// most is closed.
+// A Meter is a listener that charges each connection's unanswered input to the node's account of
+// clients' memory. The HTTP and gRPC libraries bound that input only for each connection.
 type Meter struct {
 	net.Listener
-	budget *memory.Budget
-	log    *slog.Logger
-
-	mutex   sync.Mutex
-	charged map[*MeteredConn]int
+	account *memory.ClientAccount
+	log     *slog.Logger
 }
 
 // NewMeter returns a listener whose connections are of the type *MeteredConn.
-func NewMeter(listener net.Listener, limit int64, log *slog.Logger) *Meter {
-	return &Meter{Listener: listener, budget: memory.NewBudget(limit), log: log, charged: make(map[*MeteredConn]int)}
+func NewMeter(listener net.Listener, account *memory.ClientAccount, log *slog.Logger) *Meter {
+	return &Meter{Listener: listener, account: account, log: log}
 }
 
 // Accept is part of net.Listener.
@@ -36,42 +33,30 @@ func (m *Meter) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &MeteredConn{Conn: conn, meter: m}
+	c := &MeteredConn{Conn: conn}
 	c.local = meteredAddress{conn.LocalAddr(), c}
+	c.memory = m.account.NewConnShare(func(held int64) {
+		server.LogEviction(m.log, conn.RemoteAddr().String(), held)
+		_ = conn.Close()
+	})
 	return c, nil
-}
-
-// update brings a connection's charge up to date, and returns the one that has to close, if any.
-func (m *Meter) update(c *MeteredConn) (largest *MeteredConn) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	m.budget.Charge(-m.charged[c])
-	delete(m.charged, c)
-	excess := int(c.held.Load()) - freeInput
-	if excess <= 0 || c.closed.Load() {
-		return nil
-	}
-	m.charged[c] = memory.HeapCost(excess)
-	m.budget.Charge(m.charged[c])
-	if !m.budget.Exhausted() {
-		return nil
-	}
-	largest = c
-	for other, charge := range m.charged {
-		if charge > m.charged[largest] {
-			largest = other
-		}
-	}
-	return largest
 }
 
 // A MeteredConn counts every byte that is read from it as held, until Release is called.
 type MeteredConn struct {
 	net.Conn
-	meter  *Meter
-	local  net.Addr
-	held   atomic.Int64
-	closed atomic.Bool
+	local net.Addr
+	held  atomic.Int64
+	// charging keeps an older value of held from being charged after a newer one.
+	charging sync.Mutex
+	memory   *memory.ConnShare
+}
+
+// charge brings the account up to date with what the connection holds.
+func (c *MeteredConn) charge() {
+	c.charging.Lock()
+	defer c.charging.Unlock()
+	c.memory.Set(int64(memory.HeapCost(max(0, int(c.held.Load())-freeInput))))
 }
 
 func (c *MeteredConn) Read(data []byte) (int, error) {
@@ -82,13 +67,8 @@ func (c *MeteredConn) Read(data []byte) (int, error) {
 
 // Hold adds to what the connection holds.
 func (c *MeteredConn) Hold(bytes int) {
-	if c.held.Add(int64(bytes)) <= freeInput {
-		return
-	}
-	if largest := c.meter.update(c); largest != nil {
-		c.meter.log.Warn("closing the client that holds most memory, as all on its port are past --max-client-memory",
-			"client", largest.RemoteAddr().String(), "bytes", largest.held.Load())
-		_ = largest.Close()
+	if c.held.Add(int64(bytes)) > freeInput {
+		c.charge()
 	}
 }
 
@@ -99,14 +79,13 @@ func (c *MeteredConn) Release(most int) {
 		held = c.held.Load()
 	}
 	if held > freeInput {
-		c.meter.update(c)
+		c.charge()
 	}
 }
 
 // Close is part of net.Conn.
 func (c *MeteredConn) Close() error {
-	c.closed.Store(true)
-	c.meter.update(c)
+	c.memory.Release()
 	return c.Conn.Close()
 }
 

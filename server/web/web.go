@@ -67,7 +67,7 @@ func Serve(ctx context.Context, listener net.Listener, node *server.Server, opti
 	config := node.Config()
 	config.Log.Info("listening for HTTP", "http", listener.Addr())
 	// Further connections wait in the kernel's queue.
-	listener = gateway.NewMeter(netutil.LimitListener(listener, config.MaxClients), config.MaxClientMemory, config.Log)
+	listener = gateway.NewMeter(netutil.LimitListener(listener, config.MaxClients), node.ClientMemory(), config.Log)
 	if config.TLS != nil {
 		listener = tls.NewListener(listener, config.TLS)
 	}

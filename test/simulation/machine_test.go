@@ -104,7 +104,7 @@ func withoutTime(_ []string, attribute slog.Attr) slog.Attr {
 
 func (m *machine) run(p *process, router *cluster.Router) {
 	node := router.Node()
-	router.SetBatches(func() *shard.Batch { return node.Shards().NewBatch(nil, math.MaxInt32) })
+	router.SetBatches(func() *shard.Batch { return node.Shards().NewBatch(nil, nil) })
 	p.router.Store(router)
 	select {
 	case <-p.alive.Done():
@@ -153,7 +153,7 @@ func (m *machine) do(args ...string) (harness.Reply, error) {
 	if m.awaitResumed(); p == nil || !p.isAlive() || p.router.Load() == nil {
 		return harness.Reply{}, errRefused
 	}
-	caller, batch := &shard.Caller{Room: math.MaxInt32}, p.router.Load().Node().Shards().NewBatch(nil, math.MaxInt32)
+	caller, batch := &shard.Caller{Room: math.MaxInt32}, p.router.Load().Node().Shards().NewBatch(nil, nil)
 	defer batch.Reset()
 	caller.Start(admin)
 	var call [][]byte

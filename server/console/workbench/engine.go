@@ -38,7 +38,7 @@ type engine struct {
 func newEngine(start int64) *engine {
 	e := &engine{start: start}
 	e.shards = shard.NewSet(1, memory.NewBudget(maxMemory), func() time.Duration { return time.Duration(e.start+e.now) * time.Millisecond })
-	e.batch = e.shards.NewBatch(nil, math.MaxInt32) // no command of a scene asks about its host
+	e.batch = e.shards.NewBatch(nil, nil) // no command of a scene asks about its host
 	e.caller.Start(&access.User{Name: "workbench"})
 	return e
 }
