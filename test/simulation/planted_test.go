@@ -3,10 +3,12 @@
 package simulation
 
 import (
+	"fmt"
 	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluicedb/sluice/test/harness"
@@ -28,9 +30,21 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			overlay, err := harness.Overlay(t.TempDir(), harness.Edit{File: planted.file, Old: planted.old, New: planted.new})
 			require.NoError(t, err)
-			// Each is caught in a few seeds. The rest make sure that chance never lets one through.
-			output, _ := exec.CommandContext(t.Context(), "go", "test", overlay, "-vet=off", "-failfast", "-run=TestSchedules", ".", "-seeds=1-400").CombinedOutput()
-			assert.Contains(t, string(output), planted.symptom)
+			program := filepath.Join(t.TempDir(), "simulation.test")
+			output, err := exec.CommandContext(t.Context(), "go", "test", overlay, "-vet=off", "-c", "-o", program).CombinedOutput()
+			require.NoError(t, err, "%s", output)
+
+			// Most are caught in a few seeds. The rest make sure that chance never lets one through.
+			const seedsPerRun, mostSeeds = 4, 400
+			for first := 1; first <= mostSeeds; first += seedsPerRun {
+				seeds := fmt.Sprint(first, "-", first+seedsPerRun-1)
+				output, _ := exec.CommandContext(t.Context(), program, "-test.run=TestSchedules", "-seeds", seeds).CombinedOutput()
+				if strings.Contains(string(output), planted.symptom) {
+					t.Log("caught in the seeds", seeds)
+					return
+				}
+			}
+			t.Errorf("%d seeds did not catch it", mostSeeds)
 		})
 	}
 }
