@@ -15,7 +15,8 @@ import (
 // The first release kept state for a single IPv6 address, which now counts as its
 // network. The two may lie in different groups, so the state moves in three steps:
 // Export reads it, Adopt adds it to the network's record, and the old keys are
-// deleted. A move that was interrupted can start again, since Adopt skips what it has had.
+// deleted. A move that was interrupted can start again, since Adopt skips what
+// it has already added.
 
 // Export returns a subject's keys of the first release, and their state as a stored record.
 func (w *Workspace) Export(db *keyspace.DB, p *policy.Policy, address []byte) (state []byte, keys [][]byte) {
@@ -41,9 +42,9 @@ func (r *Record) Adopt(address, state []byte) error {
 	if len(from.entries) > 0 {
 		r.Block(from.blockedUntil)
 	}
-	from.terms = r.terms
+	from.limits = r.limits
 	from.match()
-	for i := range r.terms {
+	for i := range r.limits {
 		if from.entries[i].value != nil {
 			r.addUsage(i, from)
 		}
@@ -66,9 +67,10 @@ func (r *Record) claimAdoption(code uint32, address []byte) bool {
 	return true
 }
 
-// addUsage adds to a term the usage that it has in another record. Other regions are not told, as they move their own copies.
+// addUsage adds to limit i the usage that it has in another record. Other regions are not told,
+// because they move their own copies.
 func (r *Record) addUsage(i int, from *Record) {
-	t, e, l := &r.terms[i], &r.entries[i], from.load(i)
+	t, e, l := &r.limits[i], &r.entries[i], from.load(i)
 	used := l.Used()
 	previous, current := l.Counts()
 	r.countChange(i, used)
@@ -77,11 +79,13 @@ func (r *Record) addUsage(i int, from *Record) {
 		r.changed = true
 		return
 	}
-	if l = r.load(i); t.Algorithm == rule.Fixed || t.Algorithm == rule.Sliding {
+	l = r.load(i)
+	if t.Algorithm == rule.Fixed || t.Algorithm == rule.Sliding {
 		l.Absorb(previous, r.now-t.Period)
 		l.Absorb(current, r.now)
 	} else if used = min(used, l.Remaining()); used > 0 {
-		// The sum leaves no debt. That of many addresses could deny a caller for far longer than one period.
+		// The sum is capped so that it leaves no debt. The debt of many addresses together could deny
+		// a caller for far longer than one period.
 		l.Charge(used)
 	}
 	r.store(e)
@@ -92,7 +96,7 @@ func (r *Record) addTotals(from *tally.Tally) {
 	for _, adopted := range from.Entries {
 		// A region may have reported some of this usage for the network already, and now it has been added twice.
 		twice := r.parsedTally().Adopt(adopted)
-		if i := r.sharedTerm(adopted.Limit); i >= 0 && twice != 0 {
+		if i := r.indexOfTallyID(adopted.Limit); i >= 0 && twice != 0 {
 			r.load(i).Absorb(-twice, adopted.Start)
 			r.store(&r.entries[i])
 		}

@@ -13,18 +13,20 @@ type Adjustment struct {
 	// Delta is negative for a refund.
 	Delta int64
 	ID    []byte
-	// It is for the limit of this name, or for those of this Unit, or else for those that count calls.
+	// The adjustment applies to the limit that Limit names. Without that, it applies to the limits
+	// with this Unit, where an empty Unit means those that count calls.
 	Limit, Unit string
 }
 
-func (a *Adjustment) covers(t *term) bool {
+func (a *Adjustment) covers(limit *compiledLimit) bool {
 	if a.Limit != "" {
-		return t.Name == a.Limit
+		return limit.Name == a.Limit
 	}
-	return t.Unit == a.Unit && !t.Concurrent
+	return limit.Unit == a.Unit && !limit.Concurrent
 }
 
-// callID lets one request's ID serve for each limit or unit that is adjusted apart.
+// callID returns the ID of the adjustment's receipt. It depends on the limit or unit, so that a
+// caller can use one request's ID to adjust each of them.
 func (a *Adjustment) callID(r *Record) keyspace.CallID {
 	if a.Limit == "" && a.Unit == "" {
 		return keyspace.CallID{Settlement: true, Text: a.ID}
@@ -35,7 +37,8 @@ func (a *Adjustment) callID(r *Record) keyspace.CallID {
 // Adjust applies an adjustment, and then decides on one call without taking it.
 func (r *Record) Adjust(a Adjustment) error {
 	if r.shared {
-		// The usage that a refund would come off may be someone else's.
+		// The usage of a shared record may be someone else's, so it takes no refunds and keeps no
+		// IDs.
 		a.Delta, a.ID = max(0, a.Delta), nil
 	}
 	if a.ID != nil {
@@ -46,32 +49,34 @@ func (r *Record) Adjust(a Adjustment) error {
 	if err := r.checkAdjustment(&a); err != nil {
 		return err
 	}
-	for i := range r.terms {
+	for i := range r.limits {
 		switch {
-		case !a.covers(&r.terms[i]):
+		case !a.covers(&r.limits[i]):
 		case a.Delta > 0:
 			r.spend(i, a.Delta, false)
 		case a.Delta < 0:
 			r.refund(i, -a.Delta, a.ID)
 		}
 	}
-	if a.ID != nil && a.Delta != 0 && len(r.terms) > 0 {
+	if a.ID != nil && a.Delta != 0 && len(r.limits) > 0 {
 		r.storeReceipt(a.callID(r), limiter.Receipt{ChargedAt: r.now})
 	}
 	r.Peek(&Request{Calls: 1})
 	return nil
 }
 
-// checkAdjustment drops the ID of a charge if there is no room for it. A refund must not be repeated, so it is refused.
+// checkAdjustment returns the reason if an adjustment cannot be applied. If there is no room for
+// its receipt, a charge goes ahead without its ID. A refund is refused then, because a retry would
+// give the tokens back twice.
 func (r *Record) checkAdjustment(a *Adjustment) error {
 	covered := false
-	for i := range r.terms {
-		t := &r.terms[i]
+	for i := range r.limits {
+		limit := &r.limits[i]
 		switch {
-		case !a.covers(t):
+		case !a.covers(limit):
 			continue
-		case t.Concurrent:
-			return fmt.Errorf("the limit '%s' counts open reservations, which cannot be adjusted", t.Name)
+		case limit.Concurrent:
+			return fmt.Errorf("the limit '%s' counts open reservations, which cannot be adjusted", limit.Name)
 		case r.load(i).Used()+a.Delta > limiter.MaxUsage:
 			return fmt.Errorf("a limiter's usage and debt may not exceed %d", limiter.MaxUsage)
 		}
@@ -90,8 +95,8 @@ func (r *Record) checkAdjustment(a *Adjustment) error {
 	return err
 }
 
-// refund takes tokens off a term's newest usage. Under the ID of a take it gives
-// back only what is left of that take, since the newest usage may be other calls'.
+// refund takes tokens off the newest usage of limit i. Given the ID of a take, it gives back only
+// what is left of that take, since the newest usage may belong to other calls.
 func (r *Record) refund(i int, tokens int64, id []byte) {
 	var take limiter.Receipt
 	var live, late, found bool
@@ -100,18 +105,19 @@ func (r *Record) refund(i int, tokens int64, id []byte) {
 			take, late = r.stored.KeptReceipt(takeID(id))
 		}
 	}
-	t := &r.terms[i]
+	limit := &r.limits[i]
 	if found || late {
-		tokens -= r.refundCredits(t, tokens, id, take.ChargedAt)
+		tokens -= r.refundCredits(limit, tokens, id, take.ChargedAt)
 	}
-	if own, exists := r.stored.KeptReceipt(r.limitID(t, id)); exists && own.ChargedAt == take.ChargedAt {
+	if own, exists := r.stored.KeptReceipt(r.limitID(limit, id)); exists && own.ChargedAt == take.ChargedAt {
 		take = own
-	} else if !t.CountsCalls() {
+	} else if !limit.CountsCalls() {
 		take.Returnable = 0
 	}
 	var given int64
 	r.change(i, func(l *limiter.Limiter) {
-		switch given = l.Used(); {
+		given = l.Used()
+		switch {
 		case late:
 			l.ReturnLate(take, tokens)
 		case live:
@@ -121,23 +127,25 @@ func (r *Record) refund(i int, tokens int64, id []byte) {
 		}
 		given -= l.Used()
 	})
-	if r.countChange(i, -given); live || late {
+	r.countChange(i, -given)
+	if live || late {
 		take.Returnable -= min(tokens, take.Returnable)
-		r.stored.StoreReceiptUntil(r.limitID(t, id), take, take.ChargedAt+limiter.RefundLifetime)
+		r.stored.StoreReceiptUntil(r.limitID(limit, id), take, take.ChargedAt+limiter.RefundLifetime)
 	}
 }
 
 // refundCredits gives up to most credits back to the grants that paid for a take, and returns how many it gave.
-func (r *Record) refundCredits(t *term, most int64, id []byte, chargedAt int64) (given int64) {
+func (r *Record) refundCredits(limit *compiledLimit, most int64, id []byte, chargedAt int64) (given int64) {
 	for n := 0; given < most; n++ {
-		drawn, found := r.stored.KeptReceipt(r.creditID(t, n, id))
+		drawn, found := r.stored.KeptReceipt(r.creditID(limit, n, id))
 		if !found || drawn.ChargedAt != chargedAt {
 			break
 		}
 		amount := min(most-given, drawn.Returnable)
-		r.addCredits(grant{t.code, amount, drawn.ActAt})
-		drawn.Returnable, given = drawn.Returnable-amount, given+amount
-		r.stored.StoreReceipt(r.creditID(t, n, id), drawn)
+		r.addCredits(grant{limit.code, amount, drawn.ActAt})
+		drawn.Returnable -= amount
+		given += amount
+		r.stored.StoreReceipt(r.creditID(limit, n, id), drawn)
 	}
 	return given
 }

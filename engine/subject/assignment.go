@@ -16,18 +16,22 @@ import (
 // An assignment is a subject's plan, own limits and anchor, as they are stored.
 type assignment struct {
 	plan []byte
-	// limits has a name and a rule for each, both after their sizes.
+	// limits holds a name and a rule for each of the subject's own limits, each preceded by its
+	// size.
 	limits []byte
 	anchor rule.Anchor
-	// It holds from madeAt until until. Between regions the one that was made last
-	// wins, so there it is kept for a while after it has ended or been removed.
+	// The assignment applies from madeAt to until. Between regions the one that was made last wins,
+	// so under a global policy it is stored until keptUntil, some time after it has ended or been
+	// removed.
 	madeAt, until, keptUntil int64
 }
 
-// endedAssignmentLifetime is the longest partition after which an older assignment cannot come back.
+// endedAssignmentLifetime is how long an ended assignment is kept under a global policy. A region
+// that was cut off for longer could bring an older assignment back.
 const endedAssignmentLifetime = 30 * rule.Day
 
-// An Order replaces a subject's assignment. One with no plan, limits or anchor removes it.
+// An Order is a request to replace a subject's assignment. One with no plan, limits or anchor
+// removes the assignment.
 type Order struct {
 	Plan   string
 	Limits []OwnLimit
@@ -55,7 +59,8 @@ func (r *Record) Assign(o *Order) error {
 	} else if r.db.Full() && r.assignment.keptUntil == 0 {
 		return ErrNoRoom
 	}
-	if a.keptUntil = a.until; r.Policy.Global {
+	a.keptUntil = a.until
+	if r.Policy.Global {
 		r.unsent = true
 		if a.until != limiter.Never {
 			a.keptUntil = max(a.until, r.now) + endedAssignmentLifetime
@@ -96,8 +101,8 @@ func (r *Record) assigned() *assignment {
 	switch {
 	case r.assignment.until > r.now:
 		return &r.assignment
-	case r.clearRecord != nil:
-		return r.clearRecord.assigned()
+	case r.cleartext != nil:
+		return r.cleartext.assigned()
 	}
 	return nil
 }
@@ -105,19 +110,24 @@ func (r *Record) assigned() *assignment {
 // Assigned reports whether the subject's limits may differ from those that the file gives it.
 func (r *Record) Assigned() bool { return r.assigned() != nil }
 
-// HasOwnAssignment is Assigned, but leaves out the assignment under a secret's own name.
+// HasOwnAssignment is like Assigned, but ignores an assignment that is stored under a secret's
+// cleartext name.
 func (r *Record) HasOwnAssignment() bool { return r.assignment.until > r.now }
 
 func eachOwnLimit(stored []byte) iter.Seq2[string, string] {
 	return func(yield func(name, rule string) bool) {
 		in := reader{rest: stored}
-		for len(in.rest) > 0 && !in.failed && yield(string(in.bytes()), string(in.bytes())) {
-			continue
+		for len(in.rest) > 0 && !in.failed {
+			name, text := in.bytes(), in.bytes()
+			if !yield(string(name), string(text)) {
+				return
+			}
 		}
 	}
 }
 
-// withOwnLimits passes over an own limit that an edit of the file has made unfit.
+// withOwnLimits returns limits with an assignment's own limits in their places. It skips any that
+// an edit of the file has made invalid.
 func withOwnLimits(p *policy.Policy, limits []policy.Limit, stored []byte) []policy.Limit {
 	for name, text := range eachOwnLimit(stored) {
 		if replaced, err := p.Replace(limits, name, text); err == nil {
@@ -139,7 +149,7 @@ type Assignment struct {
 	TTL int64 `json:"ttl_ms"`
 }
 
-// Assignment returns nil if the subject has none.
+// Assignment describes the subject's assignment. It returns nil if there is none.
 func (r *Record) Assignment() *Assignment {
 	a := r.assigned()
 	if a == nil {

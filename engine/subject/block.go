@@ -5,13 +5,13 @@ import (
 	"github.com/sluicedb/sluice/engine/limiter"
 )
 
-// maxStrikes is more than a penalty has times.
+// maxStrikes bounds the stored count of penalties in a row. No penalty lists that many times.
 const maxStrikes = 255
 
 // blockEnd returns when the subject's block ends. That is in the past if it has none.
 func (r *Record) blockEnd() int64 {
-	if r.clearRecord != nil {
-		return max(r.blockedUntil, r.clearRecord.blockedUntil)
+	if r.cleartext != nil {
+		return max(r.blockedUntil, r.cleartext.blockedUntil)
 	}
 	return r.blockedUntil
 }
@@ -21,15 +21,18 @@ func (r *Record) BlockedFor() int64 { return r.timeUntil(r.blockEnd()) }
 
 // Block denies all calls until the given time, unless they are denied for longer already.
 func (r *Record) Block(until int64) {
-	r.blockedUntil, r.changed = max(r.blockedUntil, until), true
+	r.blockedUntil = max(r.blockedUntil, until)
+	r.changed = true
 }
 
-// Unblock lifts a block, and has the next penalty be the first again.
+// Unblock lifts a block, and starts the penalties again from the first.
 func (r *Record) Unblock() {
-	r.blockedUntil, r.strikes, r.strikesUntil, r.changed = 0, 0, 0, true
+	r.blockedUntil, r.strikes, r.strikesUntil = 0, 0, 0
+	r.changed = true
 }
 
-// penalize follows a denial. One during a block changes nothing, so that a flood writes nothing.
+// penalize blocks the subject after a denial, if its policy has a penalty. A denial during a block
+// changes nothing, so that a flood of calls writes nothing.
 func (r *Record) penalize() {
 	times := r.Policy.Penalty
 	if len(times) == 0 || r.Policy.Shadow || r.shared || r.blockEnd() > r.now {

@@ -36,12 +36,13 @@ type Request struct {
 	MaxWait int64
 }
 
-// A State is one limit's answer to a request.
-type State struct {
+// A limitDecision is one limit's answer to a request.
+type limitDecision struct {
 	limiter.Decision
 	// cost is what the request asks of the limit.
 	cost int64
-	// admitted has the limiter as it is after the charge, if its size is not 0.
+	// admitted holds the limiter as it will be after the charge, if admit has worked that out.
+	// Otherwise admittedSize is 0.
 	admitted     [16]byte
 	admittedSize int
 }
@@ -51,7 +52,8 @@ func (r *Record) Take(q *Request) (allowed bool) {
 	if q.ID != nil && !r.shared {
 		r.receipt, r.repeated, _ = r.findReceipt(takeID(q.ID))
 	}
-	if allowed = r.check(q, q.ID == nil); allowed && !r.repeated {
+	allowed = r.check(q, q.ID == nil)
+	if allowed && !r.repeated {
 		r.charge(q)
 	} else if !allowed {
 		r.deny(q)
@@ -61,7 +63,8 @@ func (r *Record) Take(q *Request) (allowed bool) {
 }
 
 func (r *Record) noteDecision(allowed bool) {
-	if r.stored.NoteDecision(allowed); r.missingPlan {
+	r.stored.NoteDecision(allowed)
+	if r.missingPlan {
 		r.Policy.Counts.MissingPlan.Add(1)
 	}
 }
@@ -69,58 +72,65 @@ func (r *Record) noteDecision(allowed bool) {
 // Peek decides on a request without taking it.
 func (r *Record) Peek(q *Request) (allowed bool) { return r.check(q, false) }
 
-// check gives each term its state. With mayAdmit, a usual limiter is charged at
-// once in its state, which tells how things will stand if charge follows.
+// check decides the request for each limit, and charges nothing. If mayAdmit is set it tries the
+// fast path, admit, whose decision already shows how the limit will stand after the charge.
 func (r *Record) check(q *Request, mayAdmit bool) (allowed bool) {
 	allowed = r.repeated || r.blockEnd() <= r.now
-	mayAdmit = mayAdmit && allowed && !r.repeated && len(r.grants) == 0 && r.clearRecord == nil
-	for i := range r.terms {
-		t, s := &r.terms[i], &r.states[i]
-		if s.cost, s.admittedSize = q.Calls, 0; !t.CountsCalls() {
-			s.cost, _ = q.Costs.Of(t.Unit)
+	mayAdmit = mayAdmit && allowed && !r.repeated && len(r.grants) == 0 && r.cleartext == nil
+	for i := range r.limits {
+		limit, decision := &r.limits[i], &r.decisions[i]
+		decision.cost, decision.admittedSize = q.Calls, 0
+		if !limit.CountsCalls() {
+			decision.cost, _ = q.Costs.Of(limit.Unit)
 		}
 		if mayAdmit && allowed && r.admit(i, q.MaxWait) {
 			continue
 		}
-		d := r.decide(i, s.cost)
+		d := r.decide(i, decision.cost)
 		if d.Allowed && d.Wait > q.MaxWait && q.MaxWait > 0 && !r.repeated {
 			d.Allowed, d.Remaining, d.Wait = false, 0, d.Wait-q.MaxWait
 		}
-		s.Decision, allowed = d, allowed && d.Allowed
+		decision.Decision = d
+		allowed = allowed && d.Allowed
 	}
 	return allowed
 }
 
+// admit tries limiter.Admit on limit i, and reports whether that allowed the request. It keeps the
+// charged limiter in the limit's decision, for chargeLimit to store.
 func (r *Record) admit(i int, maxWait int64) bool {
-	e, s := &r.entries[i], &r.states[i]
-	if e.spill != 0 || s.cost == 0 {
+	e, decision := &r.entries[i], &r.decisions[i]
+	if e.spill != 0 || decision.cost == 0 {
 		return false
 	}
-	d, value := r.work.limiter.Admit(e.value, e.expiresAt, &r.terms[i].rule, r.now, s.cost)
+	d, value := r.work.limiter.Admit(e.value, e.expiresAt, &r.limits[i].rule, r.now, decision.cost)
 	if value == nil || d.Wait > maxWait && maxWait > 0 {
 		return false
 	}
-	// The limiter has just written these bytes as words, and reading them in any other size stalls the processor.
-	le.PutUint64(s.admitted[:], le.Uint64(value))
-	le.PutUint64(s.admitted[8:], le.Uint64(value[8:16]))
-	s.Allowed, s.Remaining, s.Wait, s.Reset, s.admittedSize = true, d.Remaining, d.Wait, d.Reset, len(value)
+	// The limiter has just written these bytes as words. Reading them in any other size would stall
+	// the processor.
+	le.PutUint64(decision.admitted[:], le.Uint64(value))
+	le.PutUint64(decision.admitted[8:], le.Uint64(value[8:16]))
+	decision.admittedSize = len(value)
+	decision.Allowed, decision.Remaining, decision.Wait, decision.Reset = true, d.Remaining, d.Wait, d.Reset
 	return true
 }
 
-// decide returns what a term alone says to a cost. A limit that is asked for
-// none of its unit still denies when it has nothing left.
+// decide returns the decision of limit i alone on a cost. A limit with a unit denies when it has
+// nothing left, even if the request asks for none of that unit.
 func (r *Record) decide(i int, cost int64) (d limiter.Decision) {
-	t := &r.terms[i]
+	limit := &r.limits[i]
 	switch {
-	case t.Concurrent:
-		d = r.decideSlot(t.Capacity)
-	case t.Unit != "":
+	case limit.Concurrent:
+		d = r.decideSlot(limit.Capacity)
+	case limit.Unit != "":
 		d = r.decideTokens(i, max(1, cost))
 	default:
 		d = r.decideTokens(i, cost)
 	}
 	if r.repeated {
-		if d.Allowed, d.Wait = true, 0; t.Algorithm == rule.Leaky {
+		d.Allowed, d.Wait = true, 0
+		if limit.Algorithm == rule.Leaky {
 			d.Wait = r.receipt.Wait(r.now)
 		}
 	}
@@ -128,7 +138,7 @@ func (r *Record) decide(i int, cost int64) (d limiter.Decision) {
 }
 
 func (r *Record) decideTokens(i int, cost int64) limiter.Decision {
-	l, credits := r.load(i), r.credits(r.terms[i].code)
+	l, credits := r.load(i), r.credits(r.limits[i].code)
 	allowed, wait := l.Check(max(0, cost-credits))
 	if !allowed && credits > 0 && cost <= credits {
 		// Debt does not keep a subject from spending what it has been granted.
@@ -139,12 +149,14 @@ func (r *Record) decideTokens(i int, cost int64) limiter.Decision {
 	return d
 }
 
+// underBlock returns a limit's decision as the subject's block, if any, changes it.
 func (r *Record) underBlock(d limiter.Decision) limiter.Decision {
 	blockedFor := r.BlockedFor()
 	if blockedFor == 0 {
 		return d
 	}
-	if d.Remaining, d.Reset = 0, max(d.Reset, blockedFor); r.repeated {
+	d.Remaining, d.Reset = 0, max(d.Reset, blockedFor)
+	if r.repeated {
 		return d
 	}
 	if d.Allowed {
@@ -154,28 +166,31 @@ func (r *Record) underBlock(d limiter.Decision) limiter.Decision {
 	return d
 }
 
-// charge follows a check that allowed the request.
+// charge takes a request that check has allowed, and stores the receipts for its ID.
 func (r *Record) charge(q *Request) {
-	// A take is better decided without its ID than refused. A retry is then charged again.
+	// With no room for a receipt, it is better to decide a take without its ID than to refuse it. A
+	// retry is then charged again.
 	remembers := q.ID != nil && r.checkRoomForID() == nil
 	charged, wait := false, int64(0)
-	for i := range r.terms {
-		s := &r.states[i]
-		if wait = max(wait, s.Wait); s.cost == 0 {
+	for i := range r.limits {
+		decision := &r.decisions[i]
+		wait = max(wait, decision.Wait)
+		if decision.cost == 0 {
 			continue
 		}
-		r.cells = r.cells[:0]
-		own := r.chargeTerm(i, remembers)
-		if charged = true; s.admittedSize == 0 {
+		r.debits = r.debits[:0]
+		own := r.chargeLimit(i, remembers)
+		charged = true
+		if decision.admittedSize == 0 {
 			after := r.decideTokens(i, 0)
-			s.Remaining, s.Reset = after.Remaining, after.Reset
+			decision.Remaining, decision.Reset = after.Remaining, after.Reset
 		}
-		if t := &r.terms[i]; remembers && (own != q.Calls || !t.CountsCalls()) {
-			r.keepReceipt(r.limitID(t, q.ID), limiter.Receipt{ChargedAt: r.now, Granted: own, Returnable: own})
+		if limit := &r.limits[i]; remembers && (own != q.Calls || !limit.CountsCalls()) {
+			r.keepReceipt(r.limitID(limit, q.ID), limiter.Receipt{ChargedAt: r.now, Granted: own, Returnable: own})
 		}
-		for j := 0; remembers && j < len(r.cells); j++ {
-			drawn := r.cells[len(r.cells)-1-j]
-			r.keepReceipt(r.creditID(&r.terms[i], j, q.ID), limiter.Receipt{ChargedAt: r.now, Granted: drawn.tokens, Returnable: drawn.tokens, ActAt: drawn.mark})
+		for j := 0; remembers && j < len(r.debits); j++ {
+			drawn := r.debits[len(r.debits)-1-j]
+			r.keepReceipt(r.creditID(&r.limits[i], j, q.ID), limiter.Receipt{ChargedAt: r.now, Granted: drawn.tokens, Returnable: drawn.tokens, ActAt: drawn.mark})
 		}
 	}
 	if remembers && charged {
@@ -183,49 +198,54 @@ func (r *Record) charge(q *Request) {
 	}
 }
 
-// chargeTerm charges the cost in a term's state, and returns what was not paid with credits.
-func (r *Record) chargeTerm(i int, forReceipt bool) (own int64) {
-	e, s := &r.entries[i], &r.states[i]
-	if s.admittedSize == 0 {
-		return r.spend(i, s.cost, forReceipt)
+// chargeLimit charges limit i the cost that check noted, and returns the part that credits did not
+// pay for.
+func (r *Record) chargeLimit(i int, forReceipt bool) (own int64) {
+	e, decision := &r.entries[i], &r.decisions[i]
+	if decision.admittedSize == 0 {
+		return r.spend(i, decision.cost, forReceipt)
 	}
-	e.value, e.chargedAt, e.expiresAt, e.total = s.admitted[:s.admittedSize], r.now, r.now+s.Reset, e.total+s.cost
-	if t, used := &r.terms[i], r.terms[i].Capacity-s.Remaining; used >= t.nearLimit {
-		r.noteUsage(t, s.cost, used)
+	e.value = decision.admitted[:decision.admittedSize]
+	e.chargedAt, e.expiresAt = r.now, r.now+decision.Reset
+	e.total += decision.cost
+	if limit, used := &r.limits[i], r.limits[i].Capacity-decision.Remaining; used >= limit.nearLimit {
+		r.noteUsage(limit, decision.cost, used)
 	}
-	if r.changed = true; r.Policy.Global {
-		r.tallyUsage(i, r.now, s.cost)
+	r.changed = true
+	if r.Policy.Global {
+		r.tallyUsage(i, r.now, decision.cost)
 	}
-	return s.cost
+	return decision.cost
 }
 
-// Binding returns the decision that tells a caller where it stands, and the limit
-// that it comes from. That is nil for a subject that has none.
+// Binding returns the most restrictive of the limits' last decisions, and the limit that made it.
+// The limit is nil if the subject has none.
 func (r *Record) Binding() (*policy.Limit, limiter.Decision) {
-	if len(r.terms) == 0 {
+	if len(r.limits) == 0 {
 		return nil, r.underBlock(limiter.Decision{Allowed: true, Remaining: -1})
 	}
 	binding := 0
-	for i := 1; i < len(r.states); i++ {
-		if !r.hasFreeSlot(i) && (r.hasFreeSlot(binding) || r.states[i].BindsBefore(r.states[binding].Decision)) {
+	for i := 1; i < len(r.decisions); i++ {
+		if !r.hasFreeSlot(i) && (r.hasFreeSlot(binding) || r.decisions[i].BindsBefore(r.decisions[binding].Decision)) {
 			binding = i
 		}
 	}
-	return r.terms[binding].Limit, r.states[binding].Decision
+	return r.limits[binding].Limit, r.decisions[binding].Decision
 }
 
-// hasFreeSlot is for a concurrent limit that allows. It does not bind, since further checks would not use it up.
-func (r *Record) hasFreeSlot(i int) bool { return r.terms[i].Concurrent && r.states[i].Allowed }
+// hasFreeSlot reports whether limit i is a concurrent limit that allows. Such a limit is not
+// reported as binding, since further checks would not use it up.
+func (r *Record) hasFreeSlot(i int) bool { return r.limits[i].Concurrent && r.decisions[i].Allowed }
 
 // Limits returns how many limits the subject has.
 func (r *Record) Limits() int {
-	if count := len(r.terms); count == 0 || !r.terms[count-1].share {
+	if count := len(r.limits); count == 0 || !r.limits[count-1].share {
 		return count
 	}
-	return len(r.terms) / 2
+	return len(r.limits) / 2
 }
 
-// Limit returns one of them, and its part of the last decision.
+// Limit returns limit i of the subject, and its part of the last decision.
 func (r *Record) Limit(i int) (*policy.Limit, limiter.Decision) {
-	return r.terms[i].Limit, r.states[i].Decision
+	return r.limits[i].Limit, r.decisions[i].Decision
 }

@@ -12,19 +12,22 @@ import (
 )
 
 const (
-	// MaxGrants bounds a subject's grants that have credits left. Those of one limit and one expiry time are one.
+	// MaxGrants bounds how many grants with credits left a subject may have. Grants for the same
+	// limit with the same expiry time count as one.
 	MaxGrants = 64
 	// GrantIDLifetime is how long a grant's ID is remembered. Billing systems retry for days.
 	GrantIDLifetime = 30 * rule.Day
 )
 
-// A grant is credits for one limit. A record has its grants in the order of their expiry.
+// A grant is an amount of credits for one limit. A record keeps its grants in the order of their
+// expiry.
 type grant struct {
 	code              uint32
 	amount, expiresAt int64
 }
 
-// EarlierGrant returns the amount that the named limit was granted under this ID, or 0 if there was no such grant. The ID may be nil.
+// EarlierGrant returns the amount that the named limit was granted under this ID, or 0 if there was
+// no such grant. The ID may be nil.
 func (r *Record) EarlierGrant(name string, id []byte) int64 {
 	if receipt, found := r.stored.Receipt(r.callID(grantPurpose, policy.Code(name), id)); found {
 		return receipt.Granted
@@ -51,8 +54,9 @@ func (r *Record) Grant(name string, amount, expiresAt int64, id []byte) error {
 	case r.db.Full():
 		return ErrNoRoom
 	}
-	if r.addCredits(grant{code, amount, expiresAt}); id != nil {
-		// This receipt outlives the record and any reset, so it is tied to no epoch of theirs.
+	r.addCredits(grant{code, amount, expiresAt})
+	if id != nil {
+		// This receipt must outlive the record and any reset, so it has an epoch of its own.
 		receipt := limiter.Receipt{Epoch: rand.Uint64(), ChargedAt: r.now + GrantIDLifetime - limiter.ReceiptLifetime, Granted: amount}
 		r.stored.StoreReceipt(r.callID(grantPurpose, code, id), receipt)
 	}
@@ -61,9 +65,9 @@ func (r *Record) Grant(name string, amount, expiresAt int64, id []byte) error {
 
 // findLimit returns the subject's limit of this name, or else the policy's, or nil.
 func (r *Record) findLimit(name string) *policy.Limit {
-	for i := range r.terms {
-		if r.terms[i].Name == name {
-			return r.terms[i].Limit
+	for i := range r.limits {
+		if r.limits[i].Name == name {
+			return r.limits[i].Limit
 		}
 	}
 	if i := policy.IndexOf(r.Policy.Limits, name); i >= 0 {
@@ -90,13 +94,14 @@ func (r *Record) addCredits(g grant) {
 	if !found {
 		r.grants = slices.Insert(r.grants, i, grant{code: g.code, expiresAt: g.expiresAt})
 	}
-	r.grants[i].amount, r.changed = min(r.grants[i].amount+g.amount, limiter.MaxUsage), true
+	r.grants[i].amount = min(r.grants[i].amount+g.amount, limiter.MaxUsage)
+	r.changed = true
 }
 
 // credits returns what is left of a limit's grants.
 func (r *Record) credits(code uint32) (sum int64) {
-	if r.clearRecord != nil {
-		sum = r.clearRecord.credits(code)
+	if r.cleartext != nil {
+		sum = r.cleartext.credits(code)
 	}
 	for _, g := range r.grants {
 		if g.code == code {
@@ -106,8 +111,8 @@ func (r *Record) credits(code uint32) (sum int64) {
 	return sum
 }
 
-// drawCredits spends up to most credits, earliest expiry first, and returns how
-// many it spent. It adds a cell for each grant that it draws on.
+// drawCredits spends up to most credits, from the grants that expire first, and returns how many it
+// spent. It adds a debit to r.debits for each grant that it draws on.
 func (r *Record) drawCredits(code uint32, most int64) (drawn int64) {
 	for drawn < most {
 		holder, i := r.earliestGrant(code)
@@ -116,8 +121,11 @@ func (r *Record) drawCredits(code uint32, most int64) (drawn int64) {
 		}
 		g := &holder.grants[i]
 		amount := min(g.amount, most-drawn)
-		r.cells = append(r.cells, cell{code | creditBit, amount, g.expiresAt})
-		if g.amount, drawn, holder.changed = g.amount-amount, drawn+amount, true; g.amount == 0 {
+		r.debits = append(r.debits, debit{code | creditBit, amount, g.expiresAt})
+		g.amount -= amount
+		drawn += amount
+		holder.changed = true
+		if g.amount == 0 {
 			holder.grants = slices.Delete(holder.grants, i, i+1)
 		}
 	}
@@ -127,8 +135,8 @@ func (r *Record) drawCredits(code uint32, most int64) (drawn int64) {
 // earliestGrant returns the place of a limit's grant that expires first, or -1, and the record that has it.
 func (r *Record) earliestGrant(code uint32) (holder *Record, i int) {
 	i = slices.IndexFunc(r.grants, func(g grant) bool { return g.code == code })
-	if r.clearRecord != nil {
-		if other, j := r.clearRecord.earliestGrant(code); j >= 0 && (i < 0 || other.grants[j].expiresAt < r.grants[i].expiresAt) {
+	if r.cleartext != nil {
+		if other, j := r.cleartext.earliestGrant(code); j >= 0 && (i < 0 || other.grants[j].expiresAt < r.grants[i].expiresAt) {
 			return other, j
 		}
 	}

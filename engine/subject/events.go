@@ -2,7 +2,8 @@ package subject
 
 import "github.com/sluicedb/sluice/engine/event"
 
-// Note records an event of the subject, under the name that its key has. For a secret, that is its digest.
+// Note records an event of the subject, under the name that its key has. For a secret, that is its
+// digest.
 func (r *Record) Note(e event.Event) {
 	if onEvent := r.work.OnEvent; onEvent != nil {
 		e.Key, e.Policy = r.name, r.Policy.Name
@@ -10,12 +11,14 @@ func (r *Record) Note(e event.Event) {
 	}
 }
 
-// deny follows a check that has denied a request. It counts the denial, and may bring a penalty.
+// deny is called when check has denied a request. It counts and logs the denial and applies any
+// penalty. It then checks again, so that the decisions show the penalty and no charge.
 func (r *Record) deny(q *Request) {
 	underBlock := r.blockEnd() > r.now
-	for i, limits := 0, r.Limits(); i < limits && !underBlock; i++ {
-		if !r.states[i].Allowed || limits < len(r.terms) && !r.states[limits+i].Allowed {
-			r.terms[i].counts.OverLimit.Add(1)
+	limits := r.Limits()
+	for i := 0; i < limits && !underBlock; i++ {
+		if !r.decisions[i].Allowed || limits < len(r.limits) && !r.decisions[limits+i].Allowed {
+			r.limits[i].counts.OverLimit.Add(1)
 		}
 	}
 	if r.work.OnEvent != nil {
@@ -32,20 +35,21 @@ func (r *Record) deny(q *Request) {
 	r.check(q, false)
 }
 
-// noteUsage follows a charge that has added tokens to a term's usage, and has left so much used.
-func (r *Record) noteUsage(t *term, tokens, used int64) {
-	if t.share {
+// noteUsage is called after a charge of tokens has brought a limit's usage to used. It counts a
+// limit that is nearly used up, and logs each threshold that the charge has crossed.
+func (r *Record) noteUsage(limit *compiledLimit, tokens, used int64) {
+	if limit.share {
 		return
 	}
-	if used > t.nearLimit {
-		t.counts.NearLimit.Add(1)
+	if used > limit.nearLimit {
+		limit.counts.NearLimit.Add(1)
 	}
-	if r.work.OnEvent == nil || r.shared || !event.IsLong(&t.Rule) {
+	if r.work.OnEvent == nil || r.shared || !event.IsLong(&limit.Rule) {
 		return
 	}
 	for _, percent := range event.Thresholds {
-		if event.Crosses(percent, t.Capacity, used-tokens, used) {
-			r.Note(event.Event{Kind: event.Threshold, Name: t.Name, Rule: t.Text, Value: percent})
+		if event.Crosses(percent, limit.Capacity, used-tokens, used) {
+			r.Note(event.Event{Kind: event.Threshold, Name: limit.Name, Rule: limit.Text, Value: percent})
 		}
 	}
 }

@@ -11,29 +11,30 @@ import (
 //
 //	holdsMark | holds | tags | width (32 bits) | count (32) | open (32) | earliest (64)
 //
-// Each hold has width cells, so all are of one size. A hold that is settled or has
-// expired keeps its place until the list is full, so that a call changes only its
-// own hold and the end. open counts the others, none of which expires before earliest.
-// Each place has a tag, which is a byte of its ticket's hash, so that a search reads little.
+// Each hold has room for width debits, so all are of one size. A hold that is settled or has
+// expired keeps its place until the list is full, so that a call changes only its own hold and the
+// trailer. open counts the holds that are not settled, and is exact until the time earliest, before
+// which none of them expires. Each hold has a tag, which is one byte of its ticket's hash, so that
+// a search reads only the tags.
 //
 // A nil list has no holds.
 type holdList []byte
 
 const (
-	// holdsMark starts no record.
+	// holdsMark is the first byte of a list. No record starts with it, which tells the two apart.
 	holdsMark   = 0xff
 	trailerSize = 20
 )
 
 // A hold is one reservation's charges to one subject:
 //
-//	the ticket's hash (64 bits) | time of the charge (64) | expiry time, or 0 once settled (64) | cells
+//	the ticket's hash (64 bits) | time of the charge (64) | expiry time, or 0 once settled (64) | debits
 type hold []byte
 
 const holdHeaderSize = 24
 
-// A cell is what a hold took from one limit's own quota, or from one grant.
-type cell struct {
+// A debit is what a hold took from one limit's own quota, or from one grant.
+type debit struct {
 	// code is the limit's, with creditBit set for a grant.
 	code uint32
 	// tokens is what was charged. Once the hold is settled, it is what the quota got back.
@@ -43,7 +44,7 @@ type cell struct {
 }
 
 const (
-	cellSize  = 20
+	debitSize = 20
 	creditBit = 1 << 31
 )
 
@@ -51,33 +52,33 @@ func (h hold) ticket() uint64   { return le.Uint64(h) }
 func (h hold) chargedAt() int64 { return int64(le.Uint64(h[8:])) }
 func (h hold) expiresAt() int64 { return int64(le.Uint64(h[16:])) }
 func (h hold) isSettled() bool  { return h.expiresAt() == 0 }
-func (h hold) width() int       { return (len(h) - holdHeaderSize) / cellSize }
+func (h hold) width() int       { return (len(h) - holdHeaderSize) / debitSize }
 
-func (h hold) cell(i int) cell {
-	stored := h[holdHeaderSize+i*cellSize:][:cellSize]
-	return cell{le.Uint32(stored), int64(le.Uint64(stored[4:])), int64(le.Uint64(stored[12:]))}
+func (h hold) debit(i int) debit {
+	stored := h[holdHeaderSize+i*debitSize:][:debitSize]
+	return debit{le.Uint32(stored), int64(le.Uint64(stored[4:])), int64(le.Uint64(stored[12:]))}
 }
 
-func (h hold) setCell(i int, c cell) {
-	stored := h[holdHeaderSize+i*cellSize:][:cellSize]
+func (h hold) setDebit(i int, c debit) {
+	stored := h[holdHeaderSize+i*debitSize:][:debitSize]
 	le.PutUint32(stored, c.code)
 	le.PutUint64(stored[4:], uint64(c.tokens))
 	le.PutUint64(stored[12:], uint64(c.mark))
 }
 
-func (h hold) set(ticket uint64, chargedAt, expiresAt int64, cells []cell) {
+func (h hold) set(ticket uint64, chargedAt, expiresAt int64, debits []debit) {
 	le.PutUint64(h, ticket)
 	le.PutUint64(h[8:], uint64(chargedAt))
 	le.PutUint64(h[16:], uint64(expiresAt))
-	for i, c := range cells {
-		h.setCell(i, c)
+	for i, c := range debits {
+		h.setDebit(i, c)
 	}
-	clear(h[holdHeaderSize+len(cells)*cellSize:])
+	clear(h[holdHeaderSize+len(debits)*debitSize:])
 }
 
 func (list holdList) trailer() []byte  { return list[len(list)-trailerSize:] }
 func (list holdList) width() int       { return int(le.Uint32(list.trailer())) }
-func (list holdList) holdSize() int    { return holdHeaderSize + list.width()*cellSize }
+func (list holdList) holdSize() int    { return holdHeaderSize + list.width()*debitSize }
 func (list holdList) offset(i int) int { return 1 + i*list.holdSize() }
 func (list holdList) hold(i int) hold  { return hold(list[list.offset(i):][:list.holdSize()]) }
 
@@ -102,8 +103,8 @@ func (list holdList) capacity() int { return (len(list) - 1 - trailerSize) / (li
 
 func (list holdList) tagOffset(i int) int { return list.offset(list.capacity()) + i }
 
-func (list holdList) hasRoom(cells int) bool {
-	return list != nil && cells <= list.width() && list.count() < list.capacity()
+func (list holdList) hasRoom(debits int) bool {
+	return list != nil && debits <= list.width() && list.count() < list.capacity()
 }
 
 // open returns how many holds are open, and a time before which none of them expires.
@@ -111,7 +112,8 @@ func (list holdList) open(now int64) (open, earliest int64) {
 	if list == nil {
 		return 0, limiter.Never
 	}
-	if earliest = int64(le.Uint64(list.trailer()[12:])); earliest > now {
+	earliest = int64(le.Uint64(list.trailer()[12:]))
+	if earliest > now {
 		return int64(le.Uint32(list.trailer()[8:])), earliest
 	}
 	earliest = limiter.Never
@@ -123,7 +125,7 @@ func (list holdList) open(now int64) (open, earliest int64) {
 	return open, earliest
 }
 
-// timeUntilOpen returns how long it takes, if none is settled, until at most so many holds are open.
+// timeUntilOpen returns how long it takes for enough holds to expire that at most most are open.
 func (list holdList) timeUntilOpen(most, now int64, scratch *[]int64) int64 {
 	times := (*scratch)[:0]
 	for i := range list.count() {
@@ -146,10 +148,10 @@ func (list holdList) timeUntilOpen(most, now int64, scratch *[]int64) int64 {
 }
 
 // add puts a hold in the next place, for which the list must have room, and returns that place.
-func (list holdList) add(ticket uint64, now, expiresAt int64, cells []cell) (place int) {
+func (list holdList) add(ticket uint64, now, expiresAt int64, debits []debit) (place int) {
 	open, earliest := list.open(now)
 	place = list.count()
-	list.hold(place).set(ticket, now, expiresAt, cells)
+	list.hold(place).set(ticket, now, expiresAt, debits)
 	list[list.tagOffset(place)] = byte(ticket)
 	list.setCounts(place+1, open+1, min(earliest, expiresAt))
 	return place
@@ -166,19 +168,21 @@ func (list holdList) find(ticket uint64, now int64) int {
 		if skipped < 0 {
 			return -1
 		}
-		if place += skipped; list.hold(place).ticket() == ticket && list.hold(place).expiresAt() > now {
+		place += skipped
+		if list.hold(place).ticket() == ticket && list.hold(place).expiresAt() > now {
 			return place
 		}
 	}
 }
 
-// chargedAfter returns what has been charged to a limit after a hold's cell, and not been refunded.
-// total is the limit's running total. It may stop counting once it has reached enough.
-func (list holdList) chargedAfter(place int, own cell, total, enough int64) int64 {
+// chargedAfter returns how much has been charged to a limit after own, a debit of the hold at
+// place, and has not been refunded. total is the limit's running total. Once the result is known to
+// reach enough, it may return that instead.
+func (list holdList) chargedAfter(place int, own debit, total, enough int64) int64 {
 	for i := list.count() - 1; i > place; i-- {
 		h := list.hold(i)
 		for j := range list.width() {
-			switch c := h.cell(j); {
+			switch c := h.debit(j); {
 			case c.code != own.code || c.tokens == 0:
 			case h.isSettled():
 				total -= c.tokens
@@ -190,20 +194,21 @@ func (list holdList) chargedAfter(place int, own cell, total, enough int64) int6
 	return total - own.mark
 }
 
-// rebuilt returns, in buffer, a list that has only the open holds, and as much room
-// again for holds of so many cells. What the others gave back moves into the marks.
+// rebuilt builds a new list in buffer, with only the open holds and room for as many again plus
+// one. Each has room for at least width debits. The settled holds are dropped, so what they
+// refunded is added to the marks of the holds before them.
 func (list holdList) rebuilt(buffer []byte, width int, now int64) holdList {
 	var open int
 	earliest := int64(limiter.Never)
 	for i := range list.count() {
 		if h := list.hold(i); h.expiresAt() > now {
 			open, earliest = open+1, min(earliest, h.expiresAt())
-			for j := width; j < h.width() && h.cell(j).tokens > 0; j++ {
+			for j := width; j < h.width() && h.debit(j).tokens > 0; j++ {
 				width++
 			}
 		}
 	}
-	size := 1 + (2*open+1)*(holdHeaderSize+width*cellSize+1) + trailerSize
+	size := 1 + (2*open+1)*(holdHeaderSize+width*debitSize+1) + trailerSize
 	made := holdList(slices.Grow(buffer[:0], size)[:size])
 	clear(made)
 	made[0] = holdsMark
@@ -225,15 +230,15 @@ func (list holdList) rebuilt(buffer []byte, width int, now int64) holdList {
 }
 
 // refunds has, for each limit, what some settled holds have given back.
-type refunds []cell
+type refunds []debit
 
 func (sums refunds) indexOf(code uint32) int {
-	return slices.IndexFunc(sums, func(sum cell) bool { return sum.code == code })
+	return slices.IndexFunc(sums, func(sum debit) bool { return sum.code == code })
 }
 
 func (sums refunds) add(settled hold) refunds {
 	for j := range settled.width() {
-		c := settled.cell(j)
+		c := settled.debit(j)
 		if i := sums.indexOf(c.code); i >= 0 {
 			sums[i].tokens += c.tokens
 		} else if c.tokens > 0 {
@@ -245,10 +250,10 @@ func (sums refunds) add(settled hold) refunds {
 
 func (sums refunds) moveMarks(earlier hold) {
 	for j := range earlier.width() {
-		c := earlier.cell(j)
+		c := earlier.debit(j)
 		if i := sums.indexOf(c.code); i >= 0 {
 			c.mark += sums[i].tokens
-			earlier.setCell(j, c)
+			earlier.setDebit(j, c)
 		}
 	}
 }

@@ -12,11 +12,12 @@ import (
 	"github.com/sluicedb/sluice/engine/tally"
 )
 
-// The first release kept a limiter for each of a subject's limits, under the
-// limit's period, and a string for its tally. A subject that has no record is read
-// from those keys, and the first call that saves the record deletes them.
+// The first release kept a subject's state in several legacy keys: a limiter for each limit, named
+// by its period, and a string for the tally. A subject that has no record is read from those keys,
+// and the first call that saves the record deletes them.
 
-// NoteLoaded must be told of each limiter, string and receipt that is loaded from a log or a backup.
+// NoteLoaded must be called for each limiter, string and receipt that is loaded from a log or a
+// backup, so that the database knows which legacy keys it has.
 func NoteLoaded(db *keyspace.DB, key []byte, expiresAt int64, isReceipt bool) {
 	if len(key) < len(policy.KeyPrefix) || string(key[:len(policy.KeyPrefix)]) != policy.KeyPrefix {
 		return
@@ -55,7 +56,7 @@ func (r *Record) readLegacyKeys(subject []byte) {
 			if periods == nil {
 				periods = make(map[uint32]int64)
 			}
-			periods[policy.Code(part.Name)] = lengthOf(part.Name)
+			periods[policy.Code(part.Name)] = periodOf(part.Name)
 		case key.Kind() == keyspace.String && part.Name == tally.Part && r.parsed.Load(key.Value(), r.now) == nil:
 			r.tallyParsed = true
 		default:
@@ -69,17 +70,18 @@ func (r *Record) readLegacyKeys(subject []byte) {
 	}
 }
 
-func lengthOf(part string) int64 {
+func periodOf(part string) int64 {
 	period, _, _ := strings.Cut(part, ".")
 	parsed, _ := rule.Parse("fixed:1/" + period)
 	return cmp.Or(parsed.Period, rule.MaxPeriod)
 }
 
-// readLegacyLimiter moves a limiter's block to the record.
+// readLegacyLimiter adds an entry for a legacy limiter, and moves the limiter's block to the
+// record.
 func (r *Record) readLegacyLimiter(part string, key *keyspace.Key) {
 	e := entry{code: policy.Code(part), value: r.keep(key.Value()), expiresAt: key.ExpiresAt()}
 	if name, isShare := strings.CutSuffix(part, ".share"); isShare {
-		e.code, e.role = policy.Code(name+shareSuffix), otherRole
+		e.code, e.kind = policy.Code(name+shareSuffix), otherKind
 	}
 	if l := r.loadEntry(&e, nil); l.BlockedUntil() != 0 {
 		r.blockedUntil = max(r.blockedUntil, l.BlockedUntil())
@@ -97,7 +99,8 @@ func (r *Record) deleteLegacyKeys() {
 	r.legacyKeys = r.legacyKeys[:0]
 }
 
-// findLegacyReceipt lets a call be repeated across an upgrade.
+// findLegacyReceipt looks for a receipt under the legacy keys, so that a call is known as a repeat
+// across an upgrade.
 func (r *Record) findLegacyReceipt(id keyspace.CallID) (receipt limiter.Receipt, found bool) {
 	for _, part := range r.db.LegacyParts(r.Policy.Name) {
 		if !found && part.ReceiptsUntil > r.now {

@@ -10,10 +10,12 @@ import (
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
-// A record is copied and logged whole on each change, so a larger limiter gets a key of its own.
+// maxInlineSize bounds a limiter that is stored inside its record. A record is copied and logged
+// whole on each change, so a larger limiter spills into a key of its own.
 const maxInlineSize = 192
 
-// sidePrefix starts the keys that lie beside a record. No policy has such a name.
+// sidePrefix starts the extra keys of a record, which hold spilled limiters and long lists of
+// holds. No policy's name can start with #.
 const sidePrefix = policy.KeyPrefix + "#"
 
 func (r *Record) openSpilled(e *entry) *keyspace.Key {
@@ -40,21 +42,22 @@ func (r *Record) loadEntry(e *entry, expected *limiter.Rule) *limiter.Limiter {
 	return &r.work.limiter
 }
 
-// load returns a term's limiter as it now stands. It is valid until the next one is loaded.
+// load returns the limiter of limit i as it now stands. It is valid until the next one is loaded.
 func (r *Record) load(i int) *limiter.Limiter {
-	l := r.loadEntry(&r.entries[i], &r.terms[i].rule)
-	l.Apply(&r.terms[i].rule, r.now)
+	l := r.loadEntry(&r.entries[i], &r.limits[i].rule)
+	l.Apply(&r.limits[i].rule, r.now)
 	return l
 }
 
-// store keeps the changes to the loaded limiter.
+// store writes the changes to the loaded limiter back to its entry, or to its own key.
 func (r *Record) store(e *entry) {
 	w, l := r.work, &r.work.limiter
 	if !l.Changed() {
 		return
 	}
 	inOwnKey := e.value == nil && e.expiresAt > r.now
-	r.changed, e.expiresAt, e.chargedAt = true, l.ExpiresAt(), 0
+	e.expiresAt, e.chargedAt = l.ExpiresAt(), 0
+	r.changed = true
 	if e.expiresAt <= r.now {
 		e.value, e.expiresAt = nil, 0
 		return
@@ -73,12 +76,13 @@ func (r *Record) store(e *entry) {
 	r.arena = slices.Grow(r.arena, size)[:start+size]
 	copy(r.arena[start:], e.value)
 	e.value = r.arena[start : start+size : start+size]
-	if l.CopyTo(e.value); limiter.IsCompact(e.value) {
+	l.CopyTo(e.value)
+	if limiter.IsCompact(e.value) {
 		e.chargedAt = r.now
 	}
 }
 
-// placeLimiter moves a limiter to a key of its own or back, as its size now demands.
+// placeLimiter moves a limiter into a key of its own or back into the record, as its size demands.
 func (r *Record) placeLimiter(e *entry) {
 	switch {
 	case e.value == nil && e.expiresAt > r.now:
@@ -98,33 +102,35 @@ func (r *Record) placeLimiter(e *entry) {
 	r.work.writes++
 }
 
-// change has apply charge or refund a term's limiter, and tells other regions
-// how far that went. A window's change is told for the window that it fell in.
+// change calls apply to charge or refund the limiter of limit i, and stores the result. Under a
+// global policy it also adds the difference to the tally, for the window in which it fell.
 func (r *Record) change(i int, apply func(*limiter.Limiter)) {
-	l, t := r.load(i), &r.terms[i]
+	l, limit := r.load(i), &r.limits[i]
 	used := l.Used()
 	previous, current := l.Counts()
 	apply(l)
 	used = l.Used() - used
 	newPrevious, newCurrent := l.Counts()
-	switch r.store(&r.entries[i]); {
+	r.store(&r.entries[i])
+	switch {
 	case !r.Policy.Global:
-	case t.Algorithm.IsBucket():
+	case limit.Algorithm.IsBucket():
 		r.tallyUsage(i, r.now, used)
 	default:
 		r.tallyUsage(i, r.now, newCurrent-current)
-		r.tallyUsage(i, r.now-t.Period, newPrevious-previous)
+		r.tallyUsage(i, r.now-limit.Period, newPrevious-previous)
 	}
 }
 
-// spend charges a term's own quota as far as that goes, then its credits, and
-// then leaves the rest as debt. It returns what was not paid with credits.
-// With forReceipt, the limiter notes the charge so that it can be refunded by its ID.
+// spend charges limit i. It uses the limit's own quota as far as that goes, then its credits, and
+// leaves the rest as debt. It returns the part that credits did not pay for. With forReceipt, the
+// limiter notes the charge so that it can be refunded by its ID.
 func (r *Record) spend(i int, tokens int64, forReceipt bool) (own int64) {
-	t := &r.terms[i]
+	limit := &r.limits[i]
 	r.change(i, func(l *limiter.Limiter) {
-		own = tokens - r.drawCredits(t.code, tokens-l.Remaining())
-		if own = min(own, limiter.MaxUsage-l.Used()); own <= 0 {
+		own = tokens - r.drawCredits(limit.code, tokens-l.Remaining())
+		own = min(own, limiter.MaxUsage-l.Used())
+		if own <= 0 {
 			own = 0
 			return
 		}
@@ -136,18 +142,18 @@ func (r *Record) spend(i int, tokens int64, forReceipt bool) (own int64) {
 		} else {
 			l.Charge(own)
 		}
-		r.noteUsage(t, own, l.Used())
+		r.noteUsage(limit, own, l.Used())
 	})
 	r.entries[i].total += own
 	return own
 }
 
-// countChange adds to a term's running total, for a change that may be a refund
-// of any earlier charge. Only a window can tell by time whether an open reservation
-// still counts. Elsewhere such a refund is left out, so that the reservation
-// seems older than it is and can never be refunded at the cost of a later call.
+// countChange adds a charge, or a refund of some unknown earlier charge, to the running total of
+// limit i. Only a window can tell by time alone whether an open reservation still counts, so for
+// the other algorithms such a refund is left out. The reservation then seems older than it is, and
+// its settlement can never give back tokens that a later call took.
 func (r *Record) countChange(i int, tokens int64) {
-	if algorithm := r.terms[i].Algorithm; tokens > 0 || algorithm == rule.Fixed || algorithm == rule.Sliding {
+	if algorithm := r.limits[i].Algorithm; tokens > 0 || algorithm == rule.Fixed || algorithm == rule.Sliding {
 		r.entries[i].total += tokens
 	}
 }

@@ -1,16 +1,16 @@
-// Package subject holds all that is known of one subject under one policy: the
-// usage of its limits by name, its block, its assignment, its credits, its open
-// reservations and what other regions have reported. All of it is one record, so a
-// call costs one lookup and one entry in the log.
+// Package subject holds all that is known of one subject under one policy: the usage of its limits
+// by name, its block, its assignment, its credits, its open reservations and what other regions
+// have reported. All of it is the value of one key, called the subject's record, so a call costs
+// one lookup and one change in the log.
 //
-// The record does not depend on the policy's rules. They are matched with it by
-// name on each call, so it outlasts any edit of the file and any change of plan.
+// The record does not depend on the policy's rules. They are matched with it by name on each call,
+// so it outlasts any edit of the file and any change of plan.
 //
-// Two things can grow large, and then move to keys of their own, where a call changes
-// only a few of their bytes: the list of open reservations, and a limiter with many hits.
+// Two things can grow large: the list of open reservations, and a limiter with many hits. They then
+// move to keys of their own, where a call changes only a few of their bytes.
 //
-// One call goes: Workspace.Begin, Workspace.Open for each subject, any methods of
-// the records, and Save. Nothing is stored without a method that changes the record.
+// To serve a call, use Workspace.Begin, then Workspace.Open for each subject, then any methods of
+// the records, and last Save. Save stores nothing unless a method has changed the record.
 package subject
 
 import (
@@ -22,7 +22,7 @@ import (
 	"github.com/sluicedb/sluice/engine/tally"
 )
 
-// The errors that a caller words in its own way.
+// Callers turn these errors into replies of their own wording.
 var (
 	ErrWrongType = errors.New("the subject's key holds another kind of value")
 	ErrNoRoom    = errors.New("memory is full")
@@ -36,51 +36,54 @@ type Record struct {
 	work *Workspace
 	db   *keyspace.DB
 	now  int64
-	// name is the subject as its key has it, and listedAs is what overrides are
+	// name is the subject as it appears in its key, and listedAs is the name that overrides are
 	// matched with. They differ for a secret and for a long subject.
 	name, listedAs []byte
 	key            []byte
 	probe          keyspace.Probe
 	stored         keyspace.Key
-	// openedAt is the workspace's count of writes when stored was opened.
+	// openedAt is the value of Workspace.writes when stored was opened. If that has changed since,
+	// stored must be opened again.
 	openedAt int
 
 	extras
 	// No open reservation expires after holdsUntil. Their list is inlineHolds, unless it has a key of its own.
 	holdsUntil  int64
 	inlineHolds holdList
-	// entries starts with one for each of the terms. Those after them belong to
-	// limits that the subject has had before, and may have again.
-	entries []entry
-	terms   []term
-	states  []State
-	plan    string
+	// entries starts with one entry for each of limits, in the same order, and so does decisions.
+	// Any further entries belong to limits that the subject has had before, and may have again.
+	entries   []entry
+	limits    []compiledLimit
+	decisions []limitDecision
+	plan      string
 
 	// flags are false when a record is opened.
 	flags
-	// clearRecord is the state under a secret's own name, if there is any. See secret.go.
-	clearRecord *Record
+	// cleartext is the record under a secret's own name, if there is one. See secret.go.
+	cleartext *Record
 
 	// arena holds the bytes that the fields above point to.
 	arena      []byte
 	parsed     tally.Tally
-	ownTerms   []term
-	recent     recentTerms
+	anchored   []compiledLimit
+	recent     recentLimits
 	legacyKeys [][]byte
-	cells      []cell
+	debits     []debit
 	receipt    limiter.Receipt
 }
 
 type flags struct {
-	// changed is set if Save has something to store, and unsent if other regions should hear of it.
+	// changed is set if Save has something to store, and unsent if the other regions should be told
+	// of it.
 	changed, unsent bool
-	// tallyParsed is set once parsed has taken the place of extras.tally.
+	// tallyParsed is set while Record.parsed holds the current tally, and extras.tally is out of
+	// date.
 	tallyParsed bool
 	// repeated is set if the call's ID has the receipt in Record.receipt.
 	repeated    bool
 	shared      bool
 	missingPlan bool
-	// inShadow is set if only a shadow policy has let a reservation pass.
+	// inShadow is set if a reservation was allowed only because its policy is a shadow policy.
 	inShadow bool
 }
 
@@ -89,7 +92,8 @@ type extras struct {
 	blockedUntil int64
 	// strikes counts the penalties in a row, and is forgotten at strikesUntil.
 	strikes, strikesUntil int64
-	// epoch ties receipts to this life of the record. The last of them expires at receiptsUntil.
+	// epoch is a random number that the record's receipts carry, and that a reset changes. The last
+	// of those receipts expires at receiptsUntil.
 	epoch         uint64
 	receiptsUntil int64
 
@@ -112,23 +116,24 @@ type entry struct {
 	// total is a running total of the charges, which is kept while reservations are open.
 	total int64
 	code  uint32
-	role  role
-	// spill numbers the limiter's own key from 1, if it has one.
+	kind  limitKind
+	// spill is the number, from 1, in the name of the limiter's own key. It is 0 if the limiter
+	// lies in the record.
 	spill uint8
 }
 
-// A role says whether an entry's usage may pass to a limit of another name. See match.
-type role uint8
+// A limitKind says whether an entry's usage may pass to a limit of another name. See rearrange.
+type limitKind uint8
 
 const (
-	unnamedCalls role = iota
+	unnamedCalls limitKind = iota
 	namedCalls
-	otherRole
+	otherKind
 )
 
 // Exists reports whether anything is stored of the subject.
 func (r *Record) Exists() bool {
-	return r.stored.Exists() || len(r.legacyKeys) > 0 || r.clearRecord != nil
+	return r.stored.Exists() || len(r.legacyKeys) > 0 || r.cleartext != nil
 }
 
 // Key returns the name of the record's key.
@@ -137,7 +142,7 @@ func (r *Record) Key() []byte { return r.key }
 // DB returns the database that holds the record.
 func (r *Record) DB() *keyspace.DB { return r.db }
 
-// keep returns a copy that lasts until the record is opened again.
+// keep copies data into the record's arena. The copy lasts until the record is opened again.
 func (r *Record) keep(data []byte) []byte {
 	start := len(r.arena)
 	r.arena = append(r.arena, data...)

@@ -18,12 +18,14 @@ func (r *Record) parsedTally() *tally.Tally {
 	return &r.parsed
 }
 
-// packTally comes before the record is encoded. It has the tally sent, if that is due.
+// packTally brings the stored tally up to date before the record is encoded. If it has unsent
+// changes, it queues the record to be sent to the other regions.
 func (r *Record) packTally() {
 	if r.tallyParsed || len(r.tally) == 0 {
 		t, start := r.parsedTally(), len(r.arena)
 		r.arena = slices.Grow(r.arena, t.Size())[:start+t.Size()]
-		r.tally, r.tallyUntil, r.tallyParsed = r.arena[start:], t.ExpiresAt(), false
+		r.tally, r.tallyUntil = r.arena[start:], t.ExpiresAt()
+		r.tallyParsed = false
 		t.CopyTo(r.tally)
 	}
 	if regions := r.work.Regions; r.unsent && regions != nil {
@@ -33,44 +35,47 @@ func (r *Record) packTally() {
 	r.unsent = false
 }
 
-// tallyUsage counts what a term has been charged, or refunded if tokens is negative.
+// tallyUsage adds to the tally what limit i has been charged, or refunded if tokens is negative.
 func (r *Record) tallyUsage(i int, at, tokens int64) {
-	t := &r.terms[i]
-	if tokens == 0 || t.share || r.shared {
+	limit := &r.limits[i]
+	if tokens == 0 || limit.share || r.shared {
 		return
 	}
-	if r.unsent = true; tokens > 0 && !r.tallyParsed && r.tally.Charge(t.tallyID, at, tokens) {
+	r.unsent = true
+	if tokens > 0 && !r.tallyParsed && r.tally.Charge(limit.tallyID, at, tokens) {
 		return
 	}
 	totals := r.parsedTally()
-	// Where regions have refunded more than is known to be charged, the others will
-	// set this charge off against the excess. So must this one, or they would differ.
-	if tokens > 0 && !t.Algorithm.IsBucket() {
-		if excess := -totals.Net(t.tallyID, at); excess > 0 {
+	// The regions together may have refunded more than they are known to have charged. The others
+	// will then offset this charge against the excess, so this region must do the same, or their
+	// counts would differ.
+	if tokens > 0 && !limit.Algorithm.IsBucket() {
+		if excess := -totals.Net(limit.tallyID, at); excess > 0 {
 			l := r.load(i)
 			l.Absorb(-min(tokens, excess), at)
-			r.states[i].Decision = l.Decide(true, 0)
+			r.decisions[i].Decision = l.Decide(true, 0)
 			r.store(&r.entries[i])
 		}
 	}
-	totals.Add(tally.Here, t.tallyID, &t.Rule, at, tokens)
+	totals.Add(tally.Here, limit.tallyID, &limit.Rule, at, tokens)
 }
 
 // resetTally cancels the totals so far, so that only what regions report later counts.
 func (r *Record) resetTally() {
 	totals := r.parsedTally()
 	for i := range r.Limits() {
-		t := &r.terms[i]
-		for _, at := range [...]int64{r.now, r.now - t.Period} {
-			if net := totals.Net(t.tallyID, at); net != 0 && !t.Algorithm.IsBucket() {
-				totals.Add(tally.Reset, t.tallyID, &t.Rule, at, -net)
+		limit := &r.limits[i]
+		for _, at := range [...]int64{r.now, r.now - limit.Period} {
+			if net := totals.Net(limit.tallyID, at); net != 0 && !limit.Algorithm.IsBucket() {
+				totals.Add(tally.Reset, limit.tallyID, &limit.Rule, at, -net)
 			}
 		}
 	}
 }
 
-// ReadReport returns what other regions are told of a stored record: its tally,
-// and the facts that decide its limits, which most subjects lack.
+// ReadReport returns what other regions are told of a stored record: its tally and its facts. The
+// facts are the override and the assignment that decide the subject's limits, and are nil for most
+// subjects.
 func ReadReport(value []byte) (totals tally.Stored, facts []byte) {
 	if len(value) < headerSize || value[0] == holdsMark || value[0]&hasExtras == 0 {
 		return nil, nil
@@ -78,7 +83,8 @@ func ReadReport(value []byte) (totals tally.Stored, facts []byte) {
 	in := reader{rest: value[headerSize:]}
 	totals, facts = in.bytes(), in.rest
 	var x extras
-	if x.decodeFacts(&in, 0); len(x.overrideID) == 0 && x.assignment.keptUntil == 0 {
+	x.decodeFacts(&in, 0)
+	if len(x.overrideID) == 0 && x.assignment.keptUntil == 0 {
 		return totals, nil
 	}
 	return totals, facts[:len(facts)-len(in.rest)]
@@ -90,26 +96,32 @@ var errMalformedFacts = errors.New("not the facts of a subject")
 func (r *Record) MergeFacts(facts []byte) error {
 	in := reader{rest: facts}
 	var theirs extras
-	if theirs.decodeFacts(&in, r.now); in.failed || len(in.rest) > 0 {
+	theirs.decodeFacts(&in, r.now)
+	if in.failed || len(in.rest) > 0 {
 		return errMalformedFacts
 	}
 	if len(theirs.overrideID) > 0 {
 		r.overrideID = theirs.overrideID
 	}
-	if a, b := &theirs.assignment, &r.assignment; a.keptUntil != 0 &&
-		cmp.Or(cmp.Compare(a.madeAt, b.madeAt), bytes.Compare(a.plan, b.plan), bytes.Compare(a.limits, b.limits), cmp.Compare(a.until, b.until)) > 0 {
-		r.assignment, r.changed = *a, true
+	if theirs.assignment.keptUntil != 0 && theirs.assignment.compare(&r.assignment) > 0 {
+		r.assignment, r.changed = theirs.assignment, true
 	}
 	r.resolve()
 	return nil
 }
 
-// Merge takes in another region's totals. If it has some of a limit that the
-// subject lacks here, it returns the tally.LimitID of the newest.
+// compare orders assignments by when they were made. The other fields break a tie, so that all
+// regions choose the same one.
+func (a *assignment) compare(b *assignment) int {
+	return cmp.Or(cmp.Compare(a.madeAt, b.madeAt), bytes.Compare(a.plan, b.plan), bytes.Compare(a.limits, b.limits), cmp.Compare(a.until, b.until))
+}
+
+// Merge takes in another region's totals. If some are for a limit that the subject lacks here,
+// allShared is false and unshared is the tally.LimitID of the newest of those.
 func (r *Record) Merge(report *tally.Tally) (unshared uint64, allShared bool) {
 	allShared = true
 	for _, reported := range report.Entries {
-		if i := r.sharedTerm(reported.Limit); i < 0 {
+		if i := r.indexOfTallyID(reported.Limit); i < 0 {
 			unshared, allShared = reported.Limit, false
 		} else {
 			r.absorb(i, reported, report.Mode() == tally.Restoring)
@@ -118,12 +130,12 @@ func (r *Record) Merge(report *tally.Tally) (unshared uint64, allShared bool) {
 	return unshared, allShared
 }
 
-// sharedTerm returns the index of the term with this tally.LimitID, or -1.
-func (r *Record) sharedTerm(id uint64) int {
-	return slices.IndexFunc(r.terms, func(t term) bool { return t.tallyID == id && !t.share })
+// indexOfTallyID returns the index of the limit with this tally.LimitID, or -1.
+func (r *Record) indexOfTallyID(id uint64) int {
+	return slices.IndexFunc(r.limits, func(limit compiledLimit) bool { return limit.tallyID == id && !limit.share })
 }
 
-// absorb merges an entry of a report, and gives a term's limiter what is new in it.
+// absorb merges one entry of a report into the tally, and charges limit i with what is new in it.
 func (r *Record) absorb(i int, reported tally.Entry, restoring bool) {
 	totals := r.parsedTally()
 	before := totals.Net(reported.Limit, reported.Start)
@@ -132,11 +144,13 @@ func (r *Record) absorb(i int, reported tally.Entry, restoring bool) {
 		return
 	}
 	l := r.load(i)
-	if isBucket := r.terms[i].Algorithm.IsBucket(); isBucket && restoring {
-		// Most of these totals were paid for before the loss, so they leave no debt.
+	if isBucket := r.limits[i].Algorithm.IsBucket(); isBucket && restoring {
+		// This region is getting back state that it lost. Most of those tokens had been restored
+		// before the loss, so they must not become debt.
 		tokens = min(tokens, l.Remaining())
 	} else if !isBucket {
-		// Going by the sums makes the count the same in whatever order reports come.
+		// Using the difference of the sums gives the same count in whatever order the reports
+		// arrive.
 		tokens = max(0, totals.Net(reported.Limit, reported.Start)) - max(0, before)
 	}
 	l.Absorb(tokens, reported.Start)

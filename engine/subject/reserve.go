@@ -10,15 +10,15 @@ import (
 	"github.com/sluicedb/sluice/engine/policy"
 )
 
-// A reservation is charged at once, as a take is, and leaves a hold with each of its
-// subjects. A hold takes a slot of each concurrent limit, and closing it is what
-// makes a settlement happen once.
+// A reservation is charged at once, as a take is, and leaves a hold with each of its subjects. A
+// hold takes a slot of each concurrent limit. A settlement closes the hold, so it can happen only
+// once.
 //
-// Time restores a limit's oldest usage first. So what is left of a hold's charge is
-// the usage, less all that was charged after it and not refunded. The first follows
-// from the limit's running total, and the second from the later holds.
+// Time restores a limit's oldest usage first. So what is left of a hold's charge is the usage, less
+// all that was charged after it and not refunded. The limit's running total tells what was charged
+// after it, and the later holds tell what was refunded.
 
-// TicketsName stands for policy.MaxOpenTickets where a denial names its limit.
+// TicketsName is the name of the limit in a denial that policy.MaxOpenTickets has caused.
 const TicketsName = "open tickets"
 
 func (r *Record) openHolds() *keyspace.Key {
@@ -27,10 +27,12 @@ func (r *Record) openHolds() *keyspace.Key {
 	return r.open(&w.holds, w.holdsName)
 }
 
-// A list of up to this size lies in the record, which spares most reservations a second key.
+// maxInlineHolds bounds a list of holds that is stored inside its record, which spares most
+// reservations a second key.
 const maxInlineHolds = 256
 
-// holds returns the subject's list, which is valid until a key changes. If it has a key of its own, that is left open.
+// holds returns the subject's list of holds, which is valid until a key changes. If the list has a
+// key of its own, that key is left open in the workspace.
 func (r *Record) holds() holdList {
 	if r.holdsUntil <= r.now || r.inlineHolds != nil {
 		return r.inlineHolds
@@ -61,7 +63,8 @@ func (r *Record) heldUntil() int64 {
 	return r.holdsUntil
 }
 
-// decideSlot says whether one more reservation may be open.
+// decideSlot decides whether one more reservation may be open, if slots of them may be open at
+// once.
 func (r *Record) decideSlot(slots int64) limiter.Decision {
 	list := r.holds()
 	open, _ := list.open(r.now)
@@ -91,15 +94,16 @@ type Reservation struct {
 	ID            []byte
 }
 
-// ticketMark is what a receipt keeps of a ticket's hash, in place of a time. It lies
-// beyond all times that can come, so that a step of the clock leaves it alone.
+// ticketMark returns what a receipt keeps of a ticket's hash, in its field ActAt. The result is
+// greater than any real time, so that a step of the clock does not move it.
 func ticketMark(hash uint64) int64 { return int64(hash>>2 | 1<<62) }
 
-// ErrIDReused is for a reservation that has the ID of another.
+// ErrIDReused is returned for a reservation that has the ID of a different one.
 var ErrIDReused = errors.New("id: another reservation with other subjects or costs has had this ID in the last 60 s")
 
-// Prepare follows Recall, and must pass before the reservation is checked. Reservations
-// may go an eighth past the limit on memory, so that they go on while it is full.
+// Prepare checks a reservation's ID, and that there is memory for it. Call it after Recall and
+// before CheckReservation. Reservations may go an eighth past the limit on memory, so that they
+// keep working while it is full.
 func (r *Record) Prepare(v *Reservation) error {
 	switch {
 	case r.repeated && r.receipt.ActAt != ticketMark(v.Ticket):
@@ -119,9 +123,9 @@ type Denial struct {
 	Wait int64
 }
 
-// CheckReservation says whether the subject can pay for a reservation, or else why
-// not. A denial may bring a penalty. Under a shadow policy, a reservation that
-// would be denied is allowed, and charged nothing.
+// CheckReservation reports whether the subject can pay for a reservation, and if not, why. A denial
+// may bring a penalty. Under a shadow policy, a reservation that would be denied is allowed, and
+// charged nothing.
 func (r *Record) CheckReservation(costs Costs) (_ Denial, allowed bool) {
 	q := Request{Calls: 1, Costs: costs}
 	if !r.check(&q, true) {
@@ -136,7 +140,7 @@ func (r *Record) CheckReservation(costs Costs) (_ Denial, allowed bool) {
 			return Denial{limit.Name, d.Wait}, false
 		}
 		r.inShadow = true
-		clear(r.states)
+		clear(r.decisions)
 	}
 	if d := r.decideSlot(policy.MaxOpenTickets); !d.Allowed && !r.repeated {
 		r.Note(event.Event{Kind: event.Denied, Name: TicketsName})
@@ -145,7 +149,8 @@ func (r *Record) CheckReservation(costs Costs) (_ Denial, allowed bool) {
 	return Denial{}, true
 }
 
-// Reserve follows a CheckReservation that allowed it. It returns the time to wait before acting.
+// Reserve charges a reservation that CheckReservation has allowed. It returns the time to wait
+// before acting.
 func (r *Record) Reserve(v *Reservation) (wait int64) {
 	if r.inShadow {
 		r.Policy.Counts.ShadowDenied.Add(1)
@@ -154,22 +159,26 @@ func (r *Record) Reserve(v *Reservation) (wait int64) {
 		r.noteDecision(true)
 	}
 	if r.repeated {
-		// This call may be admitted on the strength of the first one's charge, so Cancel must leave that.
+		// This repeat is allowed because the first call was charged, so Cancel must no longer take
+		// that charge back.
 		r.receipt.Returnable = 0
 		r.stored.StoreReceipt(r.callID(reservationPurpose, 0, v.ID), r.receipt)
 		return 0
 	}
-	r.cells = r.cells[:0]
-	for i := range r.terms {
-		if wait = max(wait, r.states[i].Wait); r.states[i].cost == 0 {
+	r.debits = r.debits[:0]
+	for i := range r.limits {
+		wait = max(wait, r.decisions[i].Wait)
+		if r.decisions[i].cost == 0 {
 			continue
 		}
-		if own := r.chargeTerm(i, false); own > 0 {
-			r.cells = append(r.cells, cell{r.terms[i].code, own, r.entries[i].total})
+		if own := r.chargeLimit(i, false); own > 0 {
+			r.debits = append(r.debits, debit{r.limits[i].code, own, r.entries[i].total})
 		}
 	}
-	if r.addHold(v); v.ID != nil {
-		// The receipt has the nonce, whether Cancel may act, and the ticket's hash.
+	r.addHold(v)
+	if v.ID != nil {
+		// The receipt's fields hold the nonce, whether Cancel may take the charge back, and the
+		// ticket's hash.
 		receipt := limiter.Receipt{ChargedAt: r.now, Granted: int64(v.Nonce), Returnable: 1, ActAt: ticketMark(v.Ticket)}
 		r.storeReceipt(r.callID(reservationPurpose, 0, v.ID), receipt)
 	}
@@ -179,16 +188,17 @@ func (r *Record) Reserve(v *Reservation) (wait int64) {
 func (r *Record) addHold(v *Reservation) {
 	w, list := r.work, r.holds()
 	until := max(r.heldUntil(), v.ExpiresAt)
-	if list.hasRoom(len(r.cells)) {
-		place := list.add(v.Ticket, r.now, v.ExpiresAt, r.cells)
+	if list.hasRoom(len(r.debits)) {
+		place := list.add(v.Ticket, r.now, v.ExpiresAt, r.debits)
 		r.holdsUntil = until
 		r.storeHolds(list, list.offset(place), list.offset(place+1))
 		r.storeHolds(list, list.tagOffset(place), list.tagOffset(place+1))
 		return
 	}
-	list = list.rebuilt(reuse(w.encoded), len(r.cells), r.now)
-	list.add(v.Ticket, r.now, v.ExpiresAt, r.cells)
-	if w.encoded = list; len(list) <= maxInlineHolds {
+	list = list.rebuilt(reuse(w.encoded), len(r.debits), r.now)
+	list.add(v.Ticket, r.now, v.ExpiresAt, r.debits)
+	w.encoded = list
+	if len(list) <= maxInlineHolds {
 		r.deleteHolds()
 		r.inlineHolds = r.keep(list)
 	} else {
@@ -199,9 +209,11 @@ func (r *Record) addHold(v *Reservation) {
 	r.holdsUntil, r.changed = until, true
 }
 
-// storeHolds follows a change to the list from holds, in its trailer and in the bytes from one offset up to another.
+// storeHolds records a change that was made in place to the list that holds returned. The change
+// lies in the trailer, and between the offsets from and to.
 func (r *Record) storeHolds(list holdList, from, to int) {
-	if r.changed = true; r.inlineHolds == nil {
+	r.changed = true
+	if r.inlineHolds == nil {
 		r.work.holds.StorePart(keyspace.Subject, r.holdsUntil, len(list), keyspace.Span{From: from, To: to})
 		r.work.writes++
 	}
@@ -210,12 +222,12 @@ func (r *Record) storeHolds(list holdList, from, to int) {
 // Settle closes a ticket's hold, and reports whether it was open. Each limit is
 // charged or refunded the difference between its unit's actual cost and the estimate.
 func (r *Record) Settle(ticket uint64, estimates, actual Costs) bool {
-	return r.close(ticket, func(t *term) int64 {
-		cost, stated := actual.Of(t.Unit)
+	return r.close(ticket, func(limit *compiledLimit) int64 {
+		cost, stated := actual.Of(limit.Unit)
 		if !stated {
 			return 0
 		}
-		estimate, _ := estimates.Of(t.Unit)
+		estimate, _ := estimates.Of(limit.Unit)
 		return cost - estimate
 	})
 }
@@ -230,10 +242,12 @@ func (r *Record) Cancel(ticket uint64, id []byte) {
 		r.receipt.Epoch++
 		r.stored.StoreReceipt(r.callID(reservationPurpose, 0, id), r.receipt)
 	}
-	r.close(ticket, func(*term) int64 { return -limiter.MaxUsage })
+	r.close(ticket, func(*compiledLimit) int64 { return -limiter.MaxUsage })
 }
 
-func (r *Record) close(ticket uint64, difference func(*term) int64) bool {
+// close closes a ticket's hold, and reports whether it was open. Each limit is charged what
+// difference returns for it, or refunded if that is negative.
+func (r *Record) close(ticket uint64, difference func(*compiledLimit) int64) bool {
 	list := r.holds()
 	place := list.find(ticket, r.now)
 	if place < 0 {
@@ -241,12 +255,12 @@ func (r *Record) close(ticket uint64, difference func(*term) int64) bool {
 	}
 	h := list.hold(place)
 	closing := closingHold{Record: r, place: place, chargedAt: h.chargedAt(), charges: r.work.charges[:0], refunded: r.work.refunded[:0]}
-	for j := 0; j < h.width() && h.cell(j).tokens > 0; j++ {
-		closing.charges = append(closing.charges, h.cell(j))
+	for j := 0; j < h.width() && h.debit(j).tokens > 0; j++ {
+		closing.charges = append(closing.charges, h.debit(j))
 	}
 	writes := r.work.writes
-	for i := range r.terms {
-		if tokens := difference(&r.terms[i]); tokens > 0 {
+	for i := range r.limits {
+		if tokens := difference(&r.limits[i]); tokens > 0 {
 			r.spend(i, tokens, false)
 		} else if tokens < 0 {
 			closing.refund(i, -tokens)
@@ -265,7 +279,8 @@ func (r *Record) close(ticket uint64, difference func(*term) int64) bool {
 		list[list.tagOffset(place)] = 0
 		r.storeHolds(list, list.tagOffset(place), list.tagOffset(place)+1)
 	case r.inlineHolds != nil:
-		// The empty list stays for a while, since a record that changes its size must move in memory.
+		// The empty list is kept for a while, because a record that changes its size has to move in
+		// memory.
 		list.setCounts(0, 0, limiter.Never)
 		r.changed = true
 	default:
@@ -279,12 +294,13 @@ type closingHold struct {
 	*Record
 	place             int
 	chargedAt         int64
-	charges, refunded []cell
+	charges, refunded []debit
 }
 
-// refund gives back what was spent last first: credits, latest expiry first, and then the limit's own quota.
+// refund gives tokens back in the reverse order of spending: first to the grants, from the latest
+// expiry to the earliest, and then to the limit's own quota.
 func (h *closingHold) refund(i int, tokens int64) {
-	code := h.terms[i].code
+	code := h.limits[i].code
 	for _, c := range slices.Backward(h.charges) {
 		if c.code == code|creditBit {
 			given := min(tokens, c.tokens)
@@ -292,18 +308,19 @@ func (h *closingHold) refund(i int, tokens int64) {
 			tokens -= given
 		}
 	}
-	own := slices.IndexFunc(h.charges, func(c cell) bool { return c.code == code })
+	own := slices.IndexFunc(h.charges, func(c debit) bool { return c.code == code })
 	if own < 0 || tokens == 0 {
 		return
 	}
 	paid, total := h.charges[own], h.entries[i].total
 	charge := limiter.Charge{Tokens: min(tokens, paid.tokens), At: h.chargedAt, Later: clampUsage(total - paid.mark)}
 	h.change(i, func(l *limiter.Limiter) {
-		// The later holds are summed up only where that can make a difference.
+		// Walking the later holds is slow, so it is done only if their refunds could change the
+		// result.
 		if charge.Later > 0 && l.Used() > 0 && l.LeftOf(charge) < charge.Tokens {
 			charge.Later = clampUsage(h.holds().chargedAfter(h.place, paid, total, l.Counted()))
 		}
-		h.refunded = append(h.refunded, cell{code: code, tokens: l.RefundCharge(charge)})
+		h.refunded = append(h.refunded, debit{code: code, tokens: l.RefundCharge(charge)})
 	})
 }
 

@@ -5,37 +5,40 @@ import (
 	"github.com/sluicedb/sluice/engine/limiter"
 )
 
-// A secret is a subject that must not be stored or shown, such as an API key. Its
-// state is kept under its digest.
+// A secret is a subject that must not be stored or shown, such as an API key. Its state is kept
+// under its digest.
 //
-// There may also be state under the secret's own name, from a command that could
-// not know it for a secret. The digest is at least as used and as blocked as that,
-// spends its credits, and follows its assignment unless it has one of its own. That
-// state stays in place. Were it moved, a caller could clear any subject by giving
+// There may also be state under the secret's cleartext name, left by a command that could not know
+// that it was a secret. The digest's record then has at least as much usage and as long a block as
+// that one, spends its credits, and follows its assignment unless it has one of its own. The
+// cleartext state is never moved, because a caller could then clear any subject's usage by giving
 // its name as a secret.
 
-// OpenSecret returns the record of a secret's digest. clearRecord is that of its own name, and db is that of the digest.
-func (w *Workspace) OpenSecret(db *keyspace.DB, clearRecord *Record, secret, digest []byte) (*Record, error) {
-	p := clearRecord.Policy
+// OpenSecret returns the record of a secret's digest, which lies in db. cleartext is the open
+// record of the secret's own name.
+func (w *Workspace) OpenSecret(db *keyspace.DB, cleartext *Record, secret, digest []byte) (*Record, error) {
+	p := cleartext.Policy
 	r := w.Expect(db, p, digest)
 	if err := r.readState(); err != nil {
 		return nil, err
 	}
-	if r.listedAs = p.ListedAs(secret, digest); clearRecord.Exists() {
-		r.clearRecord = clearRecord
+	r.listedAs = p.ListedAs(secret, digest)
+	if cleartext.Exists() {
+		r.cleartext = cleartext
 	}
-	if r.resolve(); r.clearRecord != nil {
-		r.inherit(clearRecord)
+	r.resolve()
+	if r.cleartext != nil {
+		r.inherit(cleartext)
 	}
 	return r, nil
 }
 
 // inherit makes each limit at least as used as it is in another record. It changes no key before Save.
 func (r *Record) inherit(from *Record) {
-	for i := range r.terms {
-		t, heir := &r.terms[i], &r.entries[i]
-		source := from.findEntry(t.code)
-		if source == nil || source.expiresAt <= r.now || t.Concurrent {
+	for i := range r.limits {
+		limit, heir := &r.limits[i], &r.entries[i]
+		source := from.findEntry(limit.code)
+		if source == nil || source.expiresAt <= r.now || limit.Concurrent {
 			continue
 		}
 		if heir.expiresAt <= r.now {
@@ -43,8 +46,8 @@ func (r *Record) inherit(from *Record) {
 			r.changed = true
 			continue
 		}
-		l := from.loadEntry(source, &t.rule)
-		l.Apply(&t.rule, r.now)
+		l := from.loadEntry(source, &limit.rule)
+		l.Apply(&limit.rule, r.now)
 		used := l.Used()
 		if missing := min(used, limiter.MaxUsage) - r.load(i).Used(); missing > 0 {
 			r.copyLimiter(heir, r, heir)

@@ -8,24 +8,26 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 )
 
-// When memory is full, a subject that has no record uses one that it shares with
-// the other such subjects of its slot and limits. Only what can make its limits
-// stricter happens there: no refund, ID, penalty or report to other regions.
+// When memory is full, a subject that has no record shares one with the other such subjects that
+// have the same slot and limits. Sharing may only make a subject's limits stricter, so a shared
+// record has no refunds, IDs, penalties or reports to other regions.
 
-// AppendLimitsID appends a text that subjects have in common if they have the same limits.
+// AppendLimitsID appends a text that is the same for all subjects with the same policy and limits.
 func (r *Record) AppendLimitsID(text []byte) []byte {
 	var hash xxhash.Digest
 	hash.Reset()
 	for i := range r.Limits() {
-		_, _ = hash.WriteString(r.terms[i].Name)
-		_, _ = hash.Write(r.terms[i].Text)
+		_, _ = hash.WriteString(r.limits[i].Name)
+		_, _ = hash.Write(r.limits[i].Text)
 	}
 	return strconv.AppendUint(append(append(text, r.Policy.Name...), ':'), hash.Sum64(), 36)
 }
 
-// Share makes an empty record stand for the shared one under key, which is in the same shard.
+// Share turns an empty record into the shared record under key, which must be in the same shard.
 func (r *Record) Share(key []byte) error {
-	r.key, r.shared, r.entries = append(r.key[:0], key...), true, r.entries[:0]
+	r.key = append(r.key[:0], key...)
+	r.shared = true
+	r.entries = r.entries[:0]
 	r.probe = keyspace.ProbeFor(key)
 	if err := r.readKey(); err != nil {
 		return err
@@ -37,7 +39,7 @@ func (r *Record) Share(key []byte) error {
 // InheritShared has an empty record start from the usage of the shared one under key.
 func (r *Record) InheritShared(key []byte) error {
 	shared := r.work.newRecord(r.db, r.Policy)
-	shared.terms = r.terms
+	shared.limits = r.limits
 	if err := shared.Share(key); err != nil {
 		return err
 	}

@@ -8,15 +8,16 @@ import (
 	"github.com/sluicedb/sluice/engine/tally"
 )
 
-// Move appends the value of a keyspace.Subject as it is after a step of the clock, and
-// returns its new expiry time. An anchor is a date that someone gave, so it stays.
+// Move appends the value of a keyspace.Subject to out as it is after a step of the clock, and
+// returns its new expiry time too. An anchor does not move, because it is a date that someone
+// chose.
 func (w *Workspace) Move(out, value []byte, expiresAt int64, s limiter.Step) ([]byte, int64) {
 	if holdList(value).wellFormed() {
 		out = append(out, value...)
 		holdList(out[len(out)-len(value):]).move(s)
 		return out, s.Move(expiresAt)
 	}
-	// As of the time of writing, nothing in the record has had its day.
+	// Decoding as of the time of writing keeps every field, since none had expired then.
 	w.Begin(writtenAt(value))
 	r := w.newRecord(nil, nil)
 	if !r.decode(r.keep(value)) {
@@ -44,7 +45,8 @@ func (r *Record) moveEntry(e *entry, s limiter.Step) {
 	}
 	start := len(r.arena)
 	r.arena, e.expiresAt = r.work.limiter.Move(r.arena, e.value, e.expiresAt, s, r.assignment.anchor.Set)
-	if e.value, e.chargedAt = r.arena[start:], 0; limiter.IsCompact(e.value) {
+	e.value, e.chargedAt = r.arena[start:], 0
+	if limiter.IsCompact(e.value) {
 		e.chargedAt = e.expiresAt - limiter.Lifetime(e.value, nil)
 	}
 }
@@ -54,7 +56,8 @@ func (r *Record) moveExtras(s limiter.Step) {
 	for _, at := range [...]*int64{&r.blockedUntil, &r.strikesUntil, &r.receiptsUntil, &r.holdsUntil, &r.tallyUntil, &a.until, &a.keptUntil} {
 		*at = s.Move(*at)
 	}
-	// Other regions have this time too. One from the future would beat every assignment that they make.
+	// Other regions compare their assignments with this time. If it lay in the future, this
+	// assignment would win over every new one.
 	a.madeAt = min(a.madeAt, s.To)
 	for i := range r.grants {
 		r.grants[i].expiresAt = s.Move(r.grants[i].expiresAt)
@@ -64,8 +67,9 @@ func (r *Record) moveExtras(s limiter.Step) {
 	}
 }
 
-// moveTally leaves the totals in their windows, by which other regions know them. It drops
-// those of windows that now lie well ahead, as other regions refuse a report that has any.
+// moveTally leaves the totals in their windows, because other regions identify them by those. It
+// drops the totals of windows that now lie well in the future, since other regions would refuse a
+// report that has any.
 func (r *Record) moveTally(s limiter.Step) {
 	t := &r.parsed
 	t.Entries = slices.DeleteFunc(t.Entries, func(e tally.Entry) bool { return e.Start > s.To+rule.Minute })
@@ -81,9 +85,9 @@ func (list holdList) move(s limiter.Step) {
 		le.PutUint64(h[8:], uint64(s.Move(h.chargedAt())))
 		le.PutUint64(h[16:], uint64(s.Move(h.expiresAt())))
 		for j := range h.width() {
-			if c := h.cell(j); c.code&creditBit != 0 {
+			if c := h.debit(j); c.code&creditBit != 0 {
 				c.mark = s.Move(c.mark)
-				h.setCell(j, c)
+				h.setDebit(j, c)
 			}
 		}
 	}

@@ -15,7 +15,7 @@ import (
 //	when reservations end (64 bits) and their list after its size, if that flag is set
 //	entries
 //
-// An entry starts with a word of 32 bits: the code of its name, its role and its
+// An entry starts with a word of 32 bits: the code of its name, its kind and its
 // form. Its running total follows if there are reservations, and then what its form has.
 // So a usual limit takes 12 bytes.
 const (
@@ -25,16 +25,17 @@ const (
 	countMask  = hasHolds - 1
 
 	formBits = 3
-	roleBits = 32 - policy.CodeBits - formBits
+	kindBits = 32 - policy.CodeBits - formBits
 )
 
 // The forms of an entry.
 const (
 	unusedForm = iota
-	// These two have a compact limiter of 8 or 16 bytes, which was charged at the time of writing.
+	// oneWordForm and twoWordForm hold a compact limiter of 8 or 16 bytes, which was charged at the
+	// time of writing.
 	oneWordForm
 	twoWordForm
-	// generalForm has an expiry time, and any limiter after its size.
+	// generalForm holds an expiry time, and then the size and bytes of any limiter.
 	generalForm
 	// spilledForm has an expiry time, and the number of the limiter's own key.
 	spilledForm
@@ -45,7 +46,8 @@ var le = binary.LittleEndian
 // encode appends the stored form, and returns when it may be forgotten.
 func (r *Record) encode(out []byte) (_ []byte, expiresAt int64) {
 	first := byte(len(r.entries))
-	if expiresAt = r.extrasUntil(); expiresAt > r.now || len(r.overrideID) > 0 {
+	expiresAt = r.extrasUntil()
+	if expiresAt > r.now || len(r.overrideID) > 0 {
 		first |= hasExtras
 	}
 	if r.holdsUntil > r.now {
@@ -56,15 +58,18 @@ func (r *Record) encode(out []byte) (_ []byte, expiresAt int64) {
 		out = r.encodeExtras(out)
 	}
 	if first&hasHolds != 0 {
-		out, expiresAt = appendBytes(le.AppendUint64(out, uint64(r.holdsUntil)), r.inlineHolds), max(expiresAt, r.heldUntil())
+		out = appendBytes(le.AppendUint64(out, uint64(r.holdsUntil)), r.inlineHolds)
+		expiresAt = max(expiresAt, r.heldUntil())
 	}
 	for i := range r.entries {
 		e := &r.entries[i]
 		form := r.formOf(e)
-		if out = le.AppendUint32(out, (e.code<<roleBits|uint32(e.role))<<formBits|form); first&hasHolds != 0 {
+		out = le.AppendUint32(out, (e.code<<kindBits|uint32(e.kind))<<formBits|form)
+		if first&hasHolds != 0 {
 			out = le.AppendUint64(out, uint64(e.total))
 		}
-		switch expiresAt = max(expiresAt, e.expiresAt); form {
+		expiresAt = max(expiresAt, e.expiresAt)
+		switch form {
 		case oneWordForm:
 			out = le.AppendUint64(out, le.Uint64(e.value))
 		case twoWordForm:
@@ -110,9 +115,11 @@ func (x *extras) hasOnlyTally() bool {
 	return x.assignment.keptUntil|x.blockedUntil|x.strikes|x.strikesUntil|x.receiptsUntil|int64(x.epoch) == 0 && len(x.overrideID)+len(x.grants) == 0
 }
 
-// encodeExtras puts first what regions send, since their links read no further.
+// encodeExtras appends the extras. The tally and the facts come first, so that ReadReport need read
+// no further.
 func (r *Record) encodeExtras(out []byte) []byte {
-	if out = appendBytes(out, r.tally); r.hasOnlyTally() {
+	out = appendBytes(out, r.tally)
+	if r.hasOnlyTally() {
 		return append(binary.AppendUvarint(append(out, noFacts...), uint64(r.tallyUntil)), nothingElse...)
 	}
 	out = r.encodeFacts(out)
@@ -126,7 +133,8 @@ func (r *Record) encodeExtras(out []byte) []byte {
 // encodeFacts appends what tells another region which limits the subject has.
 func (x *extras) encodeFacts(out []byte) []byte {
 	a := &x.assignment
-	if out = appendNumbers(appendBytes(out, x.overrideID), a.keptUntil); a.keptUntil == 0 {
+	out = appendNumbers(appendBytes(out, x.overrideID), a.keptUntil)
+	if a.keptUntil == 0 {
 		return out
 	}
 	out = appendBytes(appendBytes(appendNumbers(out, a.madeAt, a.until), a.plan), a.limits)
@@ -162,7 +170,8 @@ func writtenAt(value []byte) int64 {
 	return int64(le.Uint16(value[1:])) | int64(le.Uint32(value[3:]))<<16
 }
 
-// decode reports false for bytes that are no record. It leaves out the extras that have had their day.
+// decode reads a stored record, and reports false if value is not one. It leaves out the extras
+// that have expired.
 func (r *Record) decode(value []byte) bool {
 	if len(value) < headerSize || value[0] == holdsMark {
 		return false
@@ -179,14 +188,15 @@ func (r *Record) decode(value []byte) bool {
 		word := in.word32()
 		r.entries = append(r.entries, entry{})
 		e := &r.entries[len(r.entries)-1]
-		e.code, e.role = word>>(roleBits+formBits), role(word>>formBits)&(1<<roleBits-1)
+		e.code, e.kind = word>>(kindBits+formBits), limitKind(word>>formBits)&(1<<kindBits-1)
 		if first&hasHolds != 0 {
 			e.total = int64(in.word64())
 		}
 		switch form := word & (1<<formBits - 1); form {
 		case unusedForm:
 		case oneWordForm, twoWordForm:
-			// The expiry time follows from the limiter, which is read quickest once its rule is known.
+			// The expiry time follows from the limiter. match works it out, because that is faster
+			// once the rule is known.
 			e.value, e.chargedAt = in.take(8*int(form)), writtenAt
 		case generalForm:
 			e.expiresAt, e.value = in.amount(limiter.Never), in.bytes()
@@ -221,18 +231,21 @@ func (r *Record) decodeExtras(in *reader) {
 	if !in.skip(noFacts) {
 		r.decodeFacts(in, r.now)
 	}
-	if r.tallyUntil = live(); r.tallyUntil == 0 {
+	r.tallyUntil = live()
+	if r.tallyUntil == 0 {
 		r.tally = nil
 	}
 	if in.skip(nothingElse) {
 		return
 	}
 	r.blockedUntil, r.strikes = live(), in.amount(maxStrikes)
-	if r.strikesUntil = live(); r.strikesUntil == 0 {
+	r.strikesUntil = live()
+	if r.strikesUntil == 0 {
 		r.strikes = 0
 	}
 	r.epoch = in.number()
-	if r.receiptsUntil = live(); r.receiptsUntil == 0 {
+	r.receiptsUntil = live()
+	if r.receiptsUntil == 0 {
 		r.epoch = 0
 	}
 	for count := in.amount(int64(len(in.rest))); count > 0; count-- {
@@ -240,86 +253,4 @@ func (r *Record) decodeExtras(in *reader) {
 			r.grants = append(r.grants, g)
 		}
 	}
-}
-
-func appendNumbers(out []byte, numbers ...int64) []byte {
-	for _, number := range numbers {
-		out = binary.AppendUvarint(out, uint64(number))
-	}
-	return out
-}
-
-func appendBytes[Text string | ~[]byte](out []byte, text Text) []byte {
-	return append(binary.AppendUvarint(out, uint64(len(text))), text...)
-}
-
-// A reader takes fields in turn. Once one is missing or out of range, it has failed.
-type reader struct {
-	rest   []byte
-	failed bool
-}
-
-func (in *reader) take(size int) []byte {
-	if size > len(in.rest) {
-		in.rest, in.failed = nil, true
-		return nil
-	}
-	taken := in.rest[:size:size]
-	in.rest = in.rest[size:]
-	return taken
-}
-
-// skip reports whether the given bytes come next, and if so passes over them.
-func (in *reader) skip(expected string) bool {
-	if len(in.rest) < len(expected) || string(in.rest[:len(expected)]) != expected {
-		return false
-	}
-	in.rest = in.rest[len(expected):]
-	return true
-}
-
-func (in *reader) word32() uint32 {
-	if word := in.take(4); len(word) == 4 {
-		return le.Uint32(word)
-	}
-	return 0
-}
-
-func (in *reader) word64() uint64 {
-	if word := in.take(8); len(word) == 8 {
-		return le.Uint64(word)
-	}
-	return 0
-}
-
-func (in *reader) number() uint64 {
-	number, size := binary.Uvarint(in.rest)
-	in.rest, in.failed = in.rest[max(0, size):], in.failed || size <= 0
-	return number
-}
-
-func (in *reader) signed() int64 {
-	number, size := binary.Varint(in.rest)
-	in.rest, in.failed = in.rest[max(0, size):], in.failed || size <= 0
-	return number
-}
-
-// amount reads a number from 0 to most.
-func (in *reader) amount(most int64) int64 {
-	number := in.number()
-	if number > uint64(most) {
-		in.failed = true
-		return 0
-	}
-	return int64(number)
-}
-
-func (in *reader) bytes() []byte {
-	// Nearly all sizes take one byte.
-	if rest := in.rest; len(rest) > 0 && rest[0] < 0x80 && int(rest[0]) < len(rest) {
-		end := 1 + int(rest[0])
-		in.rest = rest[end:]
-		return rest[1:end:end]
-	}
-	return in.take(int(in.amount(int64(len(in.rest)))))
 }

@@ -15,8 +15,8 @@ const (
 	MaxUnits   = 16
 )
 
-// A Ticket tells all that a settlement needs, so that any node can route it. Its
-// subjects keep only the hash of its text, which a made-up or altered one does not have.
+// A Ticket holds all that a settlement needs, so that any node can route it. Its subjects keep only
+// the hash of its text, which a forged or altered ticket does not match.
 type Ticket struct {
 	Nonce     uint64
 	Parties   []Party
@@ -28,12 +28,13 @@ type Ticket struct {
 // A Party is a subject and the name of a policy.
 type Party struct{ Name, Policy []byte }
 
-// NewNonce returns what sets a ticket apart from others like it. It is never 0, and fits an int64.
+// NewNonce returns a random number that makes a ticket unique. It is never 0, and fits an int64.
 func NewNonce() uint64 { return rand.Uint64()>>1 | 1 }
 
 const ticketVersion = 1
 
-// A ticket needs no quotes in JSON, a URL or a shell. Its version has it start with a letter.
+// With this encoding a ticket needs no escaping in JSON, a URL or a shell. Its version byte makes
+// it start with a letter.
 var ticketEncoding = base64.RawURLEncoding.Strict()
 
 // AppendTo appends the ticket's text.
@@ -49,7 +50,7 @@ func (t *Ticket) AppendTo(text []byte) []byte {
 	return ticketEncoding.AppendEncode(text, fields)
 }
 
-// ErrNoTicket is for a text that no reservation can have returned.
+// ErrNoTicket is returned for a text that no reservation can have returned.
 var ErrNoTicket = errors.New("ticket: the text is not a ticket; give it exactly as the reservation returned it")
 
 // Parse is the reverse of AppendTo. The fields are valid until the next call of either.

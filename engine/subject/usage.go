@@ -2,7 +2,7 @@ package subject
 
 // Usage tells where a subject stands. Its times are in milliseconds, and -1 means never.
 type Usage struct {
-	// Plan is that whose rules apply.
+	// Plan is the plan whose rules apply.
 	Plan string `json:"plan"`
 	// MissingPlan is the assigned plan, if the file no longer has it.
 	MissingPlan string       `json:"missing_plan,omitempty"`
@@ -32,14 +32,14 @@ func (r *Record) Usage() Usage {
 		usage.MissingPlan = string(r.assigned().plan)
 	}
 	for i := range usage.Limits {
-		t := &r.terms[i]
-		u := LimitUsage{Name: t.Name, Rule: string(t.Text), Unit: t.Unit, Limit: t.Capacity}
-		if t.Concurrent {
+		limit := &r.limits[i]
+		u := LimitUsage{Name: limit.Name, Rule: string(limit.Text), Unit: limit.Unit, Limit: limit.Capacity}
+		if limit.Concurrent {
 			u.Used, _ = r.holds().open(r.now)
 			u.Reset = r.holds().timeUntilOpen(0, r.now, &r.work.times)
 		} else {
 			l := r.load(i)
-			u.Used, u.Credits, u.Reset = l.Used(), r.credits(t.code), Millis(l.Peek(0).Reset)
+			u.Used, u.Credits, u.Reset = l.Used(), r.credits(limit.code), Millis(l.Peek(0).Reset)
 		}
 		u.Remaining = max(0, u.Limit-u.Used) + u.Credits
 		usage.Limits[i] = u

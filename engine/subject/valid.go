@@ -2,7 +2,8 @@ package subject
 
 import "github.com/sluicedb/sluice/engine/limiter"
 
-// Valid reports whether the value of a keyspace.Subject from elsewhere is safe to use at now.
+// Valid reports whether the value of a keyspace.Subject from an untrusted source is safe to use at
+// now.
 func Valid(value []byte, now int64) bool {
 	if list := holdList(value); list.wellFormed() {
 		return list.valid(now)
@@ -38,7 +39,7 @@ func (list holdList) valid(now int64) bool {
 			return false
 		}
 		for j := range list.width() {
-			if c := h.cell(j); c.tokens < 0 || c.tokens > limiter.MaxUsage {
+			if c := h.debit(j); c.tokens < 0 || c.tokens > limiter.MaxUsage {
 				return false
 			}
 		}

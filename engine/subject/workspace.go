@@ -28,10 +28,11 @@ type Workspace struct {
 	now     int64
 	records []*Record
 	opened  int
-	// writes counts the changes to keys, any of which may move the others in memory.
+	// writes counts the changes to keys. Any such change may move other keys in memory, so an open
+	// key is stale once this has changed.
 	writes int
 
-	terms   termsCache
+	cache   limitsCache
 	limiter limiter.Limiter
 	// spilled is the key of the loaded limiter, if it has one of its own.
 	spilled              keyspace.Key
@@ -39,7 +40,7 @@ type Workspace struct {
 	spillName, holdsName []byte
 	id, encoded          []byte
 	times                []int64
-	charges, refunded    []cell
+	charges, refunded    []debit
 }
 
 // Larger buffers are not kept for the next call. This has room to rebuild a list of several
@@ -53,7 +54,7 @@ func reuse(buffer []byte) []byte {
 	return buffer[:0]
 }
 
-// Begin starts a call, and ends the life of the records that were opened before.
+// Begin starts a call. The records that were opened before it must no longer be used.
 func (w *Workspace) Begin(now int64) { w.now, w.opened = now, 0 }
 
 // Open returns a subject's record, which is empty if none is stored. db must be that of the subject's shard.
@@ -61,10 +62,12 @@ func (w *Workspace) Open(db *keyspace.DB, p *policy.Policy, name []byte) (*Recor
 	return w.OpenAt(db, p, name, keyspace.Probe{})
 }
 
-// OpenAt is Open for a caller that has the probe of the record's key. The zero probe stands for none.
+// OpenAt is like Open, for a caller that has the probe of the record's key. The zero probe stands
+// for none.
 func (w *Workspace) OpenAt(db *keyspace.DB, p *policy.Policy, name []byte, probe keyspace.Probe) (*Record, error) {
 	r := w.newRecord(db, p)
-	if r.setName(name); probe != (keyspace.Probe{}) {
+	r.setName(name)
+	if probe != (keyspace.Probe{}) {
 		r.probe = probe
 	} else {
 		r.probe = keyspace.ProbeFor(r.key)
@@ -72,8 +75,8 @@ func (w *Workspace) OpenAt(db *keyspace.DB, p *policy.Policy, name []byte, probe
 	return r, r.Read()
 }
 
-// Expect is the first half of Open, and Read is the second. Expecting several
-// records before reading any lets the processor wait for their memory only once.
+// Expect is the first half of Open, and Read is the second. Expecting several records before
+// reading any lets the processor load their memory in parallel.
 func (w *Workspace) Expect(db *keyspace.DB, p *policy.Policy, name []byte) *Record {
 	r := w.newRecord(db, p)
 	r.setName(name)
@@ -82,10 +85,10 @@ func (w *Workspace) Expect(db *keyspace.DB, p *policy.Policy, name []byte) *Reco
 	return r
 }
 
-// Prefetch may come between the two.
+// Prefetch starts to load the record's memory. It may be called between Expect and Read.
 func (r *Record) Prefetch() { r.probe = r.db.PrefetchRecord(r.probe) }
 
-// Read follows Expect.
+// Read reads a record that Expect has returned, and matches it with its limits.
 func (r *Record) Read() error {
 	err := r.readState()
 	if err == nil {
@@ -103,7 +106,7 @@ func (r *Record) setName(name []byte) {
 	r.key = policy.AppendKey(r.key[:0], r.Policy.Name, r.name)
 }
 
-// readState is Read without matching the record with its limits.
+// readState does the part of Read that comes before the record is matched with its limits.
 func (r *Record) readState() error {
 	err := r.readKey()
 	if err == nil && !r.stored.Exists() {
@@ -119,9 +122,9 @@ func (w *Workspace) newRecord(db *keyspace.DB, p *policy.Policy) *Record {
 	r := w.records[w.opened]
 	w.opened++
 	r.Policy, r.work, r.db, r.now = p, w, db, w.now
-	r.extras, r.flags, r.clearRecord = extras{grants: r.grants[:0]}, flags{}, nil
+	r.extras, r.flags, r.cleartext = extras{grants: r.grants[:0]}, flags{}, nil
 	r.holdsUntil, r.inlineHolds = 0, nil
-	r.arena, r.entries, r.legacyKeys, r.cells = reuse(r.arena), r.entries[:0], r.legacyKeys[:0], r.cells[:0]
+	r.arena, r.entries, r.legacyKeys, r.debits = reuse(r.arena), r.entries[:0], r.legacyKeys[:0], r.debits[:0]
 	return r
 }
 
@@ -142,8 +145,8 @@ func (r *Record) readKey() error {
 
 // Save stores what has changed, here and in the state under a secret's own name.
 func (r *Record) Save() {
-	if r.clearRecord != nil {
-		r.clearRecord.Save()
+	if r.cleartext != nil {
+		r.cleartext.Save()
 	}
 	if r.changed {
 		r.write()
@@ -167,7 +170,8 @@ func (r *Record) write() {
 		r.stored.Open(r.db, r.key, r.stored.Probe(), r.now)
 	}
 	var expiresAt int64
-	if w.encoded, expiresAt = r.encode(reuse(w.encoded)); expiresAt > r.now {
+	w.encoded, expiresAt = r.encode(reuse(w.encoded))
+	if expiresAt > r.now {
 		r.stored.Put(keyspace.Subject, expiresAt, w.encoded)
 	} else {
 		r.stored.Delete()
