@@ -33,10 +33,10 @@ const (
 
 // A tier is one place where an application's decisions can be made.
 type tier struct {
-	name   string
-	team   team
-	keys   func() []string
-	attach func(rig) (decider, error)
+	name       string
+	deployment deployment
+	keys       func() []string
+	attach     func(rig) (decider, error)
 }
 
 // drawnKeys returns a list for callers to pick from at random.
@@ -59,11 +59,11 @@ type decider struct {
 }
 
 func clientTiers() (leased, lone, cluster, scripted tier) {
-	alone := func(s server, c call) team { return team{contender: contender{s, c}, alone: true} }
+	alone := func(s server, c call) deployment { return deployment{contender: contender{s, c}, alone: true} }
 	cold := drawnKeys(load.EachKey, coldKeys)
 	return tier{"Local lease", alone(durableSluice, bucket), drawnKeys(load.EachKey, 1), attachClient},
 		tier{"Lone node", alone(durableSluice, bucket), cold, attachClient},
-		tier{"Cluster of 3", team{contender: contender{clustered(), bucket}}, cold, attachClient},
+		tier{"Cluster of 3", deployment{contender: contender{clustered(), bucket}}, cold, attachClient},
 		tier{"Redis with Lua", alone(redis, increx), cold, attachRedisRate}
 }
 
@@ -71,7 +71,7 @@ func clientJobs() []job {
 	leased, lone, cluster, scripted := clientTiers()
 	findingJob := func(name string, measure func(*lab, context.Context, []tier) (finding, error), tiers ...tier) job {
 		return newJob(name, tiers, measure, func(r *report, _ []tier, found finding) {
-			r.addFault(faultCase{name: name, team: tiers[0].team}, found)
+			r.addFinding(name, tiers[0].deployment, found)
 		})
 	}
 	under := func(concurrency concurrentLoad) func(*lab, context.Context, []tier) (finding, error) {
@@ -138,7 +138,7 @@ func (c application) takeAny(ctx context.Context) error {
 // inRounds returns the results of the rounds that follow a warm-up.
 func inRounds[Run any](ctx context.Context, l *lab, t tier, round func(application, context.Context, time.Duration) (Run, error)) (runs []Run, err error) {
 	c := application{keys: t.keys()}
-	err = l.withTeam(ctx, t.name, t.team, 1, func(r rig) error {
+	err = l.withDeployment(ctx, t.name, t.deployment, 1, func(r rig) error {
 		if c.decider, err = t.attach(r); err != nil {
 			return err
 		}

@@ -13,40 +13,40 @@ import (
 	"github.com/sluicedb/sluice/bench/load"
 )
 
-// A clusterCase compares each team with the last, in decisions a second.
+// A clusterCase compares each deployment with the last, in decisions a second.
 type clusterCase struct {
-	name     string
-	pipeline int
-	keys     int
-	teams    []team
+	name        string
+	pipeline    int
+	keys        int
+	deployments []deployment
 	// ratio is the target, if there is one.
 	ratio float64
 }
 
 func clusterCases(o options) []clusterCase {
 	var (
-		majority  = []team{{contender: contender{clustered(), bucket}}, {contender: contender{syncedRedis, awaitingReplica(increx)}}}
-		ackLeader = []team{{contender: contender{clustered("--ack=leader"), bucket}}, {contender: contender{replicatedRedis, increx}}}
-		denials   = []team{{contender: contender{clustered(), denial}}, {contender: contender{durableSluice, denial}, alone: true}}
+		majority  = []deployment{{contender: contender{clustered(), bucket}}, {contender: contender{syncedRedis, awaitingReplica(increx)}}}
+		ackLeader = []deployment{{contender: contender{clustered("--ack=leader"), bucket}}, {contender: contender{replicatedRedis, increx}}}
+		denials   = []deployment{{contender: contender{clustered(), denial}}, {contender: contender{durableSluice, denial}, alone: true}}
 	)
 	// A default cluster, with a majority on disk, beside Redis with replicas that it does not wait for.
-	besideRedis := func(ours, theirs call, connections int, r routing) []team {
-		return []team{
+	besideRedis := func(ours, theirs call, connections int, r routing) []deployment {
+		return []deployment{
 			{contender: contender{clustered(), ours}, connections: connections, routing: r},
 			{contender: contender{replicatedRedis, theirs}, connections: connections},
 		}
 	}
-	byGroups := func(r routing) (teams []team) {
+	byGroups := func(r routing) (deployments []deployment) {
 		for _, groups := range []int{12, 6, 3, 1} {
-			teams = append(teams, team{contender: contender{grouped(groups), bucket}, routing: r})
+			deployments = append(deployments, deployment{contender: contender{grouped(groups), bucket}, routing: r})
 		}
-		return teams
+		return deployments
 	}
-	hop := func(c call, connections int) []team {
-		direct := team{contender: contender{clustered(), c}, connections: connections}
+	hop := func(c call, connections int) []deployment {
+		direct := deployment{contender: contender{clustered(), c}, connections: connections}
 		forwarded := direct
 		forwarded.routing = toFollower
-		return []team{forwarded, direct}
+		return []deployment{forwarded, direct}
 	}
 	keys := o.ClusterKeys
 	cases := []clusterCase{
@@ -73,20 +73,20 @@ func clusterCases(o options) []clusterCase {
 	}
 	if o.Earlier != "" {
 		const clients = 48
-		cases = append(cases, clusterCase{"cluster/earlier/6-groups", 1, keys, []team{
+		cases = append(cases, clusterCase{"cluster/earlier/6-groups", 1, keys, []deployment{
 			{contender: contender{grouped(6), bucket}, connections: clients}, {contender: contender{earlierCluster, bucket}, connections: clients},
 		}, 2})
 	}
 	return cases
 }
 
-// measureCluster runs one team at a time, since even an idle cluster's
+// measureCluster runs one deployment at a time, since even an idle cluster's
 // heartbeats would take from the others' cores.
 func (l *lab) measureCluster(ctx context.Context, c clusterCase) (medians []speed, err error) {
-	for _, t := range c.teams {
+	for _, d := range c.deployments {
 		var runs []speed
-		err := l.withTeam(ctx, c.name, t, c.keys, func(r rig) error {
-			traffic, err := r.trafficFor(t, c.keys, c.pipeline)
+		err := l.withDeployment(ctx, c.name, d, c.keys, func(r rig) error {
+			traffic, err := r.trafficFor(d, c.keys, c.pipeline)
 			if err == nil {
 				_, err = r.timeTraffic(ctx, warmUp, traffic...)
 			}
@@ -105,18 +105,18 @@ func (l *lab) measureCluster(ctx context.Context, c clusterCase) (medians []spee
 	return medians, nil
 }
 
-// withTeam starts a team, loads its keys, and stops it after use.
-func (l *lab) withTeam(ctx context.Context, name string, t team, keys int, use func(rig) error) error {
-	log.Printf("%s: %s", name, t)
-	r, err := l.startTeam(ctx, t)
+// withDeployment starts a deployment, loads its keys, and stops it after use.
+func (l *lab) withDeployment(ctx context.Context, name string, d deployment, keys int, use func(rig) error) error {
+	log.Printf("%s: %s", name, d)
+	r, err := l.startDeployment(ctx, d)
 	if err != nil {
-		return fmt.Errorf("%s: %w", t, err)
+		return fmt.Errorf("%s: %w", d, err)
 	}
-	if err = r.preload(ctx, *cmp.Or(t.call.first, &t.call), keys); err == nil {
+	if err = r.preload(ctx, *cmp.Or(d.call.first, &d.call), keys); err == nil {
 		err = use(r)
 	}
 	if err = errors.Join(err, r.Stop()); err != nil {
-		return fmt.Errorf("%s: %w", t, err)
+		return fmt.Errorf("%s: %w", d, err)
 	}
 	return nil
 }

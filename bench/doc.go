@@ -54,7 +54,7 @@
 // # Clusters
 //
 // Three processes and the load share the two cores, and ratios compare decisions
-// a second. The teams of a case run one after the other, because an idle cluster
+// a second. The deployments of a case run one after the other, because an idle cluster
 // is not quite idle. CPU time is that of all three processes. Calls go to their
 // group's leader, as a cluster client sends them, except in the forwarded cases,
 // where each node gets a third of the connections and all of the keys.

@@ -15,18 +15,13 @@ import (
 
 // A faultCase watches a cluster for something other than its rate.
 type faultCase struct {
-	name    string
-	team    team
-	measure func(*lab, context.Context, rig, team) (finding, error)
-}
-
-type finding struct {
-	text, goal string
-	met        bool
+	name       string
+	deployment deployment
+	measure    func(*lab, context.Context, rig, deployment) (finding, error)
 }
 
 func faultCases() []faultCase {
-	byDefault := team{contender: contender{clustered(), bucket}}
+	byDefault := deployment{contender: contender{clustered(), bucket}}
 	return []faultCase{
 		{"cluster/failover/killed", byDefault, failover{(*process.Server).Kill, 150 * time.Millisecond}.measure},
 		{"cluster/failover/silent", byDefault, failover{(*process.Server).Freeze, 500 * time.Millisecond}.measure},
@@ -36,10 +31,10 @@ func faultCases() []faultCase {
 }
 
 // measureIdle watches a cluster that has keys, none of which is due to expire.
-func (l *lab) measureIdle(ctx context.Context, r rig, _ team) (finding, error) {
+func (l *lab) measureIdle(ctx context.Context, r rig, _ deployment) (finding, error) {
 	const settling, watched, maxShare = 5 * time.Second, 10 * time.Second, 0.02
 	sleep(ctx, settling)
-	cpu, written := make([]time.Duration, teamSize), 0
+	cpu, written := make([]time.Duration, clusterSize), 0
 	// The counters are read twice: the first reading is subtracted, and the second added.
 	for _, sign := range []int{-1, 1} {
 		for i, node := range r.nodes() {
@@ -64,8 +59,8 @@ func (l *lab) measureIdle(ctx context.Context, r rig, _ team) (finding, error) {
 }
 
 func (l *lab) measureFault(ctx context.Context, c faultCase) (found finding, err error) {
-	err = l.withTeam(ctx, c.name, c.team, l.ClusterKeys, func(r rig) (err error) {
-		found, err = c.measure(l, ctx, r, c.team)
+	err = l.withDeployment(ctx, c.name, c.deployment, l.ClusterKeys, func(r rig) (err error) {
+		found, err = c.measure(l, ctx, r, c.deployment)
 		return err
 	})
 	return found, err
@@ -103,14 +98,14 @@ type failover struct {
 	goal        time.Duration
 }
 
-func (f failover) measure(l *lab, ctx context.Context, r rig, t team) (finding, error) { //nolint:revive // faultCase.measure has this order
+func (f failover) measure(l *lab, ctx context.Context, r rig, d deployment) (finding, error) { //nolint:revive // faultCase.measure has this order
 	var gaps []time.Duration
 	for range l.Rounds {
 		leaders, err := r.leaders()
 		if err != nil {
 			return finding{}, err
 		}
-		gap, err := l.timeFailover(ctx, r, t, leaders[0], f.breakLeader)
+		gap, err := l.timeFailover(ctx, r, d, leaders[0], f.breakLeader)
 		if err == nil {
 			_, err = leaders[0].Restart(ctx)
 		}
@@ -132,9 +127,9 @@ func (f failover) measure(l *lab, ctx context.Context, r rig, t team) (finding, 
 
 // timeFailover breaks the leader, and returns the time from then to the next acknowledged write.
 // The load goes through the other nodes, so that it outlasts the leader.
-func (l *lab) timeFailover(ctx context.Context, r rig, t team, leader *process.Server, breakLeader func(*process.Server)) (time.Duration, error) {
+func (l *lab) timeFailover(ctx context.Context, r rig, d deployment, leader *process.Server, breakLeader func(*process.Server)) (time.Duration, error) {
 	others := slices.DeleteFunc(r.nodes(), func(node *process.Server) bool { return node == leader })
-	stop := r.keepLoaded(ctx, t.spreadOver(others, l.ClusterKeys, fullLoadPipeline))
+	stop := r.keepLoaded(ctx, d.spreadOver(others, l.ClusterKeys, fullLoadPipeline))
 	defer stop()
 	sleep(ctx, l.Duration)
 	brokenAt := time.Now()
@@ -147,8 +142,8 @@ func (l *lab) timeFailover(ctx context.Context, r rig, t team, leader *process.S
 	}
 }
 
-func (l *lab) countElections(ctx context.Context, r rig, t team) (finding, error) {
-	traffic, err := r.trafficFor(t, l.ClusterKeys, fullLoadPipeline)
+func (l *lab) countElections(ctx context.Context, r rig, d deployment) (finding, error) {
+	traffic, err := r.trafficFor(d, l.ClusterKeys, fullLoadPipeline)
 	if err != nil {
 		return finding{}, err
 	}

@@ -61,3 +61,9 @@ func median[Run speed | comparison | hotRun | transferRun, Figure float64 | time
 	slices.Sort(sorted)
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
+
+// A finding is a result in words, with its goal and whether that was met.
+type finding struct {
+	text, goal string
+	met        bool
+}

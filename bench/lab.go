@@ -86,7 +86,7 @@ func (l *lab) buildSluice(ctx context.Context) error {
 type rig struct {
 	*process.Server
 	load.Generator
-	// others are the rest of a team.
+	// others are the rest of a deployment.
 	others []*process.Server
 	// keepsNothing is set for the floor.
 	keepsNothing bool

@@ -39,7 +39,7 @@ func packageJobs() (jobs []job) {
 	} {
 		jobs = append(jobs, newJob(c.name, c, (*lab).measurePackage, func(r *report, c packageCase, found finding) {
 			_, lone, _, _ := clientTiers()
-			r.addFault(faultCase{name: c.name, team: lone.team}, found)
+			r.addFinding(c.name, lone.deployment, found)
 		}))
 	}
 	return jobs
@@ -50,11 +50,11 @@ func (l *lab) measurePackage(ctx context.Context, c packageCase) (finding, error
 		return finding{}, err
 	}
 	_, lone, _, onRedis := clientTiers()
-	ours, err := l.packageRate(ctx, c, "sluice", lone.team)
+	ours, err := l.packageRate(ctx, c, "sluice", lone.deployment)
 	if err != nil {
 		return finding{}, err
 	}
-	theirs, err := l.packageRate(ctx, c, c.rival, onRedis.team)
+	theirs, err := l.packageRate(ctx, c, c.rival, onRedis.deployment)
 	return finding{
 		fmt.Sprintf("%s decisions a second, %d at a time, %.2f × the %s of %s on Redis", count(ours), c.callers, ours/theirs, count(theirs), c.rival),
 		fmt.Sprint(c.goal, " ×"), ours/theirs >= c.goal,
@@ -62,9 +62,9 @@ func (l *lab) measurePackage(ctx context.Context, c packageCase) (finding, error
 }
 
 // packageRate returns the median of the rounds that follow one for warming up.
-func (l *lab) packageRate(ctx context.Context, c packageCase, library string, t team) (float64, error) {
+func (l *lab) packageRate(ctx context.Context, c packageCase, library string, t deployment) (float64, error) {
 	var runs []speed
-	err := l.withTeam(ctx, c.name, t, 1, func(r rig) error {
+	err := l.withDeployment(ctx, c.name, t, 1, func(r rig) error {
 		output, err := runInModule(ctx, c.command, library, r.Server.Addr.String(), strconv.Itoa(c.callers), strconv.Itoa(1+l.Rounds), fmt.Sprint(l.Duration.Seconds()))
 		if err != nil {
 			return err

@@ -48,7 +48,7 @@ func regionJobs() (jobs []job) {
 			), (*lab).measureGlobal, (*report).addSpeed))
 		}
 	}
-	agreement := faultCase{name: "regions/agreement", team: team{contender: contender{sluice, globalCheck}, alone: true}}
+	agreement := faultCase{name: "regions/agreement", deployment: deployment{contender: contender{sluice, globalCheck}, alone: true}}
 	return append(jobs, newJob(agreement.name, agreement, (*lab).measureAgreement, (*report).addFault))
 }
 

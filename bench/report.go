@@ -22,13 +22,13 @@ var (
 		"Longest pause, growing", "Longest pause, expiring", "Noise floor, steady", "Target",
 	}
 	clusterHeader = slices.Concat(speedHeader[:len(speedHeader)-2], row{"Ratio per second", "Target"})
-	faultHeader   = row{"Case", "Contender", "Finding", "Target"}
+	findingHeader = row{"Case", "Contender", "Finding", "Target"}
 	storageHeader = row{"Case", "Keys", "Subject", "ms", "Baseline", "ms", "Ratio", "Target"}
 )
 
 // A report gathers figures into Markdown tables.
 type report struct {
-	speed, memory, storage, cluster, cores, fault, latency []row
+	speed, memory, storage, cluster, cores, findings, latency []row
 }
 
 type row []string
@@ -77,12 +77,15 @@ func (r *report) addCluster(c clusterCase, figures []speed) {
 				target = describeGoal(fmt.Sprintf("%g ×", c.ratio), times >= c.ratio)
 			}
 		}
-		r.cluster = append(r.cluster, s.row(c.name, c.teams[i].String(), ratio, target))
+		r.cluster = append(r.cluster, s.row(c.name, c.deployments[i].String(), ratio, target))
 	}
 }
 
-func (r *report) addFault(c faultCase, f finding) {
-	r.fault = append(r.fault, row{c.name, c.team.String(), f.text, describeGoal(f.goal, f.met)})
+func (r *report) addFault(c faultCase, f finding) { r.addFinding(c.name, c.deployment, f) }
+
+// addFinding adds a result that is a sentence instead of a row of figures.
+func (r *report) addFinding(name string, d deployment, f finding) {
+	r.findings = append(r.findings, row{name, d.String(), f.text, describeGoal(f.goal, f.met)})
 }
 
 func (r *report) addMemory(c memoryCase, f footprint) {
@@ -102,7 +105,7 @@ func (r *report) addStorage(c storageCase, keys int, f comparison) {
 
 func (r *report) markdown() string {
 	return table(speedHeader, r.speed) + table(memoryHeader, r.memory) + table(storageHeader, r.storage) +
-		table(clusterHeader, r.cluster) + table(coresHeader, r.cores) + table(faultHeader, r.fault) + table(latencyHeader, r.latency)
+		table(clusterHeader, r.cluster) + table(coresHeader, r.cores) + table(findingHeader, r.findings) + table(latencyHeader, r.latency)
 }
 
 func table(header row, rows []row) string {

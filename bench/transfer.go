@@ -10,23 +10,23 @@ import (
 	"time"
 )
 
-// A transferCase moves a team's keys out and in again, and then replaces them with Redis's.
+// A transferCase moves a deployment's keys out and in again, and then replaces them with Redis's.
 type transferCase struct {
-	name   string
-	team   team
-	source call
+	name       string
+	deployment deployment
+	source     call
 }
 
 func transferJobs() (jobs []job) {
-	lone, cluster := team{contender: contender{durableSluice, bucket}, alone: true}, team{contender: contender{clustered(), bucket}}
-	wide := team{contender: contender{durableSluice, bucket.withKey(longKey)}, alone: true}
+	lone, cluster := deployment{contender: contender{durableSluice, bucket}, alone: true}, deployment{contender: contender{clustered(), bucket}}
+	wide := deployment{contender: contender{durableSluice, bucket.withKey(longKey)}, alone: true}
 	for _, c := range []transferCase{
 		{"transfer/lone", lone, increx},
 		{"transfer/500-byte-keys", wide, increx.withKey(longKey)},
 		{"transfer/cluster", cluster, luaBucket},
 	} {
 		jobs = append(jobs, newJob(c.name, c, (*lab).measureTransfer, func(r *report, c transferCase, found finding) {
-			r.addFault(faultCase{name: c.name, team: c.team}, found)
+			r.addFinding(c.name, c.deployment, found)
 		}))
 	}
 	return jobs
@@ -37,8 +37,8 @@ type transferRun struct{ backup, restore, importing float64 }
 
 func (l *lab) measureTransfer(ctx context.Context, c transferCase) (finding, error) {
 	runs := make([]transferRun, l.Rounds)
-	err := l.withTeam(ctx, c.name, team{contender: contender{redis, c.source}, alone: true}, l.TransferKeys, func(source rig) error {
-		return l.withTeam(ctx, c.name, c.team, l.TransferKeys, func(node rig) (err error) {
+	err := l.withDeployment(ctx, c.name, deployment{contender: contender{redis, c.source}, alone: true}, l.TransferKeys, func(source rig) error {
+		return l.withDeployment(ctx, c.name, c.deployment, l.TransferKeys, func(node rig) (err error) {
 			for i := 0; i < len(runs) && err == nil; i++ {
 				runs[i], err = l.timeTransfers(ctx, source, node)
 			}

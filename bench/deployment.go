@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	teamSize    = 3
+	clusterSize = 3
 	settleLimit = time.Minute
 	settlePoll  = 100 * time.Millisecond
 )
@@ -38,41 +38,41 @@ const (
 	toFollower
 )
 
-// A team is a contender whose server runs as a Sluice cluster, or as a Redis
-// primary with replicas, unless it is alone.
-type team struct {
+// A deployment is a contender whose server runs as a Sluice cluster, or as a Redis primary with
+// replicas, unless alone is set.
+type deployment struct {
 	contender
 	routing routing
 	alone   bool
-	// connections is how many call the team, if not the usual number.
+	// connections is how many call the deployment, if not the usual number.
 	connections int
 }
 
-func (t team) String() string {
-	return t.contender.String() + [...]string{toAnyNode: ", to any node", toFollower: ", to a follower"}[t.routing]
+func (d deployment) String() string {
+	return d.contender.String() + [...]string{toAnyNode: ", to any node", toFollower: ", to a follower"}[d.routing]
 }
 
-func (t team) isCluster() bool { return t.server.program != redisProgram && !t.alone }
+func (d deployment) isCluster() bool { return d.server.program != redisProgram && !d.alone }
 
-// startTeam returns once the team is ready for load. The caller stops the rig.
-func (l *lab) startTeam(ctx context.Context, t team) (rig, error) {
-	if t.alone {
-		return l.start(ctx, t.contender, unpinned)
+// startDeployment returns once the deployment is ready for load. The caller stops the rig.
+func (l *lab) startDeployment(ctx context.Context, d deployment) (rig, error) {
+	if d.alone {
+		return l.start(ctx, d.contender, unpinned)
 	}
-	path, err := l.locate(ctx, t.server.program)
+	path, err := l.locate(ctx, d.server.program)
 	if err != nil {
 		return rig{}, err
 	}
-	addrs, err := process.FreeAddrs(2 * teamSize)
+	addrs, err := process.FreeAddrs(2 * clusterSize)
 	if err != nil {
 		return rig{}, err
 	}
 	// A founder waits for the others before it answers.
-	nodes, errs := make([]*process.Server, teamSize), make([]error, teamSize)
+	nodes, errs := make([]*process.Server, clusterSize), make([]error, clusterSize)
 	err = l.launch(unpinned, func() error {
 		var starting sync.WaitGroup
 		for i := range nodes {
-			starting.Go(func() { nodes[i], errs[i] = process.Start(ctx, addrs[i], path, t.args(i, addrs)) })
+			starting.Go(func() { nodes[i], errs[i] = process.Start(ctx, addrs[i], path, d.args(i, addrs)) })
 		}
 		starting.Wait()
 		return errors.Join(errs...)
@@ -82,13 +82,13 @@ func (l *lab) startTeam(ctx context.Context, t team) (rig, error) {
 		return rig{}, err
 	}
 	r := rig{Server: nodes[0], Generator: load.Generator{Addr: addrs[0]}, others: nodes[1:]}
-	if err == nil && t.isCluster() {
+	if err == nil && d.isCluster() {
 		err = await(ctx, "the leaders are spread", r.settled)
 	} else if err == nil {
 		err = await(ctx, "the replicas are in sync", r.replicated)
 	}
 	if err == nil {
-		err = t.call.loadScripts(r.Server)
+		err = d.call.loadScripts(r.Server)
 	}
 	if err != nil {
 		return rig{}, errors.Join(err, r.Stop())
@@ -98,12 +98,12 @@ func (l *lab) startTeam(ctx context.Context, t team) (rig, error) {
 
 // args returns one node's flags. addrs has the nodes' RESP addresses, and then their peer
 // addresses.
-func (t team) args(node int, addrs []netip.AddrPort) []string {
-	args := t.server.args(addrs[node])
+func (d deployment) args(node int, addrs []netip.AddrPort) []string {
+	args := d.server.args(addrs[node])
 	switch {
-	case t.isCluster():
+	case d.isCluster():
 		var peers []string
-		for i, addr := range addrs[teamSize:] {
+		for i, addr := range addrs[clusterSize:] {
 			peers = append(peers, fmt.Sprintf("n%d=%s", i, addr))
 		}
 		return append(args, "--node", fmt.Sprint("n", node), "--peers", strings.Join(peers, ","))
@@ -173,23 +173,23 @@ func (r rig) leaders() (leaders []*process.Server, err error) {
 	return leaders, nil
 }
 
-// trafficFor returns the traffic that reaches a team's nodes as its routing says.
-func (r rig) trafficFor(t team, keys, pipeline int) ([]load.Traffic, error) {
+// trafficFor returns the traffic that reaches a deployment's nodes as its routing says.
+func (r rig) trafficFor(d deployment, keys, pipeline int) ([]load.Traffic, error) {
 	switch {
-	case t.call.Barrier != "":
-		return append(t.spreadOver([]*process.Server{r.Server}, keys, pipeline), waitTraffic(t.call, keys)), nil
-	case !t.isCluster():
-		return t.spreadOver([]*process.Server{r.Server}, keys, pipeline), nil
-	case t.routing == toAnyNode:
-		return t.spreadOver(r.nodes(), keys, pipeline), nil
+	case d.call.Barrier != "":
+		return append(d.spreadOver([]*process.Server{r.Server}, keys, pipeline), waitTraffic(d.call, keys)), nil
+	case !d.isCluster():
+		return d.spreadOver([]*process.Server{r.Server}, keys, pipeline), nil
+	case d.routing == toAnyNode:
+		return d.spreadOver(r.nodes(), keys, pipeline), nil
 	}
 	leaders, err := r.leaders()
 	if err != nil {
 		return nil, err
 	}
-	if t.routing == toFollower {
+	if d.routing == toFollower {
 		followers := slices.DeleteFunc(r.nodes(), func(node *process.Server) bool { return node == leaders[0] })
-		return t.spreadOver(followers[:1], keys, pipeline), nil
+		return d.spreadOver(followers[:1], keys, pipeline), nil
 	}
 	keysOf := make(map[*process.Server][]uint32)
 	for key := range uint32(keys) {
@@ -197,7 +197,7 @@ func (r rig) trafficFor(t team, keys, pipeline int) ([]load.Traffic, error) {
 		keysOf[leader] = append(keysOf[leader], key)
 	}
 	nodes := slices.DeleteFunc(r.nodes(), func(node *process.Server) bool { return keysOf[node] == nil })
-	traffic := t.spreadOver(nodes, keys, pipeline)
+	traffic := d.spreadOver(nodes, keys, pipeline)
 	if len(nodes) > 1 {
 		for i, node := range nodes {
 			traffic[i].Keys = load.RandomOf(keysOf[node])
@@ -216,11 +216,11 @@ func waitTraffic(c call, keys int) load.Traffic {
 }
 
 // spreadOver shares the connections out among nodes.
-func (t team) spreadOver(nodes []*process.Server, keys, pipeline int) (traffic []load.Traffic) {
+func (d deployment) spreadOver(nodes []*process.Server, keys, pipeline int) (traffic []load.Traffic) {
 	for i, node := range nodes {
 		traffic = append(traffic, load.Traffic{
-			Call: t.call.Call, Keys: load.RandomKeys(keys), Pipeline: pipeline, Addr: node.Addr,
-			Connections: (cmp.Or(t.connections, connections) + i) / len(nodes),
+			Call: d.call.Call, Keys: load.RandomKeys(keys), Pipeline: pipeline, Addr: node.Addr,
+			Connections: (cmp.Or(d.connections, connections) + i) / len(nodes),
 		})
 	}
 	return traffic
