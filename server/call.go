@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/command/ratelimit"
 	"github.com/sluicedb/sluice/shard"
 )
 
@@ -24,9 +25,9 @@ func (s *Server) Call(replies []byte, user *access.User, calls ...[][]byte) []by
 
 // An Outcome is what came of one call of Decide.
 type Outcome struct {
-	Decisions []command.Decision
+	Decisions []ratelimit.Decision
 	// Limits has each limit's part of a decision under a policy.
-	Limits []command.LimitDecision
+	Limits []ratelimit.LimitDecision
 	// Reply is anything else that the command replied: an error or another reply in RESP2, or a document.
 	Reply []byte
 }
@@ -107,8 +108,8 @@ func (e *errand) collect(batch *shard.Batch, first int) {
 	}
 	for i := range e.outcomes {
 		outcome, reply := &e.outcomes[i], batch.Replies(first+i, first+i+1)
-		outcome.Decisions = command.AppendDecisions(outcome.Decisions[:0], reply)
-		outcome.Limits, reply = command.AppendLimitDecisions(outcome.Limits[:0], command.AfterDecisions(reply, len(outcome.Decisions)))
+		outcome.Decisions = ratelimit.AppendDecisions(outcome.Decisions[:0], reply)
+		outcome.Limits, reply = ratelimit.AppendLimitDecisions(outcome.Limits[:0], ratelimit.AfterDecisions(reply, len(outcome.Decisions)))
 		outcome.Reply = append(outcome.Reply[:0], reply...)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/command/catalog"
 	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/memory"
@@ -112,10 +113,11 @@ func (s *Set) NewBatch(host command.Host, account *memory.ClientAccount) *Batch 
 	}
 	b := &Batch{
 		set:     s,
-		context: command.Context{Host: host, Shards: s.keyspaces},
+		context: command.Context{Environment: command.Environment{Host: host, Shards: s.keyspaces}},
 		scripts: batchScripts{groupScripts: &groupScripts{scriptStore: &s.scripts}},
 		lanes:   make([]lane, len(s.shards)),
 	}
+	catalog.Prepare(&b.context)
 	copies := 1
 	if s.router != nil {
 		b.context.Cluster = s.router

@@ -15,7 +15,7 @@ func (b *Batch) collectEvents(p *part) {
 			p.events = new(event.Buffer)
 		}
 	}
-	b.context.SetEvents(p.events)
+	b.context.Events = p.events
 }
 
 // releaseEvents acts on the outcome of a part's commit.

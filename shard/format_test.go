@@ -124,7 +124,7 @@ func TestTheLatestFormatsFolderHasEveryKindOfRecord(t *testing.T) {
 	for op := record.Put; op <= record.FlushScripts; op++ {
 		assert.True(t, ops[op], "operation %d", op)
 	}
-	// Subjects came later, and engine/command has a sample of them.
+	// Subjects came later, and engine/command/ratelimit has a sample of them.
 	for kind := keyspace.String; kind < keyspace.Subject; kind++ {
 		assert.True(t, packed[kind], kind)
 		assert.Equal(t, kind > keyspace.Limiter, large[kind], kind)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/command/catalog"
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/protocol"
 	"github.com/sluicedb/sluice/shard/commit"
@@ -281,7 +282,7 @@ func (b *Batch) resetForwarding() {
 	}
 	if len(b.unwatched) > 0 {
 		// Only now is it sure that the WATCH which made them has run.
-		b.set.router.Release(command.Unwatch(b.unwatched))
+		b.set.router.Release(catalog.Table.Unwatch(b.unwatched))
 	}
 	clear(b.requests)
 	clear(b.remote)

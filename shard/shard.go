@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/command/catalog"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/memory"
 )
@@ -100,7 +101,7 @@ func (s *Set) End(caller *Caller) {
 	watches := caller.End(nil)
 	s.unwatch(watches)
 	if s.router != nil {
-		s.router.Release(append(command.Unwatch(watches), caller.CancelBackup()...))
+		s.router.Release(append(catalog.Table.Unwatch(watches), catalog.Table.CancelBackup(&caller.Session)...))
 	} else {
 		s.lone.backups.Cancel(caller.BackupToken())
 	}

@@ -14,7 +14,7 @@ func (b *Batch) probeSubjects(db *keyspace.DB, lane *lane) {
 	}
 	for i, index := range lane.calls {
 		if call := &b.calls[index]; call.spec.Flags&command.OnSubject != 0 {
-			lane.probes[i] = b.context.SubjectProbe(call.args)
+			lane.probes[i] = b.context.Limiters.SubjectProbe(call.args)
 		}
 	}
 	b.context.SubjectsProbed = true

@@ -41,6 +41,17 @@ func TestImportsPointDown(t *testing.T) {
 	}
 }
 
+func TestOnlyTheCatalogJoinsTheFamiliesOfCommands(t *testing.T) {
+	const commands = module + "engine/command/"
+	for name, imports := range listPackages(t, "Imports", "engine/...") {
+		for _, imported := range imports {
+			if strings.HasPrefix(imported, commands) {
+				assert.Equal(t, commands+"catalog", name, "it imports %s", imported)
+			}
+		}
+	}
+}
+
 func TestEngineDoesNoIO(t *testing.T) {
 	for name, imports := range listPackages(t, "Imports", "engine/...") {
 		for _, imported := range []string{"os", "net/http", "log", "log/slog", "syscall"} {

@@ -27,8 +27,8 @@ func (c *Context) Admit(session *Session, args [][]byte) (*Spec, error) {
 		err = c.Unwritable
 	}
 	// MULTI takes the refusal over, or its commands would run singly.
-	if session.refusedCaching && (err != nil || spec.Flags&immediate == 0) {
-		session.refusedCaching, err = false, cmp.Or(err, errNoCaching)
+	if session.RefusedCaching && (err != nil || spec.Flags&NotQueued == 0) {
+		session.RefusedCaching, err = false, cmp.Or(err, ErrNoCaching)
 	}
 	if session.transaction == nil {
 		return spec, err
@@ -39,8 +39,8 @@ func (c *Context) Admit(session *Session, args [][]byte) (*Spec, error) {
 // runNested runs a script's call, and returns its typed reply, which is valid
 // until the next one.
 func (c *Context) runNested(args [][]byte, resp3, readOnly bool) []byte {
-	outerArgs, outerReply := c.args, c.Reply
-	c.Reply = protocol.Writer{Buffer: c.nestedReply[:0], RESP3: resp3, Typed: true, Limit: maxNestedReply}
+	outerArgs, outerReply := c.Args, c.Reply
+	c.Reply = protocol.Writer{Buffer: c.script.nestedReply[:0], RESP3: resp3, Typed: true, Limit: maxNestedReply}
 	if err := c.admitAndRunNested(args, readOnly); err != nil {
 		c.Reply.Error(err.Error())
 	}
@@ -50,9 +50,9 @@ func (c *Context) runNested(args [][]byte, resp3, readOnly bool) []byte {
 	}
 	reply := c.Reply.Buffer
 	if cap(reply) <= maxKeptNestedReply {
-		c.nestedReply = reply
+		c.script.nestedReply = reply
 	}
-	c.args, c.Reply = outerArgs, outerReply
+	c.Args, c.Reply = outerArgs, outerReply
 	return reply
 }
 
@@ -64,8 +64,8 @@ const (
 func (c *Context) admitAndRunNested(args [][]byte, readOnly bool) error {
 	spec, err := c.Lookup(args)
 	switch {
-	case err != nil && find(args[0]) == nil:
-		return fmt.Errorf("ERR Unknown Redis command called from script: '%s'", excerpt(args[0]))
+	case err != nil && c.Table.Find(args[0]) == nil:
+		return fmt.Errorf("ERR Unknown Redis command called from script: '%s'", Excerpt(args[0]))
 	case err != nil:
 		return errors.New("ERR Wrong number of args calling Redis command from script")
 	case spec.Flags&NoScript != 0:
@@ -83,11 +83,11 @@ func (c *Context) admitAndRunNested(args [][]byte, readOnly bool) error {
 	if err := c.checkWithinGroup(spec, args); err != nil {
 		return err
 	}
-	if c.attempt.holder != nil && !spec.isUndoable() {
+	if c.script.speculation.holder != nil && !spec.isUndoable() {
 		c.holdAll()
 	}
-	c.args = args
-	return spec.run(c)
+	c.Args = args
+	return spec.Run(c)
 }
 
 // checkWithinGroup refuses a script's call that needs another group's keys.
@@ -99,9 +99,12 @@ func (c *Context) checkWithinGroup(spec *Spec, args [][]byte) error {
 		return needsAllGroups(spec, "script")
 	}
 	for key := range spec.KeysOf(args) {
-		if !c.Shards.Has(c.shardOf(key)) {
-			return fmt.Errorf("CROSSSLOT the script's key '%s' is in another group than its declared keys. Give them one hash tag; %s", excerpt(key), groupAdvice)
+		if !c.Shards.Has(c.ShardOf(key)) {
+			return fmt.Errorf("CROSSSLOT the script's key '%s' is in another group than its declared keys. Give them one hash tag; %s", Excerpt(key), groupAdvice)
 		}
 	}
 	return nil
 }
+
+// ErrNoCaching refuses client-side caching.
+var ErrNoCaching = errors.New("ERR Sluice sends no invalidations, so client-side caching is not supported")

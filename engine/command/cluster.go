@@ -1,15 +1,6 @@
 package command
 
-import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"net"
-	"slices"
-	"strings"
-
-	"github.com/sluicedb/sluice/protocol"
-)
+import "errors"
 
 // A Cluster is a node's cluster, as commands see it. Only spread handlers may
 // call the methods after Layout, which wait for other nodes.
@@ -39,186 +30,60 @@ func Mode(cluster Cluster) string {
 	return "cluster"
 }
 
-var clusterCommands = []*Spec{
-	{Name: "cluster", Arity: -2, Summary: "Describes and changes the cluster.", subcommands: []*Spec{
-		{Name: "cluster|info", Arity: 2, openTo: anyone, run: withTopology(clusterInfo), Summary: "Returns the cluster's state."},
-		{Name: "cluster|slots", Arity: 2, openTo: anyone, run: readingMap(clusterSlots), Summary: "Returns the leader of each run of slots."},
-		{Name: "cluster|shards", Arity: 2, openTo: anyone, run: readingMap(clusterShards), Summary: "Returns the slots of each leader."},
-		{Name: "cluster|nodes", Arity: 2, openTo: anyone, run: unlessProbing(readingMap(clusterNodes)), Summary: "Returns a line for each node."},
-		{Name: "cluster|myid", Arity: 2, openTo: anyone, run: withTopology(clusterMyID), Summary: "Returns this node's ID."},
-		{Name: "cluster|keyslot", Syntax: "key", Arity: 3, openTo: anyone, run: clusterKeySlot, Summary: "Returns a key's slot."},
-		{Name: "cluster|status", Arity: 2, openTo: anyone, run: withTopology(clusterStatus), Summary: "Returns nodes, shards, leaders and lag, as JSON."},
-		order("remove", "name", 3, removeNode, "Starts to move a node's replicas away, and then drops it."),
-		order("rebalance", "", 2, rebalance, "Spreads the leaders now."),
-		order("split", "group", 3, splitGroup, "Starts to make half of a group's shards a new group, and returns its number."),
-	}},
-	{Name: "readonly", Arity: 1, openTo: anyone, run: acceptInCluster, Summary: "Has no effect: all reads go to the leader."},
-	{Name: "readwrite", Arity: 1, openTo: anyone, run: acceptInCluster, Summary: "Has no effect."},
-	{Name: "wait", Syntax: "numreplicas timeout", Arity: 3, openTo: anyone, run: wait, Summary: "Returns how many other nodes are sure to have every acknowledged write."},
+// RefuseWithoutCluster answers a cluster command on a lone node. Clients recognise a lone node by these words.
+func RefuseWithoutCluster(*Context) error {
+	return errors.New("ERR This instance has cluster support disabled")
 }
 
-// Clients tell a lone node by these words.
-func noCluster(*Context) error { return errors.New("ERR This instance has cluster support disabled") }
-
-func inCluster(run func(*Context) error) func(*Context) error {
+// InCluster wraps a handler that needs a cluster.
+func InCluster(run func(*Context) error) func(*Context) error {
 	return func(c *Context) error {
 		if c.Cluster == nil {
-			return noCluster(c)
+			return RefuseWithoutCluster(c)
 		}
 		return run(c)
 	}
 }
 
-func withTopology(reply func(*Context, Topology)) func(*Context) error {
-	return inCluster(func(c *Context) error {
-		reply(c, c.Cluster.Topology())
-		return nil
-	})
+// Scans are a node's notes on the scans that may be a Cluster client's. They are safe for concurrent use.
+type Scans interface {
+	// NoteMapReader reports whether the first group's leader should be told of the host now.
+	NoteMapReader(host string) (isNews bool)
+	HasReadMap(host string) bool
+	// Begin notes that a node has begun the scan with a signature, and returns a number for it that is not 0.
+	Begin(signature, node string) (id uint32)
+	// Continue is given the IDs of the primaries, with that of this node first.
+	Continue(signature string, id uint32, primaries []string) ScanVerdict
 }
 
-func unlessProbing(run func(*Context) error) func(*Context) error {
-	return inCluster(func(c *Context) error {
-		if err := c.Session.probe.checkNodes(c.Cluster); err != nil {
-			return err
-		}
-		return run(c)
-	})
+// A ScanVerdict says how a scan that was noted goes on.
+type ScanVerdict int64
+
+// The verdicts.
+const (
+	// ScanAll has it cover the whole cluster.
+	ScanAll ScanVerdict = iota
+	// ScanNothing ends it, since the client gets all keys from another node.
+	ScanNothing
+	// ScanLater gives it another empty page, while the client may still be reaching the other primaries.
+	ScanLater
+)
+
+// OnFirstGroup returns a part that runs in the group of the first shard.
+func (c *Context) OnFirstGroup(call Call) Request {
+	part := c.NewPart(call)
+	part.Part = c.Cluster.Layout().Groups[0].FirstShard()
+	return part
 }
 
-func acceptInCluster(c *Context) error {
-	if c.Cluster == nil {
-		return noCluster(c)
+// NewScanNote returns a call of SLUICE.SCANS for the first group's leader, which keeps the Scans of the whole cluster.
+func (c *Context) NewScanNote(subcommand string, args ...string) Request {
+	call := c.Table.NewCall("sluice.scans", []byte(subcommand))
+	call.Spec = call.Spec.findSubcommand(call.Args[1])
+	for _, arg := range args {
+		call.Args = append(call.Args, []byte(arg))
 	}
-	c.Reply.OK()
-	return nil
-}
-
-func clusterKeySlot(c *Context) error {
-	if c.Cluster == nil {
-		return noCluster(c)
-	}
-	c.Reply.Int(int64(protocol.Slot(c.args[2])))
-	return nil
-}
-
-func clusterMyID(c *Context, t Topology) { c.Reply.String(t.self().redisID()) }
-
-func clusterStatus(c *Context, t Topology) {
-	text, _ := json.Marshal(t) // it has only strings, numbers and booleans
-	c.Reply.Bulk(text)
-}
-
-func clusterInfo(c *Context, t Topology) {
-	state, led, epoch := "ok", 0, uint64(0)
-	for _, shard := range t.Groups() {
-		if epoch += shard.Term; shard.Leader == "" {
-			state = "fail"
-		} else {
-			led += shard.LastSlot - shard.FirstSlot + 1
-		}
-	}
-	c.Reply.Text(fmt.Sprintf("cluster_state:%s\r\ncluster_slots_assigned:%d\r\ncluster_slots_ok:%d\r\ncluster_slots_pfail:0\r\n"+
-		"cluster_slots_fail:%d\r\ncluster_known_nodes:%d\r\ncluster_size:%d\r\ncluster_current_epoch:%d\r\ncluster_my_epoch:%[7]d\r\n",
-		state, protocol.Slots, led, protocol.Slots-led, len(t.Nodes), len(t.leaders()), epoch))
-}
-
-func clusterSlots(c *Context, t Topology) {
-	ownerOf := make(map[int]ClusterNode)
-	for _, owner := range t.owners() {
-		for _, group := range owner.shards {
-			ownerOf[group.Group] = owner.ClusterNode
-		}
-	}
-	groups := slices.DeleteFunc(t.Groups(), func(g ClusterShard) bool { return ownerOf[g.Group].ID == "" })
-	c.Reply.Array(len(groups))
-	for _, shard := range groups {
-		nodes := append([]ClusterNode{ownerOf[shard.Group]}, t.standbys(shard)...)
-		c.Reply.Array(2 + len(nodes))
-		c.Reply.Int(int64(shard.FirstSlot))
-		c.Reply.Int(int64(shard.LastSlot))
-		for _, node := range nodes {
-			host, port := node.hostPort()
-			c.Reply.Array(4)
-			c.Reply.String(host)
-			c.Reply.Int(port)
-			c.Reply.String(node.redisID())
-			c.Reply.Map(0)
-		}
-	}
-}
-
-func clusterShards(c *Context, t Topology) {
-	leaders := t.leaders()
-	c.Reply.Array(len(leaders))
-	for _, leader := range leaders {
-		c.Reply.Map(2)
-		c.Reply.String("slots")
-		c.Reply.Array(2 * len(leader.shards))
-		for _, shard := range leader.shards {
-			c.Reply.Int(int64(shard.FirstSlot))
-			c.Reply.Int(int64(shard.LastSlot))
-		}
-		standbys := t.standbys(leader.shards...)
-		c.Reply.String("nodes")
-		c.Reply.Array(1 + len(standbys))
-		c.replyShardNode(leader.ClusterNode, "master")
-		for _, node := range standbys {
-			c.replyShardNode(node, "replica")
-		}
-	}
-}
-
-func (c *Context) replyShardNode(node ClusterNode, role string) {
-	host, port := node.hostPort()
-	c.Reply.Map(7)
-	c.replyStrings("id", node.redisID(), "port")
-	c.Reply.Int(port)
-	c.replyStrings("ip", host, "endpoint", host, "role", role, "replication-offset")
-	c.Reply.Int(0)
-	c.replyStrings("health", "online")
-}
-
-func clusterNodes(c *Context, t Topology) {
-	var text strings.Builder
-	for _, owner := range t.owners() {
-		flags, primary, link := "master", "-", "connected"
-		if leader, follows := t.primaryOf(owner); follows {
-			flags, primary = "slave", leader.redisID()
-		}
-		switch {
-		case owner.Self:
-			flags = "myself," + flags
-		case owner.Address == "":
-			flags, link = flags+",fail,noaddr", "disconnected"
-		case !owner.Up:
-			flags, link = flags+",fail", "disconnected"
-		}
-		host, port := owner.hostPort()
-		_, peerPort, _ := net.SplitHostPort(owner.PeerAddress)
-		fmt.Fprintf(&text, "%s %s:%d@%s %s %s 0 0 0 %s", owner.redisID(), host, port, peerPort, flags, primary, link)
-		for _, shard := range owner.shards {
-			fmt.Fprintf(&text, " %d-%d", shard.FirstSlot, shard.LastSlot)
-		}
-		text.WriteString("\n")
-	}
-	c.Reply.Text(text.String())
-}
-
-func wait(c *Context) error {
-	for _, arg := range c.args[1:] {
-		if _, err := parseInt(arg); err != nil {
-			return err
-		}
-	}
-	var others int
-	if c.Cluster != nil {
-		if t := c.Cluster.Topology(); !t.AckLeader {
-			others = len(t.Nodes) / 2
-			for _, shard := range t.Shards {
-				others = min(others, len(shard.Replicas)/2)
-			}
-		}
-	}
-	c.Reply.Int(int64(others))
-	return nil
+	request := c.OnFirstGroup(call)
+	request.Profile.User = clusterUser
+	return request
 }

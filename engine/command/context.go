@@ -3,42 +3,16 @@ package command
 import (
 	"time"
 
-	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/engine/keyspace"
-	"github.com/sluicedb/sluice/engine/limiter"
-	"github.com/sluicedb/sluice/engine/policy"
-	"github.com/sluicedb/sluice/engine/tally"
 	"github.com/sluicedb/sluice/protocol"
 )
-
-// A Host is the running server, as commands see it.
-type Host interface {
-	// Info returns INFO's sections, but for the keyspace.
-	Info() []InfoSection
-	// Settings returns what CONFIG GET shows.
-	Settings() []Field
-	Users() *access.Users
-	// Policies and Regions return nil if the node has none.
-	Policies() *policy.Set
-	Regions() Regions
-	// EnvoyFiles returns the path and the content of each file of --envoy-config.
-	EnvoyFiles() []Field
-	Broker() Broker
-	// SentinelName is the name under which Sentinel clients ask for the leader.
-	SentinelName() string
-	// Clients returns the open connections, oldest first.
-	Clients() []Client
-	// Kill closes another connection.
-	Kill(id int64)
-	// RequestSnapshot has a snapshot start soon, or says why there can be none.
-	RequestSnapshot() error
-}
 
 // Decisions counts calls by their outcome.
 type Decisions struct{ Allowed, Denied int }
 
-func (d *Decisions) count(allowed bool) {
+// Count adds one decision.
+func (d *Decisions) Count(allowed bool) {
 	if allowed {
 		d.Allowed++
 	} else {
@@ -46,60 +20,69 @@ func (d *Decisions) count(allowed bool) {
 	}
 }
 
-// A Context is a command's whole world. One goroutine reuses it for call after
-// call, so that handlers need not allocate.
-type Context struct {
-	Host Host
+// An Environment is the node and the group that calls run in. Whoever runs the calls fills it in.
+type Environment struct {
+	Table *Table
+	Host  Host
 	// Cluster is nil on a lone node.
 	Cluster Cluster
 	// Shards, Scripts and Backups are those of the group that the call runs in.
 	Shards  keyspace.Shards
 	Scripts Scripts
 	Backups Backups
-	// Released gathers the watches that calls have ended. Whoever runs the calls frees them in their shards.
-	Released  []Watch
-	Published Published
-	// Decisions counts what the native commands have decided.
-	Decisions Decisions
-	// Recorder takes the changes that no keyspace knows of. It may be nil.
+	// Recorder logs the changes that are not to keys, such as a loaded script. It may be nil.
 	Recorder *keyspace.Recorder
-	// SubjectsProbed is set while the probes that RunAt gets for OnSubject calls are from SubjectProbe.
-	SubjectsProbed bool
 	// Unwritable, if set, is the reply to any command that may write.
 	Unwritable error
-	Session    *Session
-	Reply      protocol.Writer
-	// Now is the time in milliseconds since the Unix epoch. Scripts tell their
-	// calls apart by TIME, so that has the same time in microseconds.
+	// SubjectsProbed is set while the probes that RunAt gets for OnSubject calls are from SubjectProbe.
+	SubjectsProbed bool
+}
+
+// Effects are what calls leave behind apart from their replies and their changes
+// to keys. Whoever runs the calls deals with them afterwards.
+type Effects struct {
+	// Released has the watches that calls have ended, which must be freed in their shards.
+	Released  []Watch
+	Published Published
+	// Decisions counts what the limiter's commands have decided.
+	Decisions Decisions
+	// Events takes the lines of the decision log. While it is nil, calls make none.
+	Events *event.Buffer
+}
+
+// Limiters is the state that the limiter's commands keep in a Context. The package ratelimit implements it.
+type Limiters interface {
+	// SubjectProbe returns the probe of the record that an OnSubject call will open, or the zero probe.
+	SubjectProbe(args [][]byte) keyspace.Probe
+}
+
+// A Context is all that a handler can reach. One goroutine reuses it for call after
+// call, so that handlers need not allocate. The package catalog prepares it for use.
+type Context struct {
+	Environment
+	Effects
+
+	Session *Session
+	// Args are the call's arguments, starting with the command's name.
+	Args  [][]byte
+	Reply protocol.Writer
+	// Now is the time in milliseconds since the Unix epoch. NowMicros is the same
+	// time in microseconds, because scripts tell their calls apart by TIME.
 	Now, NowMicros int64
+	// Key is the key that was opened last.
+	Key keyspace.Key
+	// Home and Probe are the shard and the hash of a call's only key. Home is nil if they are not known yet.
+	Home  *keyspace.Keyspace
+	Probe keyspace.Probe
+	// Spreading is the request that RunSpread is running.
+	Spreading *Request
+	Limiters  Limiters
 
-	args [][]byte
-	// spreading is the request that RunSpread is running.
-	spreading *Request
-	// home and probe locate the key of a call that has only one, if they are known.
-	home  *keyspace.Keyspace
-	probe keyspace.Probe
-
-	// walked is the work of the last walk through the keys, in bytes compared.
-	walked int
-
-	attempt attempt
-	// events is nil unless the node keeps a decision log.
-	events   *event.Buffer
-	ruleText []byte
-
-	recent      *Spec
-	recentName  []byte
-	nestedReply []byte
-
-	key      keyspace.Key
-	limiter  limiter.Limiter
-	rules    limiter.Rules
-	claim    claim
-	claims   []claim
-	policies policyMemory
-	report   tally.Tally
-	digits   [maxIntegerSize]byte
+	recent lastLookup
+	script scriptState
+	// digits and digest hold the results of FormatInt and DigestOf.
+	digits [maxIntegerSize]byte
+	digest []byte
 }
 
 // SetTime sets the time since the Unix epoch.
@@ -112,45 +95,45 @@ func (c *Context) Run(spec *Spec, args [][]byte) { c.RunAt(nil, keyspace.Probe{}
 
 // RunAt is Run for a call whose only key has this probe and lives in home.
 func (c *Context) RunAt(home *keyspace.Keyspace, probe keyspace.Probe, spec *Spec, args [][]byte) {
-	c.args, c.home, c.probe, c.Reply.RESP3 = args, home, probe, c.Session.RESP3
-	if err := spec.run(c); err != nil {
+	c.Args, c.Home, c.Probe, c.Reply.RESP3 = args, home, probe, c.Session.RESP3
+	if err := spec.Run(c); err != nil {
 		c.Reply.Error(err.Error())
 	}
 }
 
-// open opens one of the call's keys, in place of the one that was open.
-func (c *Context) open(name []byte) *keyspace.Key {
-	home, probe := c.home, c.probe
+// Open opens one of the call's keys, in place of the one that was open.
+func (c *Context) Open(name []byte) *keyspace.Key {
+	home, probe := c.Home, c.Probe
 	if home == nil {
 		var number int
 		number, probe = c.locate(name)
 		home = c.Shards.All[number]
 	}
-	c.key.Open(home.DB(c.Session.DB), name, probe, c.Now)
-	return &c.key
+	c.Key.Open(home.DB(c.Session.DB), name, probe, c.Now)
+	return &c.Key
 }
 
 // locate finds a key's shard, which a script may have yet to take.
 func (c *Context) locate(name []byte) (number int, probe keyspace.Probe) {
-	if number, probe = c.Shards.Locate(name); c.attempt.holder != nil {
+	if number, probe = c.Shards.Locate(name); c.script.speculation.holder != nil {
 		c.hold(number)
 	}
 	return number, probe
 }
 
-// openAs opens a key that must be of this kind if it exists.
-func (c *Context) openAs(name []byte, kind keyspace.Kind) (*keyspace.Key, error) {
-	key := c.open(name)
+// OpenAs opens a key that must be of this kind if it exists.
+func (c *Context) OpenAs(name []byte, kind keyspace.Kind) (*keyspace.Key, error) {
+	key := c.Open(name)
 	if key.Kind() != kind && key.Exists() {
-		return nil, errWrongType
+		return nil, ErrWrongType
 	}
 	return key, nil
 }
 
-// checkRoom must pass before a command stores more under key.
-func checkRoom(key *keyspace.Key) error {
+// CheckRoom returns an error if memory is full. It must pass before a command stores more under key.
+func CheckRoom(key *keyspace.Key) error {
 	if key.DB().Full() {
-		return errOutOfMemory
+		return ErrOutOfMemory
 	}
 	return nil
 }

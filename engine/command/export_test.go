@@ -7,11 +7,11 @@ import (
 
 // SampleCalls returns a call of every command in the table, by its name. Values are
 // written as <name>. A required part that may be repeated is there twice. Of the optional parts, it has only keys and channels.
-func SampleCalls() map[string][]string {
+func SampleCalls(table *Table) map[string][]string {
 	calls := make(map[string][]string)
-	for _, parent := range specs {
-		for _, spec := range append([]*Spec{parent}, parent.subcommands...) {
-			if spec.run != nil {
+	for _, parent := range table.specs {
+		for _, spec := range append([]*Spec{parent}, parent.Subcommands...) {
+			if spec.Run != nil {
 				call := append(strings.Split(spec.Name, "|"), sampleWords(parseSyntax(spec.Syntax))...)
 				// A command may need one of several parts that are each optional.
 				if len(call) < -spec.Arity {
@@ -47,9 +47,9 @@ func sampleWords(arguments []argument) (sample []string) {
 }
 
 // IsForAdmins reports whether a command of SampleCalls has the flag Admin.
-func IsForAdmins(name string) bool {
+func IsForAdmins(table *Table, name string) bool {
 	parent, subcommand, found := strings.Cut(name, "|")
-	spec := find([]byte(parent))
+	spec := table.Find([]byte(parent))
 	if found {
 		spec = spec.findSubcommand([]byte(subcommand))
 	}

@@ -11,8 +11,8 @@ import (
 // An Extent is a group and its shards, from First up to, but not including, End.
 type Extent struct{ Group, First, End int }
 
-// firstShard is the part for a call that may run anywhere in the group. No split can cut it in two.
-func (e Extent) firstShard() Extent { return Extent{e.Group, e.First, e.First + 1} }
+// FirstShard is the part for a call that may run anywhere in the group. No split can cut it in two.
+func (e Extent) FirstShard() Extent { return Extent{e.Group, e.First, e.First + 1} }
 
 // A Layout says which group has which shards. It never changes: a split makes a new one.
 type Layout struct {
@@ -75,18 +75,18 @@ func (l *Layout) Route(r *Request) (group int, err error) {
 			return Spread, nil
 		}
 		return group, nil
-	case spec.Flags&alwaysSpread != 0:
+	case spec.Flags&AlwaysSpread != 0:
 		return Spread, nil
 	case !r.needsShards():
 		return NoGroup, nil
 	case len(l.Groups) == 1:
 		return 0, nil
-	case spec.shardOf != nil:
-		if shard := spec.shardOf(r.Args); shard != Spread {
+	case spec.ShardOf != nil:
+		if shard := spec.ShardOf(r.Args); shard != Spread {
 			return l.OfShard(min(shard, l.Shards()-1)), nil
 		}
 		return Spread, nil
-	case spec.spread != nil:
+	case spec.Spread != nil:
 		return l.routeSpreadable(r), nil
 	}
 	return l.routeBySlot(r)

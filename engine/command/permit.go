@@ -10,20 +10,20 @@ import (
 	"github.com/sluicedb/sluice/engine/subject"
 )
 
-// An audience names the restricted users that a command is open to. A command that
-// names none is closed to them, so one that is added without a thought leaks nothing.
-type audience uint8
+// UserKinds is a set of kinds of restricted user. A command whose OpenTo is empty is closed
+// to all of them, so a new command gives nothing away until someone has decided that it may.
+type UserKinds uint8
 
 const (
-	// deciders have the role decide, and monitors the role monitor.
-	deciders audience = 1 << iota
-	monitors
-	// tenants are users with a scope. A command that names keys or channels is open to
+	// Deciders have the role decide, and monitors the role monitor.
+	Deciders UserKinds = 1 << iota
+	Monitors
+	// Tenants are users with a scope. A command that names keys or channels is open to
 	// them in any case, since permit checks those. Any other is marked only if it shows
 	// and changes nothing outside the scope, if need be because its handler sees to that.
-	tenants
+	Tenants
 
-	anyone = deciders | monitors | tenants
+	Anyone = Deciders | Monitors | Tenants
 )
 
 // probeKey is what the Go client charges after an outage, to learn whether writes
@@ -51,9 +51,9 @@ func (s *Session) permit(spec *Spec, args [][]byte) error {
 		return nil
 	case !spec.isOpenTo(user):
 		return fmt.Errorf("NOPERM User %s has no permissions to run the '%s' command", user.Name, spec.Name)
-	case spec.Flags&onTicket != 0:
+	case spec.Flags&OnTicket != 0:
 		return permitTicket(user, args[1])
-	case spec.Flags&(namesSubjects|onDigest) != 0:
+	case spec.Flags&(NamesSubjects|OnDigest) != 0:
 		keys := spec.Keys.within(args)
 		for i := keys.First; i <= keys.Last; i += keys.Step {
 			// Each subject is followed by its policy.
@@ -64,8 +64,8 @@ func (s *Session) permit(spec *Spec, args [][]byte) error {
 		return nil
 	case spec.Name == "rl.adjust" && string(args[1]) == probeKey:
 		return nil
-	case spec.policyAt > 0:
-		return permitPolicy(user, args[spec.policyAt])
+	case spec.PolicyAt > 0:
+		return permitPolicy(user, args[spec.PolicyAt])
 	}
 	for key := range spec.KeysOf(args) {
 		if err := PermitKey(user, key); err != nil {
@@ -75,7 +75,7 @@ func (s *Session) permit(spec *Spec, args [][]byte) error {
 	// A pattern is judged as a name. It may still match others' channels, whose messages AppendMessages leaves out.
 	for channel := range spec.ChannelsOf(args) {
 		if !user.Scope.HasKey(channel) {
-			return fmt.Errorf("NOPERM User %s has no permissions to access the '%s' channel", user.Name, excerpt(channel))
+			return fmt.Errorf("NOPERM User %s has no permissions to access the '%s' channel", user.Name, Excerpt(channel))
 		}
 	}
 	return nil
@@ -90,37 +90,37 @@ func (s *Session) mayHear(channel string) bool {
 }
 
 func (s *Spec) isOpenTo(user *access.User) bool {
-	namesItsScope := s.Keys != KeyRange{} || s.Channels != KeyRange{} || s.Flags&onTicket != 0
+	namesItsScope := s.Keys != KeyRange{} || s.Channels != KeyRange{} || s.Flags&OnTicket != 0
 	switch {
 	case s.Flags&Admin != 0:
 		return user.Role == access.Admin && user.Scope == nil
-	case user.Scope != nil && s.openTo&tenants == 0 && !namesItsScope:
+	case user.Scope != nil && s.OpenTo&Tenants == 0 && !namesItsScope:
 		return false
 	case user.Role == access.Decide:
-		return s.openTo&deciders != 0
+		return s.OpenTo&Deciders != 0
 	case user.Role == access.Monitor:
-		return s.openTo&monitors != 0
+		return s.OpenTo&Monitors != 0
 	case user.Role == access.Viewer:
-		return s.openTo&monitors != 0 || s.Flags&Reads != 0
+		return s.OpenTo&Monitors != 0 || s.Flags&Reads != 0
 	}
 	return true
 }
 
 // PermitKey returns a NOPERM error if the user may not name a key.
 func PermitKey(user *access.User, key []byte) error {
-	if !ownsKey(user, key) {
-		return fmt.Errorf("NOPERM User %s has no permissions to access the '%s' key", user.Name, excerpt(key))
+	if !OwnsKey(user, key) {
+		return fmt.Errorf("NOPERM User %s has no permissions to access the '%s' key", user.Name, Excerpt(key))
 	}
 	return nil
 }
 
-// ownsKey judges a key that holds a subject's state by that subject and its policy.
+// OwnsKey judges a key that holds a subject's state by that subject and its policy.
 // Otherwise DEL would do what RL.POLICY RESET may not.
-func ownsKey(user *access.User, key []byte) bool {
+func OwnsKey(user *access.User, key []byte) bool {
 	switch {
 	case user.Scope == nil && user.Role != access.Decide:
 		return true
-	case bytes.HasPrefix(key, []byte(sharedPrefix)):
+	case bytes.HasPrefix(key, []byte(SharedPrefix)):
 		return false
 	case bytes.HasPrefix(key, []byte(policy.KeyPrefix)):
 		// A plain limiter under such a key would lock its subject out, so deciders may make none.
@@ -141,7 +141,7 @@ func PermitSubject(user *access.User, name, policyName []byte) error {
 
 func permitPolicy(user *access.User, name []byte) error {
 	if !user.Scope.HasPolicy(name) {
-		return fmt.Errorf("NOPERM User %s has no permissions to access the '%s' policy", user.Name, excerpt(name))
+		return fmt.Errorf("NOPERM User %s has no permissions to access the '%s' policy", user.Name, Excerpt(name))
 	}
 	return nil
 }
@@ -168,5 +168,5 @@ func PermitAdjustment(user *access.User, delta int64) error {
 	return nil
 }
 
-// scope returns that of the call's user.
-func (c *Context) scope() *access.Scope { return c.Session.User.Scope }
+// Scope returns the keys and policies that the call's user is confined to, or nil if there is no such limit.
+func (c *Context) Scope() *access.Scope { return c.Session.User.Scope }

@@ -11,7 +11,9 @@ import (
 
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/command/catalog"
 	"github.com/sluicedb/sluice/server/pubsub"
+	"github.com/sluicedb/sluice/test/commandtest"
 )
 
 var (
@@ -21,11 +23,12 @@ var (
 
 // A sharedHost has a connection and a channel of another tenant.
 type sharedHost struct {
-	*regionHost
+	*commandtest.RegionHost
 	broker *pubsub.Broker
 }
 
 func (h sharedHost) Broker() command.Broker { return h.broker }
+
 func (sharedHost) Receive(command.Delivery) {}
 
 func (sharedHost) Clients() []command.Client {
@@ -33,38 +36,38 @@ func (sharedHost) Clients() []command.Client {
 }
 
 // newSharedNode returns a node on which all that is another tenant's has "foreign" in its name.
-func newSharedNode(t *testing.T) policyNode {
-	n := newPolicyNode(t, 4)
-	host := sharedHost{n.host, pubsub.NewBroker(nil)}
+func newSharedNode(t *testing.T) commandtest.PolicyNode {
+	n := commandtest.NewPolicyNode(t, 4)
+	host := sharedHost{n.Host, pubsub.NewBroker(nil)}
 	host.broker.Subscribe(host, command.Topic{Name: "foreign:news"})
-	n.batch = n.shards.NewBatch(host, nil)
-	n.load(`{own: {limits: [5/d], plans: {pro: unlimited}, overrides: {"foreign:*": [9/d], "own:vip": [8/d], "o*": [5/d]}}, foreign: {limits: [5/d]}}`)
+	n.Batch = n.Shards.NewBatch(host, nil)
+	n.Load(`{own: {limits: [5/d], plans: {pro: unlimited}, overrides: {"foreign:*": [9/d], "own:vip": [8/d], "o*": [5/d]}}, foreign: {limits: [5/d]}}`)
 	for _, call := range []string{
 		"SET foreign:value foreign", "RL.TAKE foreign:limiter 5/d", "RL.CHECK foreign:1 own", "RL.CHECK own:1 foreign", "RL.POLICY ASSIGN foreign:2 own PLAN pro",
 	} {
-		require.NotContains(t, n.do("%s", call), "ERR")
+		require.NotContains(t, n.Do("%s", call), "ERR")
 	}
 	return n
 }
 
 // as runs a call on a new session of a user.
-func (n policyNode) as(user *access.User, words ...string) string {
-	n.shards.End(&n.caller)
-	n.caller.Start(user)
-	n.caller.Ended = false
-	return n.send(words...)
+func as(n commandtest.PolicyNode, user *access.User, words ...string) string {
+	n.Shards.End(&n.Caller)
+	n.Caller.Start(user)
+	n.Caller.Ended = false
+	return send(n, words...)
 }
 
-func (n policyNode) send(words ...string) string {
+func send(n commandtest.PolicyNode, words ...string) string {
 	args := make([][]byte, len(words))
 	for i, word := range words {
 		args[i] = []byte(word)
 	}
-	return n.call(args...)
+	return n.Call(args...)
 }
 
-func (n policyNode) foreignState() string {
-	return n.as(admin, "GET", "foreign:value") + n.do("RL.PEEK foreign:limiter 5/d") + n.usedBy("foreign:1 own") + n.usedBy("own:1 foreign") + n.do("RL.POLICY USAGE foreign:2 own")
+func foreignState(n commandtest.PolicyNode) string {
+	return as(n, admin, "GET", "foreign:value") + n.Do("RL.PEEK foreign:limiter 5/d") + n.UsedBy("foreign:1 own") + n.UsedBy("own:1 foreign") + n.Do("RL.POLICY USAGE foreign:2 own")
 }
 
 // ownValue fills in a word of a sample call so that it is in the tenant's scope.
@@ -108,21 +111,21 @@ func isRefused(reply string) bool { return strings.HasPrefix(reply, "-NOPERM") }
 // for admins, or open it to tenants once its handler keeps to their scope.
 func TestEveryCommandServesATenantAndShowsNothingOfOthers(t *testing.T) {
 	scopedAdmin := tenant.As(access.Admin)
-	for name, sample := range command.SampleCalls() {
+	for name, sample := range command.SampleCalls(catalog.Table) {
 		n, call := newSharedNode(t), ownCall(name, sample)
-		before := n.foreignState()
+		before := foreignState(n)
 		for _, user := range []*access.User{tenant, scopedAdmin} {
-			reply := n.as(user, call...)
-			assert.Equal(t, command.IsForAdmins(name), isRefused(reply), "%q gave %s", call, reply)
+			reply := as(n, user, call...)
+			assert.Equal(t, command.IsForAdmins(catalog.Table, name), isRefused(reply), "%q gave %s", call, reply)
 			assert.NotContains(t, reply, "foreign", call)
 		}
-		assert.Equal(t, before, n.foreignState(), call)
+		assert.Equal(t, before, foreignState(n), call)
 	}
 }
 
 func TestEveryKeyPolicyAndChannelOfEveryCommandIsChecked(t *testing.T) {
 	n, checked := newSharedNode(t), 0
-	for name, sample := range command.SampleCalls() {
+	for name, sample := range command.SampleCalls(catalog.Table) {
 		for place, word := range sample {
 			// Unsubscribing ends only what the connection itself has.
 			if own := ownValue(name, word, place); !strings.HasPrefix(own, "own") || name == "unsubscribe" || name == "cluster|keyslot" {
@@ -131,10 +134,10 @@ func TestEveryKeyPolicyAndChannelOfEveryCommandIsChecked(t *testing.T) {
 			call := ownCall(name, sample)
 			call[place] = strings.Replace(call[place], "own", "foreign", 1)
 			checked++
-			assert.True(t, isRefused(n.as(tenant, call...)), "%q", call)
-			assert.Regexp(t, "no permissions|not allowed from script", n.as(tenant, append([]string{"EVAL", "return redis.call(unpack(ARGV))", "0"}, call...)...), call)
-			n.as(tenant, "MULTI")
-			assert.True(t, isRefused(n.send(call...)), "%q in MULTI", call)
+			assert.True(t, isRefused(as(n, tenant, call...)), "%q", call)
+			assert.Regexp(t, "no permissions|not allowed from script", as(n, tenant, append([]string{"EVAL", "return redis.call(unpack(ARGV))", "0"}, call...)...), call)
+			as(n, tenant, "MULTI")
+			assert.True(t, isRefused(send(n, call...)), "%q in MULTI", call)
 		}
 	}
 	assert.Greater(t, checked, 100)
@@ -143,9 +146,9 @@ func TestEveryKeyPolicyAndChannelOfEveryCommandIsChecked(t *testing.T) {
 func TestWhatDecidersAndMonitorsMayRun(t *testing.T) {
 	n := newSharedNode(t)
 	var deciding, monitoring []string
-	for name, sample := range command.SampleCalls() {
+	for name, sample := range command.SampleCalls(catalog.Table) {
 		call := ownCall(name, sample)
-		decides, monitors := !isRefused(n.as(&access.User{Role: access.Decide}, call...)), !isRefused(n.as(&access.User{Role: access.Monitor}, call...))
+		decides, monitors := !isRefused(as(n, &access.User{Role: access.Decide}, call...)), !isRefused(as(n, &access.User{Role: access.Monitor}, call...))
 		switch {
 		case decides && monitors:
 			// These set up a connection or describe the node.
@@ -163,24 +166,24 @@ func TestWhatDecidersAndMonitorsMayRun(t *testing.T) {
 
 func TestAViewerChangesNothing(t *testing.T) {
 	n := newSharedNode(t)
-	for name, sample := range command.SampleCalls() {
-		n.as(&access.User{Role: access.Viewer}, ownCall(name, sample)...)
-		assert.Equal(t, "5", n.as(admin, "DBSIZE"), name)
+	for name, sample := range command.SampleCalls(catalog.Table) {
+		as(n, &access.User{Role: access.Viewer}, ownCall(name, sample)...)
+		assert.Equal(t, "5", as(n, admin, "DBSIZE"), name)
 	}
 }
 
-func (n policyNode) expect(user *access.User, lines string) {
-	n.t.Helper()
+func expect(n commandtest.PolicyNode, user *access.User, lines string) {
+	n.T.Helper()
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
 		call, want, _ := strings.Cut(strings.TrimSpace(line), " -> ")
-		got := n.as(user, strings.Fields(call)...)
-		assert.Equal(n.t, want, got[:min(len(got), len(want))], "%s gave %s", call, got)
+		got := as(n, user, strings.Fields(call)...)
+		assert.Equal(n.T, want, got[:min(len(got), len(want))], "%s gave %s", call, got)
 	}
 }
 
 func TestATenantSeesItsOwn(t *testing.T) {
 	n := newSharedNode(t)
-	n.expect(tenant, `
+	expect(n, tenant, `
 		RL.CHECK own:1 OWN -> [1
 		RL.CHECK own:1 FOREIGN -> -NOPERM
 		KEYS * -> ["policy:own:{own:1}"]
@@ -196,25 +199,25 @@ func TestATenantSeesItsOwn(t *testing.T) {
 		RL.TAKEALL own:3 5/d 1 ID foreign -> [1
 		RL.ADJUST sluice:probe 1000000/ms 1 -> [1
 		SET sluice:probe v -> -NOPERM`)
-	described := n.as(tenant, "RL.POLICY", "DESCRIBE", "own")
+	described := as(n, tenant, "RL.POLICY", "DESCRIBE", "own")
 	assert.Contains(t, described, `"own:vip"`)
 	assert.Contains(t, described, `"o*"`)
-	assert.NotEqual(t, n.as(admin, "RL.POLICY", "DIGEST"), n.as(tenant, "RL.POLICY", "DIGEST"))
+	assert.NotEqual(t, as(n, admin, "RL.POLICY", "DIGEST"), as(n, tenant, "RL.POLICY", "DIGEST"))
 }
 
 func TestASubjectsOwnKeyIsNoWayRound(t *testing.T) {
 	n := newSharedNode(t)
-	n.expect(&access.User{Scope: access.NewScope([]string{"*"}, []string{"own"})}, `
+	expect(n, &access.User{Scope: access.NewScope([]string{"*"}, []string{"own"})}, `
 		DEL policy:foreign:{own:1} -> -NOPERM
 		RENAME foreign:value policy:foreign:={x} -> -NOPERM
 		DEL policy:foreign:{cut-short -> -NOPERM
 		DEL sluice:shared:5/d:{1} -> -NOPERM
 		DEL policy:own:{foreign:1} -> 1`)
-	n.expect(&access.User{Scope: access.NewScope([]string{"p*"}, []string{"*"})}, "DEL policy:foreign:{own:1} -> -NOPERM")
+	expect(n, &access.User{Scope: access.NewScope([]string{"p*"}, []string{"*"})}, "DEL policy:foreign:{own:1} -> -NOPERM")
 }
 
 func TestADeciderCannotResetOrBlockByOtherMeans(t *testing.T) {
-	newSharedNode(t).expect(&access.User{Role: access.Decide}, `
+	expect(newSharedNode(t), &access.User{Role: access.Decide}, `
 		RL.ADJUST k 5/d 2 -> [1 5 3
 		RL.ADJUST k 5/d -2 -> -NOPERM
 		RL.POLICY ADJUST foreign:1 own -1 -> -NOPERM
@@ -225,23 +228,23 @@ func TestADeciderCannotResetOrBlockByOtherMeans(t *testing.T) {
 func TestATicketNeedsAllItsSubjectsInScope(t *testing.T) {
 	n := newSharedNode(t)
 	for subjects, reply := range map[string]string{"1 own:1 own": "1", "2 own:1 own foreign:1 own": "-NOPERM", "1 own:1 foreign": "-NOPERM"} {
-		ticket := ticketInReply.FindStringSubmatch(n.as(admin, strings.Fields("RL.RESERVE "+subjects)...))[1]
-		n.expect(tenant, "RL.SETTLE "+ticket+" -> "+reply)
-		assert.Equal(t, isRefused(reply), n.as(admin, "RL.SETTLE", ticket) == "1", "a refused ticket stays open")
+		ticket := commandtest.TicketInReply.FindStringSubmatch(as(n, admin, strings.Fields("RL.RESERVE "+subjects)...))[1]
+		expect(n, tenant, "RL.SETTLE "+ticket+" -> "+reply)
+		assert.Equal(t, isRefused(reply), as(n, admin, "RL.SETTLE", ticket) == "1", "a refused ticket stays open")
 	}
-	n.expect(tenant, "RL.SETTLE nonsense -> -ERR")
+	expect(n, tenant, "RL.SETTLE nonsense -> -ERR")
 }
 
 func TestAnyUserMayFollowFailoversAndHearNothingElse(t *testing.T) {
 	n := newSharedNode(t)
-	n.caller.Subscriber = new(sharedHost)
+	n.Caller.Subscriber = new(sharedHost)
 	for _, user := range []*access.User{tenant, {Role: access.Decide}, {Role: access.Monitor}} {
-		n.caller.UnsubscribeAll(pubsub.NewBroker(nil))
-		assert.True(t, isRefused(n.as(user, "SUBSCRIBE", "+switch-master", "foreign:news")))
-		assert.True(t, isRefused(n.as(user, "PUBLISH", "+sentinel", "hello")))
-		assert.False(t, isRefused(n.as(user, "ROLE")))
-		assert.False(t, isRefused(n.as(user, "SUBSCRIBE", "+switch-master")))
+		n.Caller.UnsubscribeAll(pubsub.NewBroker(nil))
+		assert.True(t, isRefused(as(n, user, "SUBSCRIBE", "+switch-master", "foreign:news")))
+		assert.True(t, isRefused(as(n, user, "PUBLISH", "+sentinel", "hello")))
+		assert.False(t, isRefused(as(n, user, "ROLE")))
+		assert.False(t, isRefused(as(n, user, "SUBSCRIBE", "+switch-master")))
 		delivery := command.Delivery{Message: &command.Message{Channel: "+switch-master", Payload: "moved"}, Topic: command.Topic{Name: "+switch-master"}}
-		assert.Contains(t, string(n.caller.AppendMessages(nil, []command.Delivery{delivery})), "moved")
+		assert.Contains(t, string(n.Caller.AppendMessages(nil, []command.Delivery{delivery})), "moved")
 	}
 }

@@ -52,12 +52,12 @@ func (s *Spec) Unconfirmed() error {
 func (s *Session) Describe(r *Request, spec *Spec, args [][]byte) {
 	*r = Request{Call: Call{spec, args}}
 	switch t := s.transaction; {
-	case t != nil && spec.Flags&runsQueue != 0 && !t.doomed:
+	case t != nil && spec.Flags&RunsQueue != 0 && !t.aborted:
 		r.Queue, r.Watches = t.calls, s.watches
-	case t != nil && spec.Flags&runsQueue == 0:
+	case t != nil && spec.Flags&RunsQueue == 0:
 		// What is not queued during MULTI is refused or ends it, and neither needs a shard.
 		r.Spec = queued
-	case spec.Flags&addsWatches != 0:
+	case spec.Flags&AddsWatches != 0:
 		r.Watches = s.watches
 	}
 }
@@ -68,11 +68,11 @@ func (c *Context) Detach(r *Request) error {
 	s := c.Session
 	r.Profile = s.published.Load()
 	switch {
-	case r.Spec.Flags&addsWatches != 0:
+	case r.Spec.Flags&AddsWatches != 0:
 		r.Token, r.Watches = s.nextWatchToken(), nil
 		return c.addWatches(r.Args[1:])
-	case r.Spec.Flags&runsQueue != 0:
-		if i := slices.IndexFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&onThisNode != 0 }); i >= 0 {
+	case r.Spec.Flags&RunsQueue != 0:
+		if i := slices.IndexFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&OnThisNode != 0 }); i >= 0 {
 			return fmt.Errorf("EXECABORT Transaction discarded: '%s' is about this node's connections, but the keys are on another node", r.Queue[i].Spec.Name)
 		}
 		r.Token, s.transaction, s.watches, s.size = uint64(s.ID), nil, nil, 0
@@ -87,24 +87,24 @@ func (c *Context) Detach(r *Request) error {
 
 // Abandon follows a call that Route or Detach has refused. An EXEC ends its transaction even so.
 func (c *Context) Abandon(spec *Spec) {
-	if spec.Flags&runsQueue != 0 {
-		c.endTransaction()
+	if spec.Flags&RunsQueue != 0 {
+		c.EndTransaction()
 	}
 }
 
 // Attach makes s the session that a request needs in order to run. Only an EXEC need have its Spec.
 func (s *Session) Attach(r *Request) {
-	*s = Session{ID: int64(r.Token), Profile: *r.Profile, watches: r.Watches, watchToken: r.Token, backup: backup{token: r.Token}}
-	s.isPart = r.Part != Extent{}
+	*s = Session{ID: int64(r.Token), Profile: *r.Profile, watches: r.Watches, watchToken: r.Token, Backup: BackupProgress{token: r.Token}}
+	s.IsPart = r.Part != Extent{}
 	s.published.Store(r.Profile)
-	if r.Spec != nil && r.Spec.Flags&runsQueue != 0 {
+	if r.Spec != nil && r.Spec.Flags&RunsQueue != 0 {
 		s.transaction = &transaction{calls: r.Queue}
 	}
 }
 
 // ChangesProfile reports whether later calls of the session depend on how the request ends.
 func (r *Request) ChangesProfile() bool {
-	return slices.ContainsFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&changesProfile != 0 })
+	return slices.ContainsFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&ChangesProfile != 0 })
 }
 
 // AdoptProfile follows such a request, and repeats its changes on the client's own session.
@@ -115,7 +115,7 @@ func (c *Context) AdoptProfile(r *Request) {
 	}
 	size := len(c.Reply.Buffer)
 	for _, call := range r.Queue {
-		if call.Spec.Flags&changesProfile != 0 {
+		if call.Spec.Flags&ChangesProfile != 0 {
 			c.Run(call.Spec, call.Args)
 		}
 	}
@@ -125,12 +125,27 @@ func (c *Context) AdoptProfile(r *Request) {
 // clusterUser makes the calls that a client's own user may not, such as SLUICE.UNDO.
 var clusterUser = &access.User{Name: "cluster", Role: access.Admin}
 
-// deputy is clusterUser under the name of the call's own user, for the decision log.
-func (c *Context) deputy() *access.User {
+// PrivilegedUser returns an admin with the name of the call's user. It makes the internal
+// calls that the user may not make, and the decision log still shows who caused them.
+func (c *Context) PrivilegedUser() *access.User {
 	return &access.User{Name: c.Session.User.Name, Role: access.Admin}
 }
 
-// newCall is for the calls that Sluice itself makes, which are known to exist.
-func newCall(name string, args ...[]byte) Call {
-	return Call{find([]byte(name)), append([][]byte{[]byte(name)}, args...)}
+// NewCall returns a call that Sluice itself makes. The command must be in the table.
+func (t *Table) NewCall(name string, args ...[]byte) Call {
+	return Call{t.Find([]byte(name)), append([][]byte{[]byte(name)}, args...)}
+}
+
+// ErrorIn returns the error that a reply is, or nil if it is none.
+func ErrorIn(reply []byte) error {
+	if len(reply) == 0 || reply[0] != '-' {
+		return nil
+	}
+	text := string(reply[1 : len(reply)-len("\r\n")])
+	for _, known := range [...]error{ErrNotRun, ErrNoMajority, ErrUnknown} {
+		if text == known.Error() {
+			return known
+		}
+	}
+	return errors.New(text)
 }

@@ -21,7 +21,7 @@ func (c *Context) AppendShards(numbers []int, r *Request) (_ []int, mayNeedMore 
 	for _, call := range r.Queue {
 		c.addShards(&needed, call)
 	}
-	if r.Spec.Flags&runsQueue != 0 {
+	if r.Spec.Flags&RunsQueue != 0 {
 		for _, watch := range r.Watches {
 			needed.add(watch.Shard)
 		}
@@ -38,18 +38,18 @@ func (c *Context) AppendShards(numbers []int, r *Request) (_ []int, mayNeedMore 
 
 // RunsScript reports whether the request is a script, or a transaction with one.
 func (r *Request) RunsScript() bool {
-	return r.Spec.Flags&runsScript != 0 || slices.ContainsFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&runsScript != 0 })
+	return r.Spec.Flags&RunsScript != 0 || slices.ContainsFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&RunsScript != 0 })
 }
 
 // isUndoable is false for a transaction with watches, which its own first attempt would break.
 func (r *Request) isUndoable() bool {
 	return len(r.Watches) == 0 && !slices.ContainsFunc(r.Queue, func(call Call) bool {
-		return !call.Spec.isUndoable() || call.Spec.Flags&changesProfile != 0
+		return !call.Spec.isUndoable() || call.Spec.Flags&ChangesProfile != 0
 	})
 }
 
 func (c *Context) addShards(needed *shardSet, call Call) {
-	if call.Spec.Flags&(Everywhere|runsScript) == Everywhere {
+	if call.Spec.Flags&(Everywhere|RunsScript) == Everywhere {
 		c.addOwnShards(needed)
 		return
 	}
@@ -58,9 +58,9 @@ func (c *Context) addShards(needed *shardSet, call Call) {
 		needed.add(c.Shards.First)
 	}
 	for key := range call.Spec.KeysOf(call.Args) {
-		needed.add(c.shardOf(key))
-		if call.Spec.Flags&onDigest != 0 {
-			needed.add(c.shardOf(c.digestOf(key)))
+		needed.add(c.ShardOf(key))
+		if call.Spec.Flags&OnDigest != 0 {
+			needed.add(c.ShardOf(c.DigestOf(key)))
 		}
 	}
 }
@@ -71,7 +71,8 @@ func (c *Context) addOwnShards(needed *shardSet) {
 	}
 }
 
-func (c *Context) shardOf(key []byte) int {
+// ShardOf returns the number of a key's shard.
+func (c *Context) ShardOf(key []byte) int {
 	if len(c.Shards.All) == 1 {
 		return 0
 	}
@@ -81,7 +82,8 @@ func (c *Context) shardOf(key []byte) int {
 
 type shardSet [MaxShards / 64]uint64
 
-func (s *shardSet) add(number int)      { s[number/64] |= 1 << (number % 64) }
+func (s *shardSet) add(number int) { s[number/64] |= 1 << (number % 64) }
+
 func (s *shardSet) has(number int) bool { return s[number/64]&(1<<(number%64)) != 0 }
 
 func (s *shardSet) all() iter.Seq[int] {

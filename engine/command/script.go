@@ -27,7 +27,17 @@ type Scripts interface {
 	Run(*script.Script, script.Invocation) error
 }
 
-// A script may use any of its group's keys, whether or not it declares them. See attempt.go.
+// A scriptState is what a Context keeps for the script that it is running.
+type scriptState struct {
+	speculation speculation
+	// nestedReply is the buffer for the replies to the script's calls.
+	nestedReply []byte
+	// searchWork is what the last search through keys or subscriptions cost, in bytes
+	// compared. It is charged to the script's budget.
+	searchWork int
+}
+
+// A script may use any of its group's keys, whether or not it declares them. See speculation.go.
 const scripting = Everywhere | NoScript
 
 var countedKeys = KeyRange{CountAt: 2}
@@ -35,29 +45,29 @@ var countedKeys = KeyRange{CountAt: 2}
 const scriptInputs = " numkeys [key [key ...]] [arg [arg ...]]"
 
 var scriptCommands = []*Spec{{
-	Name: "eval", Syntax: "script" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Writes | scripting | runsScript,
-	run: evaluate(scriptBySource, Writes), Summary: "Runs a Lua script.",
+	Name: "eval", Syntax: "script" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Writes | scripting | RunsScript,
+	Run: evaluate(scriptBySource, Writes), Summary: "Runs a Lua script.",
 }, {
-	Name: "evalsha", Syntax: "sha1" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Writes | scripting | runsScript,
-	run: evaluate(scriptBySHA, Writes), Summary: "Runs a cached Lua script.",
+	Name: "evalsha", Syntax: "sha1" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Writes | scripting | RunsScript,
+	Run: evaluate(scriptBySHA, Writes), Summary: "Runs a cached Lua script.",
 }, {
-	Name: "eval_ro", Syntax: "script" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Reads | scripting | runsScript,
-	run: evaluate(scriptBySource, Reads), Summary: "Runs a Lua script that may not write.",
+	Name: "eval_ro", Syntax: "script" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Reads | scripting | RunsScript,
+	Run: evaluate(scriptBySource, Reads), Summary: "Runs a Lua script that may not write.",
 }, {
-	Name: "evalsha_ro", Syntax: "sha1" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Reads | scripting | runsScript,
-	run: evaluate(scriptBySHA, Reads), Summary: "Runs a cached Lua script that may not write.",
+	Name: "evalsha_ro", Syntax: "sha1" + scriptInputs, Arity: -3, Keys: countedKeys, Flags: Reads | scripting | RunsScript,
+	Run: evaluate(scriptBySHA, Reads), Summary: "Runs a cached Lua script that may not write.",
 }, {
-	Name: "script", Arity: -2, Flags: NoScript, Summary: "Manages the script cache.", subcommands: []*Spec{
-		{Name: "script|load", Syntax: "script", Arity: 3, Flags: Writes | scripting, openTo: tenants, run: loadScript, spread: onAllGroups(sameReply), Summary: "Caches a script, and returns its SHA-1."},
-		{Name: "script|exists", Syntax: "sha1 [sha1 ...]", Arity: -3, Flags: scripting, openTo: tenants, run: scriptsExist, spread: onAllGroups(existInAllGroups), Summary: "Tells which scripts are cached."},
-		{Name: "script|flush", Syntax: "[ASYNC|SYNC]", Arity: -2, Flags: Writes | Admin | scripting | alwaysSpread, run: flushScripts, spread: spreadFlushScripts, Summary: "Empties the script cache."},
-		{Name: "script|kill", Arity: 2, Flags: NoScript, openTo: tenants, run: killScript, Summary: "Finds nothing to kill: a budget stops long scripts."},
+	Name: "script", Arity: -2, Flags: NoScript, Summary: "Manages the script cache.", Subcommands: []*Spec{
+		{Name: "script|load", Syntax: "script", Arity: 3, Flags: Writes | scripting, OpenTo: Tenants, Run: loadScript, Spread: OnAllGroups(SameReply), Summary: "Caches a script, and returns its SHA-1."},
+		{Name: "script|exists", Syntax: "sha1 [sha1 ...]", Arity: -3, Flags: scripting, OpenTo: Tenants, Run: scriptsExist, Spread: OnAllGroups(existInAllGroups), Summary: "Tells which scripts are cached."},
+		{Name: "script|flush", Syntax: "[ASYNC|SYNC]", Arity: -2, Flags: Writes | Admin | scripting | AlwaysSpread, Run: flushScripts, Spread: spreadFlushScripts, Summary: "Empties the script cache."},
+		{Name: "script|kill", Arity: 2, Flags: NoScript, OpenTo: Tenants, Run: killScript, Summary: "Finds nothing to kill: a budget stops long scripts."},
 	},
 }}
 
 // ScriptKey returns the first key that a script's call seems to declare, or nil.
 func (s *Spec) ScriptKey(args [][]byte) []byte {
-	if s.Flags&runsScript == 0 || len(args) < 4 || string(args[2]) == "0" {
+	if s.Flags&RunsScript == 0 || len(args) < 4 || string(args[2]) == "0" {
 		return nil
 	}
 	return args[3]
@@ -66,11 +76,11 @@ func (s *Spec) ScriptKey(args [][]byte) []byte {
 var errNoScript = errors.New("NOSCRIPT No matching script. Please use EVAL.")
 
 func scriptBySource(c *Context) (*script.Script, error) {
-	return c.Scripts.Add(c.args[1])
+	return c.Scripts.Add(c.Args[1])
 }
 
 func scriptBySHA(c *Context) (*script.Script, error) {
-	if found := c.Scripts.Find(c.args[1]); found != nil {
+	if found := c.Scripts.Find(c.Args[1]); found != nil {
 		return found, nil
 	}
 	return nil, errNoScript
@@ -78,8 +88,8 @@ func scriptBySHA(c *Context) (*script.Script, error) {
 
 func evaluate(findScript func(*Context) (*script.Script, error), access Flags) func(*Context) error {
 	return func(c *Context) error {
-		inputs := c.args[3:]
-		keyCount, err := parseInt(c.args[2])
+		inputs := c.Args[3:]
+		keyCount, err := ParseInt(c.Args[2])
 		switch {
 		case err != nil:
 			return err
@@ -107,28 +117,28 @@ func evaluate(findScript func(*Context) (*script.Script, error), access Flags) f
 }
 
 func loadScript(c *Context) error {
-	sha, err := c.Scripts.Load(c.args[2])
+	sha, err := c.Scripts.Load(c.Args[2])
 	if err == nil {
-		c.Recorder.Add(&record.Record{Op: record.Script, Value: c.args[2]})
+		c.Recorder.Add(&record.Record{Op: record.Script, Value: c.Args[2]})
 		c.Reply.String(sha)
 	}
 	return err
 }
 
 func scriptsExist(c *Context) error {
-	c.Reply.Array(len(c.args) - 2)
-	for _, sha := range c.args[2:] {
+	c.Reply.Array(len(c.Args) - 2)
+	for _, sha := range c.Args[2:] {
 		c.Reply.Flag(c.Scripts.Find(sha) != nil)
 	}
 	return nil
 }
 
 func existInAllGroups(c *Context, replies []redcon.RESP) {
-	c.Reply.Array(len(c.args) - 2)
-	for _, sha := range c.args[2:] {
+	c.Reply.Array(len(c.Args) - 2)
+	for _, sha := range c.Args[2:] {
 		everywhere := true
 		for i := range replies {
-			everywhere = nextItem(&replies[i]).Int() == 1 && everywhere
+			everywhere = NextItem(&replies[i]).Int() == 1 && everywhere
 		}
 		c.Reply.Flag(everywhere || c.Scripts.FindEvaluated(sha) != nil)
 	}
@@ -143,7 +153,7 @@ func (c *Context) prepareScript(call *Call) {
 		_, _ = c.Scripts.Add(call.Args[1]) // the leader reports a script that does not compile
 	case "evalsha", "evalsha_ro":
 		if source := c.Scripts.FindEvaluated(call.Args[1]); source != nil {
-			*call = newCall("eval"+strings.TrimPrefix(name, "evalsha"), append([][]byte{source}, call.Args[2:]...)...)
+			*call = c.Table.NewCall("eval"+strings.TrimPrefix(name, "evalsha"), append([][]byte{source}, call.Args[2:]...)...)
 		}
 	case "script|flush":
 		if checkScriptFlush(call.Args) == nil {
@@ -153,14 +163,14 @@ func (c *Context) prepareScript(call *Call) {
 }
 
 func checkScriptFlush(args [][]byte) error {
-	if options := args[2:]; len(options) > 1 || len(options) == 1 && !is(options[0], "sync") && !is(options[0], "async") {
+	if options := args[2:]; len(options) > 1 || len(options) == 1 && !IsWord(options[0], "sync") && !IsWord(options[0], "async") {
 		return errors.New("ERR SCRIPT FLUSH only support SYNC|ASYNC option")
 	}
 	return nil
 }
 
 func flushScripts(c *Context) error {
-	if err := checkScriptFlush(c.args); err != nil {
+	if err := checkScriptFlush(c.Args); err != nil {
 		return err
 	}
 	c.Scripts.Flush()
@@ -171,7 +181,7 @@ func flushScripts(c *Context) error {
 }
 
 func spreadFlushScripts(c *Context) error {
-	if _, err := c.broadcast(c.spreading.Call); err != nil {
+	if _, err := c.Broadcast(c.Spreading.Call); err != nil {
 		return err
 	}
 	c.Cluster.ForgetEvaluatedScripts()
@@ -186,21 +196,21 @@ type scriptHost struct{ c *Context }
 
 func (h scriptHost) Call(args [][]byte, resp3, readOnly bool) (reply []byte, steps int, abort error) {
 	const errorSteps = 300
-	if h.c.attempt.holder == nil {
+	if h.c.script.speculation.holder == nil {
 		reply = h.c.runNested(args, resp3, readOnly)
-	} else if reply, abort = h.c.attemptNested(args, resp3, readOnly); abort != nil {
+	} else if reply, abort = h.c.runNestedSpeculatively(args, resp3, readOnly); abort != nil {
 		return nil, 0, abort
 	}
-	if spec := h.c.recent; spec != nil {
+	if spec := h.c.recent.spec; spec != nil {
 		steps = h.hiddenSteps(spec, args)
 	}
 	if reply[0] == '-' {
 		return reply, steps + errorSteps, nil
 	}
 	// A write may have moved the whole value of the key that it left open.
-	if spec := h.c.recent; spec.Flags&Writes != 0 && spec.Keys.First != 0 {
+	if spec := h.c.recent.spec; spec.Flags&Writes != 0 && spec.Keys.First != 0 {
 		const bytesPerStep = 8
-		steps += len(h.c.key.Value()) / bytesPerStep
+		steps += len(h.c.Key.Value()) / bytesPerStep
 	}
 	return reply, steps, nil
 }
@@ -225,12 +235,12 @@ func (h scriptHost) hiddenSteps(spec *Spec, args [][]byte) int {
 	)
 	switch {
 	case spec.Name == "incrbyfloat" || spec.Name == "hincrbyfloat",
-		spec.Name == "increx" && slices.ContainsFunc(args, func(arg []byte) bool { return is(arg, "byfloat") }):
+		spec.Name == "increx" && slices.ContainsFunc(args, func(arg []byte) bool { return IsWord(arg, "byfloat") }):
 		return longFloatSteps
 	case spec.Flags&(Everywhere|Publishes) == 0:
 		return 0
 	}
-	walked := h.c.walked
-	h.c.walked = 0
+	walked := h.c.script.searchWork
+	h.c.script.searchWork = 0
 	return shardSteps*len(h.c.Shards.Own()) + min(walked/bytesPerWalkStep, maxWalkSteps)
 }

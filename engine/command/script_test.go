@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluicedb/sluice/test/commandtest"
 )
 
 func limiterScript(t testing.TB, name string) []byte {
@@ -21,24 +23,24 @@ func evalArgs(source []byte, rest string) [][]byte {
 
 func TestClassicLimiterScripts(t *testing.T) {
 	for _, name := range []string{"bucket", "log"} {
-		n, args := newNode(t, 4, ampleMemory), evalArgs(limiterScript(t, name), "1 k 2 1000")
-		assert.Regexp(t, `^\[1 2 1 0 `, n.call(args...), name)
-		assert.Regexp(t, `^\[1 2 0 0 `, n.call(args...), name)
-		n.now += 999
-		assert.Regexp(t, `^\[0 2 0 (1|2) `, n.call(args...), name)
-		n.now++
-		assert.Regexp(t, `^\[1 2 `, n.call(args...), name)
+		n, args := commandtest.NewNode(t, 4, commandtest.AmpleMemory), evalArgs(limiterScript(t, name), "1 k 2 1000")
+		assert.Regexp(t, `^\[1 2 1 0 `, n.Call(args...), name)
+		assert.Regexp(t, `^\[1 2 0 0 `, n.Call(args...), name)
+		n.Now += 999
+		assert.Regexp(t, `^\[0 2 0 (1|2) `, n.Call(args...), name)
+		n.Now++
+		assert.Regexp(t, `^\[1 2 `, n.Call(args...), name)
 	}
 }
 
 func TestScriptsPayForExpensiveCommands(t *testing.T) {
-	n := newNode(t, 4, ampleMemory)
+	n := commandtest.NewNode(t, 4, commandtest.AmpleMemory)
 	repeat := func(call string) string {
-		return n.call(evalArgs([]byte("for i = 1, 20000 do redis.call("+call+") end"), "0")...)
+		return n.Call(evalArgs([]byte("for i = 1, 20000 do redis.call("+call+") end"), "0")...)
 	}
 	repeat("'set', i, 1")
-	require.Equal(t, "20000", n.do("DBSIZE"))
-	n.call(evalArgs([]byte("redis.call('set', 'large', ('x'):rep(2^19))"), "0")...)
+	require.Equal(t, "20000", n.Do("DBSIZE"))
+	n.Call(evalArgs([]byte("redis.call('set', 'large', ('x'):rep(2^19))"), "0")...)
 	for _, call := range []string{
 		"'keys', 'x*'", "'scan', 0, 'match', 'x*', 'count', 1e9", "'incrbyfloat', 'f', 0.1", "'increx', 'f', 'byfloat', 0.1",
 		"'zadd', 'z', '2.2250738585072011e-308', 'a'", "'append', 'large', 'x'", "'flushall'",

@@ -25,14 +25,14 @@ type Session struct {
 	watches     []Watch
 	// watchToken is that of the next watch, or 0 before the first.
 	watchToken uint64
-	backup     backup
-	// isPart is set while the session runs one group's part of a spread call.
-	isPart bool
+	Backup     BackupProgress
+	// IsPart is set while the session runs one group's part of a spread call.
+	IsPart bool
 	// size is the memory of the transaction and the watches.
 	size int
-	// refusedCaching dooms the next command or transaction: see clientCaching.
-	refusedCaching bool
-	probe          typeProbe
+	// RefusedCaching dooms the next command or transaction: see clientCaching.
+	RefusedCaching bool
+	Handshake      Handshake
 
 	published atomic.Pointer[Profile]
 }
@@ -53,28 +53,28 @@ type Profile struct {
 
 // Start begins a session, or begins it anew. user is nil if the client must authenticate.
 func (s *Session) Start(user *access.User) {
-	s.Profile, s.refusedCaching = Profile{User: user}, false
-	s.publish()
+	s.Profile, s.RefusedCaching = Profile{User: user}, false
+	s.PublishProfile()
 }
 
 // Assume gives a session that no connection has a profile.
 func (s *Session) Assume(profile Profile) {
 	if s.Profile != profile || s.published.Load() == nil {
 		s.Profile = profile
-		s.publish()
+		s.PublishProfile()
 	}
 }
 
 // SetUser changes who the session runs as.
 func (s *Session) SetUser(user *access.User) {
 	s.User = user
-	s.publish()
+	s.PublishProfile()
 }
 
 // Select chooses a database.
 func (s *Session) Select(db int) {
 	s.DB = db
-	s.publish()
+	s.PublishProfile()
 }
 
 // Size returns the memory that the session holds.
@@ -83,8 +83,8 @@ func (s *Session) Size() int { return s.size + s.subscriptions.size }
 // Published returns the session's profile. Any goroutine may call it.
 func (s *Session) Published() Profile { return *s.published.Load() }
 
-// publish must follow each change to the profile.
-func (s *Session) publish() {
+// PublishProfile shows the profile to other goroutines. It must follow each change to the profile.
+func (s *Session) PublishProfile() {
 	profile := s.Profile
 	s.published.Store(&profile)
 }

@@ -26,19 +26,19 @@ type Spec struct {
 	Channels KeyRange
 	Flags    Flags
 
-	// openTo says which restricted users may run the command. See permit.go.
-	openTo audience
-	// policyAt is the argument that names a policy, for a command that has no subject.
-	policyAt int
+	// OpenTo says which restricted users may run the command. See permit.go.
+	OpenTo UserKinds
+	// PolicyAt is the argument that names a policy, for a command that has no subject.
+	PolicyAt int
 
-	run func(*Context) error
+	Run func(*Context) error
 	// In a cluster of several groups, a call goes to the group of its keys' one slot,
-	// unless one of these is set. spread runs it in parts, and shardOf says where it runs, or gives Spread.
-	spread  func(*Context) error
-	shardOf func(args [][]byte) int
+	// unless one of these is set. Spread runs it in parts, and ShardOf says where it runs, or gives Spread.
+	Spread  func(*Context) error
+	ShardOf func(args [][]byte) int
 
-	subcommands []*Spec
-	group       string
+	Subcommands []*Spec
+	family      string
 }
 
 // Flags describe what a command does.
@@ -66,21 +66,21 @@ const (
 	// ChannelPatterns is for a command whose Channels are patterns.
 	ChannelPatterns
 
-	notInTransaction // is refused by MULTI
-	whileSubscribed  // may be sent by a subscriber that speaks RESP2
+	NotInTransaction // is refused by MULTI
+	WhileSubscribed  // may be sent by a subscriber that speaks RESP2
 
-	immediate      // is not queued by MULTI
-	startsQueue    // is MULTI
-	runsQueue      // needs the shards of the queued calls and the watched keys
-	addsWatches    // must run in its turn, though it may have only one key
-	changesProfile // changes how the session's later calls run
-	onThisNode     // is about the connections of the node that runs it
-	alwaysSpread   // uses its spread handler in any cluster, even one of one group
-	runsScript     // can start with the shards of its keys, although it is marked Everywhere
-	repeatable     // has no keys, and no effect that outlasts a script
-	onDigest       // also needs the shard of its key's digest, which is in the same slot
-	namesSubjects  // has keys that are subjects; see NameSubjects
-	onTicket       // has the subjects of the ticket in its first argument for keys
+	NotQueued      // is not queued by MULTI
+	StartsQueue    // is MULTI
+	RunsQueue      // needs the shards of the queued calls and the watched keys
+	AddsWatches    // must run in its turn, though it may have only one key
+	ChangesProfile // changes how the session's later calls run
+	OnThisNode     // is about the connections of the node that runs it
+	AlwaysSpread   // uses its spread handler in any cluster, even one of one group
+	RunsScript     // can start with the shards of its keys, although it is marked Everywhere
+	Repeatable     // has no keys, and no effect that outlasts a script
+	OnDigest       // also needs the shard of its key's digest, which is in the same slot
+	NamesSubjects  // has keys that are subjects; see NameSubjects
+	OnTicket       // has the subjects of the ticket in its first argument for keys
 )
 
 // A KeyRange says which arguments are keys. A negative Last counts from the end.
@@ -91,24 +91,24 @@ type KeyRange struct {
 }
 
 var (
-	oneKey  = KeyRange{First: 1, Last: 1, Step: 1}
-	allKeys = KeyRange{First: 1, Last: -1, Step: 1}
+	OneKey  = KeyRange{First: 1, Last: 1, Step: 1}
+	AllKeys = KeyRange{First: 1, Last: -1, Step: 1}
 )
 
 // OnlyKey returns the key of a call that touches that one and nothing else.
 func (s *Spec) OnlyKey(args [][]byte) (key []byte, only bool) {
 	keys := &s.Keys
-	if keys.First == 0 || keys.First+keys.Step <= keys.last(args) || s.Flags&(addsWatches|onDigest) != 0 {
+	if keys.First == 0 || keys.First+keys.Step <= keys.last(args) || s.Flags&(AddsWatches|OnDigest) != 0 {
 		return nil, false
 	}
 	return args[keys.First], true
 }
 
 // MayWrite reports whether a call's reply can depend on a change being kept.
-func (s *Spec) MayWrite() bool { return s.Flags&(Writes|Publishes|runsQueue) != 0 }
+func (s *Spec) MayWrite() bool { return s.Flags&(Writes|Publishes|RunsQueue) != 0 }
 
 func (s *Spec) needsShards() bool {
-	return s.Keys != KeyRange{} || s.Flags&(Everywhere|Publishes|onTicket) != 0
+	return s.Keys != KeyRange{} || s.Flags&(Everywhere|Publishes|OnTicket) != 0
 }
 
 // needsAllKeys reports whether a call in one of several groups would see or change too little.
@@ -119,7 +119,7 @@ func (s *Spec) needsAllKeys() bool {
 // KeysOf yields the keys among args.
 func (s *Spec) KeysOf(args [][]byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		if s.Flags&onTicket != 0 {
+		if s.Flags&OnTicket != 0 {
 			yieldSubjects(args[1], yield)
 			return
 		}

@@ -14,23 +14,25 @@ import (
 // RunSpread runs a request that Route found to be Spread, and writes its reply.
 // No shard may be held, since it waits for other nodes.
 func (c *Context) RunSpread(r *Request) {
-	c.args, c.spreading, c.Reply.RESP3 = r.Args, r, c.Session.RESP3
-	if err := r.Spec.spread(c); err != nil {
+	c.Args, c.Spreading, c.Reply.RESP3 = r.Args, r, c.Session.RESP3
+	if err := r.Spec.Spread(c); err != nil {
 		if errors.Is(err, ErrUnknown) {
 			err = r.Spec.Unconfirmed()
 		}
 		c.Reply.Error(err.Error())
 	}
-	c.spreading = nil
+	c.Spreading = nil
 }
 
-// newPart returns a part of the call at hand. Its reply is for merging, so it is in RESP2.
-func (c *Context) newPart(call Call) Request {
+// NewPart returns a request that runs a call as the same user and in the same database.
+// Its reply is in RESP2, whatever the client speaks, because it will be merged with others.
+func (c *Context) NewPart(call Call) Request {
 	return Request{Profile: &Profile{User: c.Session.User, DB: c.Session.DB}, Call: call}
 }
 
-// runParts returns the error that stands for all the parts, if any has failed.
-func (c *Context) runParts(parts []Request) (failure error) {
+// RunParts runs each part in its group. If any fails, it returns one error for the
+// whole call, which says "not executed" only if no part has run.
+func (c *Context) RunParts(parts []Request) (failure error) {
 	c.Cluster.Run(parts)
 	anyRan := false
 	for i := range parts {
@@ -49,9 +51,9 @@ func (c *Context) runParts(parts []Request) (failure error) {
 	return failure
 }
 
-// gather is runParts for parts whose replies are merged.
-func (c *Context) gather(parts []Request) ([]redcon.RESP, error) {
-	if err := c.runParts(parts); err != nil {
+// Gather is RunParts that also parses the replies, so that they can be merged.
+func (c *Context) Gather(parts []Request) ([]redcon.RESP, error) {
+	if err := c.RunParts(parts); err != nil {
 		return nil, err
 	}
 	replies := make([]redcon.RESP, len(parts))
@@ -61,41 +63,42 @@ func (c *Context) gather(parts []Request) ([]redcon.RESP, error) {
 	return replies, nil
 }
 
-// relay runs a call's only part, and replies what that does.
-func (c *Context) relay(part Request) error {
-	replies, err := c.gather([]Request{part})
+// Relay runs a call's only part, and replies what that does.
+func (c *Context) Relay(part Request) error {
+	replies, err := c.Gather([]Request{part})
 	if err == nil {
-		sameReply(c, replies)
+		SameReply(c, replies)
 	}
 	return err
 }
 
-// covers is true of all groups, unless the call at hand is itself a part.
-func (c *Context) covers(group Extent) bool {
-	part := c.spreading.Part
+// Covers reports whether a spread call should run in a group. That is true of every
+// group, unless the call is itself a part that a split has cut in two.
+func (c *Context) Covers(group Extent) bool {
+	part := c.Spreading.Part
 	return part == Extent{} || part.First <= group.First && group.First < part.End
 }
 
-// broadcast runs a call on each group.
-func (c *Context) broadcast(call Call) ([]redcon.RESP, error) {
+// Broadcast runs a call on each group.
+func (c *Context) Broadcast(call Call) ([]redcon.RESP, error) {
 	var parts []Request
 	for _, group := range c.Cluster.Layout().Groups {
-		if c.covers(group) {
-			part := c.newPart(call)
+		if c.Covers(group) {
+			part := c.NewPart(call)
 			part.Part = group
 			parts = append(parts, part)
 		}
 	}
-	return c.gather(parts)
+	return c.Gather(parts)
 }
 
-// A merger writes one reply from those of the groups.
-type merger func(c *Context, replies []redcon.RESP)
+// A Merger writes one reply from those of the groups.
+type Merger func(c *Context, replies []redcon.RESP)
 
-// onAllGroups returns the spread handler of a command that each group runs as it is.
-func onAllGroups(merge merger) func(*Context) error {
+// OnAllGroups returns the spread handler of a command that each group runs as it is.
+func OnAllGroups(merge Merger) func(*Context) error {
 	return func(c *Context) error {
-		replies, err := c.broadcast(c.spreading.Call)
+		replies, err := c.Broadcast(c.Spreading.Call)
 		if err == nil {
 			merge(c, replies)
 		}
@@ -103,49 +106,24 @@ func onAllGroups(merge merger) func(*Context) error {
 	}
 }
 
-// splitByKey makes a part for each group that has some of the items, which are
+// SplitByKey makes a part for each group that has some of the items, which are
 // runs of size arguments that start with a key. It returns each item's part too.
-func (c *Context) splitByKey(items [][]byte, size int) (parts []Request, partOf []int) {
+func (c *Context) SplitByKey(items [][]byte, size int) (parts []Request, partOf []int) {
 	layout, byGroup := c.Cluster.Layout(), make(map[int]int)
 	for item := range slices.Chunk(items, size) {
 		group := layout.OfKey(item[0])
 		index, exists := byGroup[group]
 		if !exists {
 			index, byGroup[group] = len(parts), len(parts)
-			parts = append(parts, c.newPart(Call{c.spreading.Spec, [][]byte{c.args[0]}}))
+			parts = append(parts, c.NewPart(Call{c.Spreading.Spec, [][]byte{c.Args[0]}}))
 		}
 		parts[index].Args, partOf = append(parts[index].Args, item...), append(partOf, index)
 	}
 	return parts, partOf
 }
 
-func sumOverKeys(c *Context) error {
-	parts, _ := c.splitByKey(c.args[1:], 1)
-	replies, err := c.gather(parts)
-	if err == nil {
-		sum(c, replies)
-	}
-	return err
-}
-
-func spreadMGet(c *Context) error {
-	parts, partOf := c.splitByKey(c.args[1:], 1)
-	replies, err := c.gather(parts)
-	if err != nil {
-		return err
-	}
-	c.Reply.Array(len(partOf))
-	for _, part := range partOf {
-		if value := nextItem(&replies[part]); value.Data == nil {
-			c.Reply.Null()
-		} else {
-			c.Reply.Bulk(value.Data)
-		}
-	}
-	return nil
-}
-
-func sum(c *Context, replies []redcon.RESP) {
+// SumReplies is a Merger that adds up integers.
+func SumReplies(c *Context, replies []redcon.RESP) {
 	var total int64
 	for _, reply := range replies {
 		total += reply.Int()
@@ -153,12 +131,13 @@ func sum(c *Context, replies []redcon.RESP) {
 	c.Reply.Int(total)
 }
 
-// sameReply is for a command to which all groups reply alike.
-func sameReply(c *Context, replies []redcon.RESP) {
+// SameReply is a Merger for a command to which all groups give the same reply.
+func SameReply(c *Context, replies []redcon.RESP) {
 	c.Reply.Buffer = append(c.Reply.Buffer, replies[0].Raw...)
 }
 
-func joinArrays(c *Context, replies []redcon.RESP) {
+// JoinArrays is a Merger that makes one array of the items of all.
+func JoinArrays(c *Context, replies []redcon.RESP) {
 	count := 0
 	for _, reply := range replies {
 		count += reply.Count
@@ -169,8 +148,8 @@ func joinArrays(c *Context, replies []redcon.RESP) {
 	}
 }
 
-// nextItem takes the first item off an array.
-func nextItem(array *redcon.RESP) redcon.RESP {
+// NextItem takes the first item off an array.
+func NextItem(array *redcon.RESP) redcon.RESP {
 	size, item := redcon.ReadNextRESP(array.Data)
 	array.Data = array.Data[size:]
 	return item

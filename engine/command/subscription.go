@@ -25,42 +25,20 @@ func (t Topic) size() int {
 	return fixed + len(t.Name)
 }
 
-// awaitsOnlyMessages reports whether the client reads all that comes as messages.
+// AwaitsOnlyMessages reports whether the client reads all that comes as messages.
 // RESP2 has nothing to tell them from replies, so it allows few commands then.
-func (s *Session) awaitsOnlyMessages() bool { return s.Subscribed && !s.RESP3 }
+func (s *Session) AwaitsOnlyMessages() bool { return s.Subscribed && !s.RESP3 }
 
 // checkPubSub is for a call that names channels, or that comes from a subscriber.
 func (s *Session) checkPubSub(spec *Spec, args [][]byte) error {
-	if s.awaitsOnlyMessages() && spec.Flags&whileSubscribed == 0 {
+	if s.AwaitsOnlyMessages() && spec.Flags&WhileSubscribed == 0 {
 		return fmt.Errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", spec.Name)
 	}
 	return spec.checkChannels(args)
 }
 
-func subscribe(isPattern bool) func(*Context) error {
-	return func(c *Context) error {
-		s := c.Session
-		if err := s.checkNewTopics(c.args[1:], isPattern); err != nil {
-			return err
-		}
-		if !s.Subscribed {
-			s.subscriptions.topics, s.Subscribed = make(map[Topic]struct{}), true
-			s.publish()
-		}
-		for _, name := range c.args[1:] {
-			topic := Topic{string(name), isPattern}
-			if !s.subscribesTo(topic) {
-				s.subscriptions.topics[topic] = struct{}{}
-				s.subscriptions.size += topic.size()
-				c.Host.Broker().Subscribe(s.Subscriber, topic)
-			}
-			c.confirm("subscribe", isPattern, &topic.Name)
-		}
-		return nil
-	}
-}
-
-func (s *Session) checkNewTopics(names [][]byte, isPattern bool) error {
+// CheckNewTopics returns an error if the session cannot subscribe to all of these channels or patterns.
+func (s *Session) CheckNewTopics(names [][]byte, isPattern bool) error {
 	if s.Subscriber == nil {
 		return errors.New("ERR only a RESP connection can subscribe")
 	}
@@ -76,32 +54,31 @@ func (s *Session) checkNewTopics(names [][]byte, isPattern bool) error {
 	return nil
 }
 
+// Subscribe adds a topic that CheckNewTopics has accepted, unless the session has it already.
+func (s *Session) Subscribe(broker Broker, topic Topic) {
+	if s.subscribesTo(topic) {
+		return
+	}
+	if !s.Subscribed {
+		s.subscriptions.topics = make(map[Topic]struct{})
+		s.Subscribed = true
+		s.PublishProfile()
+	}
+	s.subscriptions.topics[topic] = struct{}{}
+	s.subscriptions.size += topic.size()
+	broker.Subscribe(s.Subscriber, topic)
+}
+
+// SubscriptionCount returns the number of the session's channels and patterns.
+func (s *Session) SubscriptionCount() int { return len(s.subscriptions.topics) }
+
 func (s *Session) subscribesTo(topic Topic) bool {
 	_, subscribes := s.subscriptions.topics[topic]
 	return subscribes
 }
 
-func unsubscribe(isPattern bool) func(*Context) error {
-	return func(c *Context) error {
-		var names []string
-		for _, name := range c.args[1:] {
-			names = append(names, string(name))
-		}
-		if len(names) == 0 {
-			names = c.Session.topicNames(isPattern)
-		}
-		if len(names) == 0 {
-			c.confirm("unsubscribe", isPattern, nil)
-		}
-		for _, name := range names {
-			c.Session.unsubscribe(c.Host.Broker(), Topic{name, isPattern})
-			c.confirm("unsubscribe", isPattern, &name)
-		}
-		return nil
-	}
-}
-
-func (s *Session) topicNames(isPattern bool) (names []string) {
+// TopicNames returns the session's channels, or its patterns.
+func (s *Session) TopicNames(isPattern bool) (names []string) {
 	for topic := range s.subscriptions.topics {
 		if topic.IsPattern == isPattern {
 			names = append(names, topic.Name)
@@ -110,7 +87,8 @@ func (s *Session) topicNames(isPattern bool) (names []string) {
 	return names
 }
 
-func (s *Session) unsubscribe(broker Broker, topic Topic) {
+// Unsubscribe ends the subscription to a topic, if the session has one.
+func (s *Session) Unsubscribe(broker Broker, topic Topic) {
 	if !s.subscribesTo(topic) {
 		return
 	}
@@ -118,29 +96,15 @@ func (s *Session) unsubscribe(broker Broker, topic Topic) {
 	delete(s.subscriptions.topics, topic)
 	if s.subscriptions.size -= topic.size(); len(s.subscriptions.topics) == 0 {
 		s.subscriptions.topics, s.Subscribed = nil, false
-		s.publish()
+		s.PublishProfile()
 	}
 }
 
 // UnsubscribeAll ends the session's subscriptions, and tells the client nothing.
 func (s *Session) UnsubscribeAll(broker Broker) {
 	for topic := range s.subscriptions.topics {
-		s.unsubscribe(broker, topic)
+		s.Unsubscribe(broker, topic)
 	}
-}
-
-// confirm answers for one topic of a call. name is nil if there was none to unsubscribe from.
-func (c *Context) confirm(action string, isPattern bool, name *string) {
-	if isPattern {
-		action = "p" + action
-	}
-	c.Reply.Push(3)
-	if c.Reply.String(action); name == nil {
-		c.Reply.Null()
-	} else {
-		c.Reply.String(*name)
-	}
-	c.Reply.Int(int64(len(c.Session.subscriptions.topics)))
 }
 
 // AppendMessages appends deliveries as the client should see them. It leaves out

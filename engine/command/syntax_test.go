@@ -44,9 +44,10 @@ func words(arguments []argument) (all []string, required int) {
 	return all, required
 }
 
-func TestEverySyntaxAgreesWithItsSpec(t *testing.T) {
-	for _, parent := range specs {
-		for _, spec := range append([]*Spec{parent}, parent.subcommands...) {
+// CheckSyntaxes checks that the syntax of each command in a table parses whole and agrees with its arity.
+func CheckSyntaxes(t *testing.T, table *Table) {
+	for _, parent := range table.specs {
+		for _, spec := range append([]*Spec{parent}, parent.Subcommands...) {
 			all, required := words(parseSyntax(spec.Syntax))
 			written := strings.FieldsFunc(spec.Syntax, func(char rune) bool { return strings.ContainsRune(" []()|.", char) })
 			assert.Equal(t, strings.Join(written, " "), strings.Join(all, " "), spec.Name)

@@ -1,8 +1,6 @@
 package command
 
 import (
-	"crypto/sha1"
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -81,83 +79,21 @@ type ClusterReplica struct {
 	Lag uint64 `json:"lag"`
 }
 
-// redisID has the form that Redis's clients expect.
-func (n ClusterNode) redisID() string { return fmt.Sprintf("%x", sha1.Sum([]byte(n.ID))) }
-
-func (n ClusterNode) hostPort() (host string, port int64) {
+// HostPort splits the address that clients connect to.
+func (n ClusterNode) HostPort() (host string, port int64) {
 	host, digits, _ := net.SplitHostPort(n.Address)
 	port, _ = strconv.ParseInt(digits, 10, 32)
 	return host, port
 }
 
-func (t Topology) self() ClusterNode {
+// Self returns this node, or the zero node if it is not a member.
+func (t Topology) Self() ClusterNode {
 	if i := slices.IndexFunc(t.Nodes, func(n ClusterNode) bool { return n.Self }); i >= 0 {
 		return t.Nodes[i]
 	}
 	return ClusterNode{}
 }
 
-// A slotOwner is a node and the groups that clients should send to it.
-type slotOwner struct {
-	ClusterNode
-	shards []ClusterShard
-}
-
-// standIn returns the node that is named for groups that have no leader, since
-// clients give up on a map with holes. That is this node, which will forward their
-// calls after the election, unless it has no majority. Then it is one of the nodes
-// that this one cannot reach, for those may well be serving.
-func (t Topology) standIn() ClusterNode {
-	down := slices.DeleteFunc(slices.Clone(t.Nodes), func(n ClusterNode) bool { return n.Up })
-	if 2*len(down) < len(t.Nodes) {
-		return t.self()
-	}
-	if i := slices.IndexFunc(down, func(n ClusterNode) bool { return n.Address != "" }); i >= 0 {
-		return down[i]
-	}
-	return ClusterNode{}
-}
-
-func (t Topology) owners() (owners []slotOwner) {
-	standIn := t.standIn()
-	for _, node := range t.Nodes {
-		owner := slotOwner{ClusterNode: node}
-		for _, shard := range t.Groups() {
-			if shard.Leader == node.ID || shard.Leader == "" && node.ID == standIn.ID {
-				owner.shards = append(owner.shards, shard)
-			}
-		}
-		owners = append(owners, owner)
-	}
-	return owners
-}
-
-func (t Topology) leaders() []slotOwner {
-	return slices.DeleteFunc(t.owners(), func(owner slotOwner) bool { return len(owner.shards) == 0 })
-}
-
-// primaryOf returns the leader of a group that a node follows, if it leads none itself.
-func (t Topology) primaryOf(node slotOwner) (primary ClusterNode, follows bool) {
-	for _, leader := range t.leaders() {
-		if len(node.shards) == 0 && slices.ContainsFunc(leader.shards, node.holds) {
-			return leader.ClusterNode, true
-		}
-	}
-	return ClusterNode{}, false
-}
-
 func (n ClusterNode) holds(shard ClusterShard) bool {
 	return slices.ContainsFunc(shard.Replicas, func(r ClusterReplica) bool { return r.Node == n.ID })
-}
-
-// standbys returns the nodes that lead nothing but hold one of these shards. A
-// client must know of them to find its way after a failover. Nodes that lead
-// some shard are never listed as replicas, since clients give a node one role.
-func (t Topology) standbys(shards ...ClusterShard) (nodes []ClusterNode) {
-	for _, node := range t.owners() {
-		if len(node.shards) == 0 && node.Up && !node.Leaving && slices.ContainsFunc(shards, node.holds) {
-			nodes = append(nodes, node.ClusterNode)
-		}
-	}
-	return nodes
 }

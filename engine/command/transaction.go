@@ -7,11 +7,11 @@ import (
 )
 
 var transactionCommands = []*Spec{
-	{Name: "multi", Arity: 1, Flags: Local | NoScript | immediate | startsQueue, openTo: anyone, run: multi, Summary: "Starts to queue commands for EXEC."},
-	{Name: "exec", Arity: 1, Flags: NoScript | immediate | runsQueue, openTo: anyone, run: exec, Summary: "Runs the queued commands as one."},
-	{Name: "discard", Arity: 1, Flags: NoScript | immediate, openTo: anyone, run: discard, Summary: "Drops the queued commands."},
-	{Name: "watch", Syntax: "key...", Arity: -2, Keys: allKeys, Flags: NoScript | immediate | addsWatches, run: watchKeys, Summary: "Makes EXEC fail if one of these keys changes first."},
-	{Name: "unwatch", Arity: 1, Flags: NoScript, openTo: anyone, run: unwatch, Summary: "Forgets the watched keys."},
+	{Name: "multi", Arity: 1, Flags: Local | NoScript | NotQueued | StartsQueue, OpenTo: Anyone, Run: multi, Summary: "Starts to queue commands for EXEC."},
+	{Name: "exec", Arity: 1, Flags: NoScript | NotQueued | RunsQueue, OpenTo: Anyone, Run: exec, Summary: "Runs the queued commands as one."},
+	{Name: "discard", Arity: 1, Flags: NoScript | NotQueued, OpenTo: Anyone, Run: discard, Summary: "Drops the queued commands."},
+	{Name: "watch", Syntax: "key...", Arity: -2, Keys: AllKeys, Flags: NoScript | NotQueued | AddsWatches, Run: watchKeys, Summary: "Makes EXEC fail if one of these keys changes first."},
+	{Name: "unwatch", Arity: 1, Flags: NoScript, OpenTo: Anyone, Run: unwatch, Summary: "Forgets the watched keys."},
 }
 
 // MaxSessionBytes bounds a connection's queued commands and watched keys.
@@ -28,8 +28,8 @@ var errSessionSize = fmt.Errorf("ERR a transaction and its watched keys may hold
 
 type transaction struct {
 	calls []Call
-	// doomed is set once a call could not be queued.
-	doomed bool
+	// aborted is set once a call could not be queued.
+	aborted bool
 }
 
 // A Call is a command and its arguments.
@@ -39,16 +39,16 @@ type Call struct {
 }
 
 // queued stands in for a call that Admit has put into a transaction.
-var queued = &Spec{Flags: Local, run: func(c *Context) error {
+var queued = &Spec{Flags: Local, Run: func(c *Context) error {
 	c.Reply.Queued()
 	return nil
 }}
 
 func (s *Session) admitInTransaction(spec *Spec, args [][]byte, refusal error) (*Spec, error) {
-	if refusal == nil && spec.Flags&immediate != 0 {
+	if refusal == nil && spec.Flags&NotQueued != 0 {
 		return spec, nil
 	}
-	if refusal == nil && spec.Flags&notInTransaction != 0 {
+	if refusal == nil && spec.Flags&NotInTransaction != 0 {
 		refusal = errors.New("ERR Command not allowed inside a transaction")
 	}
 	t, size := s.transaction, 0
@@ -60,10 +60,10 @@ func (s *Session) admitInTransaction(spec *Spec, args [][]byte, refusal error) (
 		refusal = errSessionSize
 	}
 	if refusal != nil {
-		t.doomed = true
+		t.aborted = true
 		return nil, refusal
 	}
-	if !t.doomed {
+	if !t.aborted {
 		t.calls = append(t.calls, Call{spec, cloneArgs(args, size)})
 		s.size += cost
 	}
@@ -82,8 +82,8 @@ func cloneArgs(args [][]byte, size int) [][]byte {
 // StartsPlainTransaction reports whether an admitted call is a MULTI whose EXEC
 // will simply run the queued calls, provided that those are plain.
 func (c *Context) StartsPlainTransaction(s *Session, spec *Spec) bool {
-	return spec.Flags&startsQueue != 0 && s.transaction == nil && len(s.watches) == 0 &&
-		!s.IsRestricted() && !s.refusedCaching && c.Unwritable == nil
+	return spec.Flags&StartsQueue != 0 && s.transaction == nil && len(s.watches) == 0 &&
+		!s.IsRestricted() && !s.RefusedCaching && c.Unwritable == nil
 }
 
 // IsPlain reports whether a call does nothing but read or write the key in its first argument.
@@ -92,15 +92,18 @@ func (s *Spec) IsPlain(args [][]byte) bool {
 	return only && s.Keys.First == 1 && s.Flags&^(Reads|Writes) == 0
 }
 
+// InTransaction reports whether the session has sent MULTI, and no EXEC or DISCARD since.
+func (s *Session) InTransaction() bool { return s.transaction != nil }
+
 // IsExec reports whether the command is EXEC.
-func (s *Spec) IsExec() bool { return s.Flags&runsQueue != 0 }
+func (s *Spec) IsExec() bool { return s.Flags&RunsQueue != 0 }
 
 func multi(c *Context) error {
 	s := c.Session
 	if s.transaction != nil {
 		return errors.New("ERR MULTI calls can not be nested")
 	}
-	s.transaction, s.refusedCaching = &transaction{doomed: s.refusedCaching}, false
+	s.transaction, s.RefusedCaching = &transaction{aborted: s.RefusedCaching}, false
 	c.Reply.OK()
 	return nil
 }
@@ -110,10 +113,10 @@ func exec(c *Context) error {
 	if t == nil {
 		return errors.New("ERR EXEC without MULTI")
 	}
-	broken := !t.doomed && slices.ContainsFunc(c.Session.watches, func(w Watch) bool { return !c.Shards.All[w.Shard].Unchanged(w.Token, c.Now) })
-	c.endTransaction()
+	broken := !t.aborted && slices.ContainsFunc(c.Session.watches, func(w Watch) bool { return !c.Shards.All[w.Shard].Unchanged(w.Token, c.Now) })
+	c.EndTransaction()
 	switch {
-	case t.doomed:
+	case t.aborted:
 		return errors.New("EXECABORT Transaction discarded because of previous errors.")
 	case broken:
 		c.Reply.NullArray()
@@ -137,13 +140,13 @@ func discard(c *Context) error {
 	if c.Session.transaction == nil {
 		return errors.New("ERR DISCARD without MULTI")
 	}
-	c.endTransaction()
+	c.EndTransaction()
 	c.Reply.OK()
 	return nil
 }
 
-// endTransaction ends the watches too.
-func (c *Context) endTransaction() { c.Released = c.Session.End(c.Released) }
+// EndTransaction drops the session's queued calls and releases its watches.
+func (c *Context) EndTransaction() { c.Released = c.Session.End(c.Released) }
 
 // End drops the session's transaction, and appends its watches to those that are to be freed.
 func (s *Session) End(released []Watch) []Watch {

@@ -18,7 +18,7 @@ var outOfScope = map[string]string{
 }
 
 func unknownCommand(args [][]byte) error {
-	name := excerpt(args[0])
+	name := Excerpt(args[0])
 	for feature, commands := range outOfScope {
 		if slices.Contains(strings.Fields(commands), strings.ToLower(string(name))) {
 			return fmt.Errorf("ERR unknown command '%s': Sluice does not support %s", name, feature)
@@ -29,7 +29,7 @@ func unknownCommand(args [][]byte) error {
 		if shown.Len() >= maxExcerpt {
 			break
 		}
-		fmt.Fprintf(&shown, "'%s' ", excerpt(arg))
+		fmt.Fprintf(&shown, "'%s' ", Excerpt(arg))
 	}
 	if len(args) == 1 {
 		return fmt.Errorf("ERR unknown command '%s'", name)

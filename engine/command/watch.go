@@ -15,7 +15,7 @@ type Watch struct {
 }
 
 func watchKeys(c *Context) error {
-	s, names := c.Session, c.args[1:]
+	s, names := c.Session, c.Args[1:]
 	if s.transaction != nil {
 		return errors.New("ERR WATCH inside MULTI is not allowed")
 	}
@@ -24,7 +24,7 @@ func watchKeys(c *Context) error {
 		return err
 	}
 	for i, name := range names {
-		c.open(name).Watch(first + uint64(i))
+		c.Open(name).Watch(first + uint64(i))
 	}
 	c.Reply.OK()
 	return nil
@@ -48,7 +48,7 @@ func (c *Context) addWatches(names [][]byte) error {
 		return errSessionSize
 	}
 	for _, name := range names {
-		s.watches = append(s.watches, Watch{s.watchToken, c.shardOf(name), protocol.Slot(name)})
+		s.watches = append(s.watches, Watch{s.watchToken, c.ShardOf(name), protocol.Slot(name)})
 		s.watchToken++
 	}
 	s.size = size
@@ -56,20 +56,20 @@ func (c *Context) addWatches(names [][]byte) error {
 }
 
 func unwatch(c *Context) error {
-	c.endTransaction()
+	c.EndTransaction()
 	c.Reply.OK()
 	return nil
 }
 
 // Unwatch returns the requests that free watches in a cluster, one for each shard.
-func Unwatch(watches []Watch) (requests []Request) {
+func (t *Table) Unwatch(watches []Watch) (requests []Request) {
 	byShard := make(map[int][]Watch)
 	for _, watch := range watches {
 		byShard[watch.Shard] = append(byShard[watch.Shard], watch)
 	}
 	for shard, watches := range byShard {
 		part := Extent{First: shard, End: shard + 1}
-		requests = append(requests, Request{Profile: &Profile{User: clusterUser}, Call: newCall("unwatch"), Watches: watches, Part: part})
+		requests = append(requests, Request{Profile: &Profile{User: clusterUser}, Call: t.NewCall("unwatch"), Watches: watches, Part: part})
 	}
 	return requests
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/command/catalog"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/shard"
 	"github.com/sluicedb/sluice/shard/commit"
@@ -28,8 +29,6 @@ type forwardedBatch struct {
 	// profile is the last one that was read. The next is mostly the same.
 	profile *command.Profile
 	users   map[string]*access.User
-	// commands is used only to look them up.
-	commands command.Context
 }
 
 var idleForwardedBatches = sync.Pool{New: func() any { return new(forwardedBatch) }}
@@ -164,7 +163,7 @@ func (a *forwardedBatch) decodeArgs(d *decoder) [][]byte {
 func (a *forwardedBatch) decodeCall(d *decoder) (call command.Call) {
 	if call.Args = a.decodeArgs(d); !d.failed {
 		var err error
-		call.Spec, err = a.commands.Lookup(call.Args)
+		call.Spec, err = catalog.Table.Lookup(call.Args)
 		d.failed = err != nil
 	}
 	return call

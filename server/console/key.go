@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/command/ratelimit"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/subject"
@@ -61,7 +61,9 @@ type peek struct {
 	ResetMillis int64 `json:"reset_ms"`
 }
 
-func peekOf(d command.Decision) peek { return peek{d.Allowed(), d.Limit, d.Remaining, d.Wait, d.Reset} }
+func peekOf(d ratelimit.Decision) peek {
+	return peek{d.Allowed(), d.Limit, d.Remaining, d.Wait, d.Reset}
+}
 
 // A subjectState has the answers of /v1/usage and /v1/peek, and what the page needs for its forms.
 type subjectState struct {
@@ -101,7 +103,7 @@ func (s session) inspectSubject(t target) (keyState, error) {
 	if p := s.policies().Find([]byte(t.Policy)); p != nil {
 		state.Plans, state.Shadow, state.Global = append(state.Plans, planNames(p.Plans)...), p.Shadow, p.Global
 	}
-	err = cmp.Or(json.Unmarshal(command.DocumentIn(outcomes[0].Reply), &state.Usage), json.Unmarshal(command.DocumentIn(outcomes[2].Reply), &state.Assignment))
+	err = cmp.Or(json.Unmarshal(ratelimit.DocumentIn(outcomes[0].Reply), &state.Usage), json.Unmarshal(ratelimit.DocumentIn(outcomes[2].Reply), &state.Assignment))
 	return keyState{Type: keyspace.Subject.String(), BlockedMillis: state.Usage.Blocked, Peek: new(peekOf(outcomes[1].Decisions[0])), Subject: state}, err
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluicedb/sluice/engine/access"
-	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/command/ratelimit"
 	"github.com/sluicedb/sluice/server"
 )
 
@@ -44,11 +44,11 @@ func TestCredentials(t *testing.T) {
 }
 
 func TestAPolicysDecisionNamesTheLimitThatBinds(t *testing.T) {
-	denial := command.Decision{Limit: 10, Wait: 500}
+	denial := ratelimit.Decision{Limit: 10, Wait: 500}
 	decision, err := PolicyDecision(&server.Outcome{
-		Decisions: []command.Decision{denial},
-		Limits: []command.LimitDecision{
-			{Decision: command.Decision{Granted: 1, Limit: 99}, Name: "day"},
+		Decisions: []ratelimit.Decision{denial},
+		Limits: []ratelimit.LimitDecision{
+			{Decision: ratelimit.Decision{Granted: 1, Limit: 99}, Name: "day"},
 			{Decision: denial, Name: "rpm", Quota: 10, Period: 60_000, Binds: true},
 		},
 	}, "llm")

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/command/ratelimit"
 	"github.com/sluicedb/sluice/limitheader"
 	"github.com/sluicedb/sluice/server"
 )
@@ -58,7 +59,7 @@ func Decision(outcome *server.Outcome, index int) (limitheader.Decision, error) 
 	return describe(outcome.Decisions[index]), nil
 }
 
-func describe(d command.Decision) limitheader.Decision {
+func describe(d ratelimit.Decision) limitheader.Decision {
 	return limitheader.Decision{Allowed: d.Allowed(), Limit: d.Limit, Remaining: d.Remaining, Wait: d.Wait, Reset: d.Reset}
 }
 

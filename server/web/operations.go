@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/command/ratelimit"
 	"github.com/sluicedb/sluice/server/gateway"
 )
 
@@ -142,7 +142,7 @@ func statusOf(w http.ResponseWriter, allowed bool, wait int64) int {
 
 func (x *exchange) answerDocument(w http.ResponseWriter) error {
 	outcome, status := &x.outcomes[0], http.StatusOK
-	document := command.DocumentIn(outcome.Reply)
+	document := ratelimit.DocumentIn(outcome.Reply)
 	if document == nil {
 		return errors.New("the reply is not a document")
 	}
@@ -167,7 +167,7 @@ func (x *exchange) answerTakeAll(w http.ResponseWriter) error {
 		Allowed   bool       `json:"allowed"`
 		Wait      int64      `json:"wait_ms"`
 		Decisions []decision `json:"decisions"`
-	}{Allowed: true, Wait: command.LongestWait(x.outcomes[0].Decisions)}
+	}{Allowed: true, Wait: ratelimit.LongestWait(x.outcomes[0].Decisions)}
 	for _, d := range x.outcomes[0].Decisions {
 		answer.Allowed = answer.Allowed && d.Allowed()
 		answer.Decisions = append(answer.Decisions, decision{d.Allowed(), d.Limit, d.Remaining, d.Wait, d.Reset})

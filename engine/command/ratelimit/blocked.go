@@ -1,0 +1,68 @@
+package ratelimit
+
+import (
+	"strconv"
+
+	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/engine/limiter"
+	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/subject"
+)
+
+// A blockedKey is a limiter, or with a policy one of its subjects.
+type blockedKey struct {
+	name, policy []byte
+	// left is as replies give it, and 0 if there is no block.
+	left int64
+}
+
+// listBlocked walks through the keys, since an index of blocks would tax every write and every replay.
+func listBlocked(c *Context) error {
+	const usualCount, mostCount = 1000, 10_000
+	count := int64(usualCount)
+	cursor, err := command.ParseCursor(c.Args[1])
+	if text, found := c.CutOption("count", 2); found && err == nil {
+		count, err = command.ParseBounded("count", text, 1, mostCount)
+	}
+	if err == nil && len(c.Args) > 2 {
+		err = badOption(c.Args[2])
+	}
+	if err != nil {
+		return err
+	}
+	keys, cursor := c.WalkKeys(cursor, count, command.KeyFilter{})
+	var found []blockedKey
+	for _, key := range keys {
+		if blocked := c.blockOn(key); blocked.left != 0 {
+			found = append(found, blocked)
+		}
+	}
+	c.Reply.Array(2)
+	c.Reply.String(strconv.FormatUint(cursor.Number(), 10))
+	c.Reply.Array(len(found))
+	for _, blocked := range found {
+		c.Reply.Array(3)
+		if c.Reply.Bulk(blocked.name); blocked.policy == nil {
+			c.Reply.Null()
+		} else {
+			c.Reply.Bulk(blocked.policy)
+		}
+		c.Reply.Int(blocked.left)
+	}
+	return nil
+}
+
+func (c *Context) blockOn(key []byte) (blocked blockedKey) {
+	if policyName, _, name, ok := policy.ParseKey(key); ok && c.findPolicy(policyName) != nil && c.Shards.Has(c.ShardOf(name)) {
+		if r, err := c.openSubject(name, policyName); err == nil {
+			blocked = blockedKey{name, policyName, subject.Millis(r.BlockedFor())}
+		}
+	} else if stored := c.Open(key); stored.Kind() == keyspace.Limiter {
+		c.limiter.Load(stored.Value(), stored.ExpiresAt(), nil)
+		if blocked.name, blocked.left = key, max(0, c.limiter.BlockedUntil()-c.Now); c.limiter.BlockedUntil() == limiter.Never {
+			blocked.left = untilLifted
+		}
+	}
+	return blocked
+}

@@ -1,0 +1,61 @@
+package ratelimit
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/sluicedb/sluice/engine/command"
+)
+
+// RouterIDPrefix starts the IDs that a cluster makes up for a call that spans
+// shards. The caller asked for no memory, so theirs may go a little past the cap.
+const RouterIDPrefix = "\x00router:"
+
+var errManyIDs = errors.New("OOM this key's IDs have taken their share of --max-memory; each is forgotten after 60 s")
+
+// checkRoomFor must pass before an open claim is charged. A bucket or window
+// that exists needs no more memory. A claim that may share is changed so that it
+// needs none, in ways that can only make the limit stricter.
+func (c *Context) checkRoomFor(claim *claim) error {
+	if claim.changesNothing() {
+		return nil
+	}
+	if claim.placement == sharedLimiter {
+		// The usage that a refund would come off may be someone else's.
+		claim.cost, claim.id.Text, claim.inPlace = max(0, claim.cost), nil, true
+		if claim.cost > 0 && !c.Key.Exists() && !c.Key.DB().HasReserve() {
+			return command.ErrOutOfMemory
+		}
+		return nil
+	}
+	if claim.id.Text != nil {
+		if err := c.checkRoomForID(claim); err != nil {
+			return err
+		}
+	}
+	if grows := claim.cost > 0 && (!c.Key.Exists() || c.limiter.ChargeGrows()); !grows {
+		return nil
+	}
+	if claim.shares {
+		claim.inPlace = c.Key.DB().Full()
+		return nil
+	}
+	return command.CheckRoom(&c.Key)
+}
+
+// checkRoomForID drops an ID that has no room, if the call is better decided
+// without it than refused. A retry is then charged again.
+func (c *Context) checkRoomForID(claim *claim) (err error) {
+	db, isRouters := c.Key.DB(), bytes.HasPrefix(claim.id.Text, []byte(RouterIDPrefix))
+	switch {
+	case db.Full() && (!isRouters || !db.HasHeadroom()):
+		err = command.ErrOutOfMemory
+	case !db.Full() && c.Key.HasManyReceipts(c.limiter.Epoch()):
+		err = errManyIDs
+	}
+	if err != nil && (isRouters || claim.shares && claim.cost > 0) {
+		claim.id.Text = nil
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,258 @@
+package ratelimit
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/rule"
+	"github.com/sluicedb/sluice/engine/subject"
+)
+
+var reserveCommands = []*command.Spec{
+	{
+		Name: "rl.reserve", Syntax: "count (subject policy)... [(UNIT unit amount)...] [TTL ms] [ID id]", Arity: -4,
+		Keys: command.KeyRange{CountAt: 1, Step: 2}, Flags: command.Writes | command.NamesSubjects, OpenTo: command.Deciders, Run: handler(reserve), Spread: handler(spreadReserve),
+		Summary: "Takes an estimate from all of several subjects or from none. Replies allowed, ticket, wait_ms and who denied.",
+	},
+	{
+		Name: "rl.settle", Syntax: "ticket [(UNIT unit amount)...]", Arity: -2, Flags: command.Writes | command.OnTicket, OpenTo: command.Deciders, Run: handler(settle), Spread: handler(spreadSettle),
+		Summary: "Replaces a reservation's estimate by the actual cost, and frees its slots. Replies 1, or 0 if the ticket is not open.",
+	},
+	{
+		Name: "sluice.hold", Syntax: "subject ticket index step [(UNIT unit amount)...] [TTL ms] [ID id]", Arity: -5, Keys: command.OneKey, Flags: command.Writes | command.Admin | command.NoScript, Run: handler(holdStep),
+		Summary: "Is one step of a reservation or a settlement for one subject. A cluster of several groups uses it.",
+	},
+}
+
+// How long a ticket can be settled.
+const (
+	usualTicketLifetime = 10 * rule.Minute
+	maxTicketLifetime   = rule.Week
+)
+
+// A Reservation is the outcome of RL.RESERVE.
+type Reservation struct {
+	Allowed bool   `json:"allowed"`
+	Ticket  string `json:"ticket,omitempty"`
+	// Wait is as in a Decision.
+	Wait     int64     `json:"wait_ms"`
+	DeniedBy *DeniedBy `json:"denied_by,omitempty"`
+}
+
+// DeniedBy is the limit with the longest wait among those that deny a reservation.
+type DeniedBy struct {
+	Key    string `json:"key"`
+	Policy string `json:"policy"`
+	Name   string `json:"name"`
+}
+
+// A reservationOutcome is what a reservation's subjects have said so far.
+type reservationOutcome struct {
+	denied bool
+	// party is the index of the subject that the denial is from.
+	party int
+	// Its Wait is the wait before acting, unless the reservation is denied.
+	subject.Denial
+}
+
+func (v *reservationOutcome) add(other reservationOutcome) {
+	if other.denied && !v.denied || other.denied == v.denied && other.Wait > v.Wait {
+		*v = other
+	}
+}
+
+// parseReservation sets the call's ticket, but for its nonce.
+func (c *Context) parseReservation() (*policyOptions, error) {
+	count, err := command.ParseBounded("the count of subjects", c.Args[1], 1, subject.MaxParties)
+	if err != nil {
+		return nil, err
+	}
+	end := 2 + 2*int(count)
+	if end > len(c.Args) {
+		return nil, fmt.Errorf("%w: give a subject and a policy for each of the %d subjects", command.ErrSyntax, count)
+	}
+	o, err := c.parsePolicyOptions(c.Args[end:], withCosts|withTTL|withID)
+	if err != nil {
+		return nil, err
+	}
+	if o.ttl = cmp.Or(o.ttl, usualTicketLifetime); o.ttl > maxTicketLifetime {
+		return nil, fmt.Errorf("ERR ttl_ms of a ticket may be at most %d, which is a week", maxTicketLifetime)
+	}
+	// A retry gets the same ticket, in whatever order it gives its costs.
+	slices.SortFunc(o.Costs, func(a, b subject.Cost) int { return bytes.Compare(a.Unit, b.Unit) })
+	t, policies := &c.policies.ticket, c.partyPolicies(int(count))
+	t.Parties, t.Estimates = t.Parties[:0], append(t.Estimates[:0], o.Costs...)
+	for i := range int(count) {
+		party := subject.Party{Name: c.Args[2+2*i], Policy: c.Args[3+2*i]}
+		if policies[i], err = c.policyFor(party.Name, party.Policy); err != nil {
+			return nil, err
+		}
+		for j, earlier := range t.Parties {
+			if policies[j] == policies[i] && bytes.Equal(earlier.Name, party.Name) {
+				return nil, fmt.Errorf("ERR subjects: '%s' is given twice under the policy '%s'", command.Excerpt(party.Name), policies[i].Name)
+			}
+		}
+		t.Parties = append(t.Parties, party)
+	}
+	return o, checkUnits(o.Costs, policies, nil)
+}
+
+func (c *Context) partyPolicies(count int) []*policy.Policy {
+	m := &c.policies
+	m.partyPolicies = slices.Grow(m.partyPolicies[:0], count)[:count]
+	return m.partyPolicies
+}
+
+// expectParties begins to open the record of each of the ticket's parties that has a policy.
+func (c *Context) expectParties() []*subject.Record {
+	m := &c.policies
+	m.work.Begin(c.Now)
+	m.parties = m.parties[:0]
+	for i, party := range m.ticket.Parties {
+		if p := m.partyPolicies[i]; p != nil {
+			m.parties = append(m.parties, m.work.Expect(c.dbOf(party.Name), p, party.Name))
+		}
+	}
+	for _, r := range m.parties {
+		r.Prefetch()
+	}
+	return m.parties
+}
+
+// checkUnits refuses a unit that none of the policies has, unless it is among the estimates. A policy may be nil.
+func checkUnits(costs subject.Costs, policies []*policy.Policy, estimates subject.Costs) error {
+	for _, cost := range costs {
+		_, estimated := estimates.Of(string(cost.Unit))
+		if !estimated && !slices.ContainsFunc(policies, func(p *policy.Policy) bool { return p != nil && p.HasUnit(cost.Unit) }) {
+			return unknownUnit(cost.Unit)
+		}
+	}
+	return nil
+}
+
+// issueTicket writes the text of the call's ticket.
+func (c *Context) issueTicket(nonce uint64) []byte {
+	m := &c.policies
+	m.ticket.Nonce = nonce
+	m.ticketText = m.ticket.AppendTo(m.ticketText[:0])
+	return m.ticketText
+}
+
+func reserve(c *Context) error {
+	o, err := c.parseReservation()
+	if err != nil {
+		return err
+	}
+	records, nonce := c.expectParties(), subject.NewNonce()
+	for i, r := range records {
+		if err := r.Read(); err != nil {
+			return subjectError(err)
+		}
+		if slices.ContainsFunc(records[:i], func(other *subject.Record) bool { return bytes.Equal(other.Key(), r.Key()) }) {
+			return fmt.Errorf("ERR subjects: '%s' is given twice, once by its short form", command.Excerpt(c.policies.ticket.Parties[i].Name))
+		}
+		nonce = cmp.Or(r.Recall(o.ID), nonce)
+	}
+	v, err := c.reserveFrom(records, c.issueTicket(nonce), o, true)
+	if err != nil {
+		return err
+	}
+	c.Decisions.Count(!v.denied)
+	c.replyReservation(v)
+	return nil
+}
+
+// reserveFrom asks all the records for the call's ticket. With charges, it reserves from all or from none.
+func (c *Context) reserveFrom(records []*subject.Record, ticketText []byte, o *policyOptions, charges bool) (v reservationOutcome, _ error) {
+	t := &c.policies.ticket
+	reservation := subject.Reservation{Ticket: subject.HashTicket(ticketText), Nonce: t.Nonce, ExpiresAt: c.Now + o.ttl, ID: o.ID}
+	for _, r := range records {
+		if err := r.Prepare(&reservation); err != nil {
+			return v, subjectError(err)
+		}
+	}
+	for i, r := range records {
+		if denial, allowed := r.CheckReservation(t.Estimates); !allowed {
+			v.add(reservationOutcome{true, i, denial})
+		}
+	}
+	for _, r := range records {
+		if charges && !v.denied {
+			v.Wait = max(v.Wait, r.Reserve(&reservation))
+		}
+		r.Save()
+	}
+	return v, nil
+}
+
+func (c *Context) replyReservation(v reservationOutcome) {
+	m, wait := &c.policies, subject.Millis(v.Wait)
+	denier := m.ticket.Parties[v.party]
+	if c.Session.Typed {
+		outcome, decision := Reservation{Allowed: !v.denied, Wait: wait}, Decision{Wait: wait}
+		if v.denied {
+			outcome.DeniedBy = &DeniedBy{string(denier.Name), string(bytes.ToLower(denier.Policy)), v.Name}
+		} else {
+			outcome.Ticket, decision.Granted = string(m.ticketText), 1
+		}
+		c.writeDecision(decision)
+		writeDocument(c, outcome)
+		return
+	}
+	c.Reply.Array(4)
+	if c.Reply.Flag(!v.denied); !v.denied {
+		c.Reply.Bulk(m.ticketText)
+		c.Reply.Int(wait)
+		c.Reply.Null()
+		return
+	}
+	c.Reply.Null()
+	c.Reply.Int(wait)
+	c.Reply.Array(3)
+	c.Reply.Bulk(denier.Name)
+	c.Reply.Bulk(denier.Policy)
+	c.Reply.String(v.Name)
+}
+
+// parseSettlement sets the call's ticket, and returns the actual costs.
+func (c *Context) parseSettlement() (subject.Costs, error) {
+	t := &c.policies.ticket
+	if err := t.Parse(c.Args[1]); err != nil {
+		return nil, subjectError(err)
+	}
+	o, err := c.parsePolicyOptions(c.Args[2:], withCosts)
+	if err != nil {
+		return nil, err
+	}
+	policies := c.partyPolicies(len(t.Parties))
+	for i, party := range t.Parties {
+		// A subject whose policy has left the file is passed over, so that the others are still settled.
+		policies[i], _ = c.policyFor(party.Name, party.Policy)
+	}
+	return o.Costs, checkUnits(o.Costs, policies, t.Estimates)
+}
+
+func settle(c *Context) error {
+	actual, err := c.parseSettlement()
+	if err != nil {
+		return err
+	}
+	records := c.expectParties()
+	settled, hash := false, subject.HashTicket(c.Args[1])
+	for _, r := range records {
+		settled = r.Read() == nil && c.settleWith(r, hash, actual) || settled
+	}
+	c.replyOutcome(settled)
+	return nil
+}
+
+func (c *Context) settleWith(r *subject.Record, hash uint64, actual subject.Costs) (settled bool) {
+	if settled = r.Settle(hash, c.policies.ticket.Estimates, actual); settled {
+		r.Save()
+	}
+	return settled
+}

@@ -1,0 +1,39 @@
+package command
+
+import (
+	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/subject"
+)
+
+// DigestOf returns the name under which a secret subject is stored. It is valid until the next call.
+func (c *Context) DigestOf(secret []byte) []byte {
+	c.digest = policy.AppendDigest(c.digest[:0], secret)
+	return c.digest
+}
+
+// NameSubjects rewrites the subjects of a call that are addresses to their one
+// form. That decides their shards, so it comes before the call is routed.
+func (s *Spec) NameSubjects(args [][]byte) {
+	if s.Flags&NamesSubjects != 0 {
+		s.nameSubjects(args)
+	}
+}
+
+func (s *Spec) nameSubjects(args [][]byte) {
+	keys := s.Keys.within(args)
+	for i := keys.First; i <= keys.Last; i += keys.Step {
+		args[i] = policy.Canonical(args[i])
+	}
+}
+
+// yieldSubjects yields none for a text that is no ticket. The call then needs no shard to be refused.
+func yieldSubjects(text []byte, yield func([]byte) bool) {
+	var t subject.Ticket
+	_ = t.Parse(text)
+	for i := 0; i < len(t.Parties) && yield(t.Parties[i].Name); {
+		i++
+	}
+}
+
+// SharedPrefix starts the keys of the limiters that new subjects share while memory is full.
+const SharedPrefix = "sluice:shared:"
