@@ -6,11 +6,11 @@ import (
 	"strconv"
 )
 
-// Five writes an array of five integers, which is the shape of a decision.
+// FiveInts writes an array of five integers, which is the shape of a decision.
 //
 // It does not go through redcon, whose formatting took a quarter of a call's time.
 // A test holds the two to the same bytes.
-func (w *Writer) Five(a, b, c, d, e int64) {
+func (w *Writer) FiveInts(a, b, c, d, e int64) {
 	if w.Typed {
 		w.Array(5)
 		for _, value := range [...]int64{a, b, c, d, e} {

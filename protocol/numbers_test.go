@@ -29,7 +29,7 @@ func TestFiveWritesWhatRedconWould(t *testing.T) {
 				v[i] = []int64{edges[random.IntN(len(edges))], random.Int64() >> random.IntN(64)}[random.IntN(2)]
 				want = redcon.AppendInt(want, v[i])
 			}
-			w.Five(v[0], v[1], v[2], v[3], v[4])
+			w.FiveInts(v[0], v[1], v[2], v[3], v[4])
 		}
 		require.Equal(t, string(want), string(w.Buffer))
 	}

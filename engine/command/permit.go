@@ -151,9 +151,9 @@ func permitTicket(user *access.User, text []byte) error {
 		return nil
 	}
 	var ticket subject.Ticket
-	_ = ticket.Parse(text) // a text that is no ticket has no parties, and the handler refuses it
-	for _, party := range ticket.Parties {
-		if err := PermitSubject(user, party.Name, party.Policy); err != nil {
+	_ = ticket.Parse(text) // a text that is no ticket has no subjects, and the handler refuses it
+	for _, ref := range ticket.Subjects {
+		if err := PermitSubject(user, ref.Name, ref.Policy); err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,7 @@ func (s *Spec) nameSubjects(args [][]byte) {
 func yieldSubjects(text []byte, yield func([]byte) bool) {
 	var t subject.Ticket
 	_ = t.Parse(text)
-	for i := 0; i < len(t.Parties) && yield(t.Parties[i].Name); {
+	for i := 0; i < len(t.Subjects) && yield(t.Subjects[i].Name); {
 		i++
 	}
 }

@@ -165,7 +165,7 @@ func TestAnAnchoredMonthEndsOnItsDayOrTheLastOne(t *testing.T) {
 }
 
 func TestATicketIsReadBackAndNothingElseIs(t *testing.T) {
-	made := Ticket{Nonce: NewNonce(), Parties: []Party{{[]byte("u\x00\xff"), []byte("p")}, {[]byte("org"), []byte("q")}}, Estimates: tokens(rule.MaxAmount)}
+	made := Ticket{Nonce: NewNonce(), Subjects: []Ref{{[]byte("u\x00\xff"), []byte("p")}, {[]byte("org"), []byte("q")}}, Estimates: tokens(rule.MaxAmount)}
 	text := made.AppendTo(nil)
 	assert.Regexp(t, `^[A-Za-z][\w-]+$`, string(text))
 	var read Ticket

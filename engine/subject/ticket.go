@@ -11,22 +11,22 @@ import (
 
 // The bounds of a reservation.
 const (
-	MaxParties = 16
-	MaxUnits   = 16
+	MaxSubjects = 16
+	MaxUnits    = 16
 )
 
 // A Ticket holds all that a settlement needs, so that any node can route it. Its subjects keep only
 // the hash of its text, which a forged or altered ticket does not match.
 type Ticket struct {
 	Nonce     uint64
-	Parties   []Party
+	Subjects  []Ref
 	Estimates Costs
 
 	decoded []byte
 }
 
-// A Party is a subject and the name of a policy.
-type Party struct{ Name, Policy []byte }
+// A Ref names a subject and the policy that it is under.
+type Ref struct{ Name, Policy []byte }
 
 // NewNonce returns a random number that makes a ticket unique. It is never 0, and fits an int64.
 func NewNonce() uint64 { return rand.Uint64()>>1 | 1 }
@@ -39,9 +39,9 @@ var ticketEncoding = base64.RawURLEncoding.Strict()
 
 // AppendTo appends the ticket's text.
 func (t *Ticket) AppendTo(text []byte) []byte {
-	fields := appendNumbers(le.AppendUint64(append(reuse(t.decoded), ticketVersion), t.Nonce), int64(len(t.Parties)))
-	for _, party := range t.Parties {
-		fields = appendBytes(appendBytes(fields, party.Name), party.Policy)
+	fields := appendNumbers(le.AppendUint64(append(reuse(t.decoded), ticketVersion), t.Nonce), int64(len(t.Subjects)))
+	for _, ref := range t.Subjects {
+		fields = appendBytes(appendBytes(fields, ref.Name), ref.Policy)
 	}
 	for _, cost := range t.Estimates {
 		fields = appendNumbers(appendBytes(fields, cost.Unit), cost.Amount)
@@ -55,21 +55,21 @@ var ErrNoTicket = errors.New("ticket: the text is not a ticket; give it exactly 
 
 // Parse is the reverse of AppendTo. The fields are valid until the next call of either.
 func (t *Ticket) Parse(text []byte) (err error) {
-	t.Parties, t.Estimates = t.Parties[:0], t.Estimates[:0]
+	t.Subjects, t.Estimates = t.Subjects[:0], t.Estimates[:0]
 	if t.decoded, err = ticketEncoding.AppendDecode(reuse(t.decoded), text); err != nil {
 		return ErrNoTicket
 	}
 	in := reader{rest: t.decoded}
 	version := in.number()
 	t.Nonce = in.word64()
-	for range in.amount(MaxParties) {
-		t.Parties = append(t.Parties, Party{in.bytes(), in.bytes()})
+	for range in.amount(MaxSubjects) {
+		t.Subjects = append(t.Subjects, Ref{in.bytes(), in.bytes()})
 	}
 	for len(in.rest) > 0 && len(t.Estimates) < MaxUnits {
 		t.Estimates = append(t.Estimates, Cost{in.bytes(), in.amount(rule.MaxAmount)})
 	}
-	if in.failed || version != ticketVersion || len(t.Parties) == 0 || len(in.rest) > 0 {
-		t.Parties = t.Parties[:0]
+	if in.failed || version != ticketVersion || len(t.Subjects) == 0 || len(in.rest) > 0 {
+		t.Subjects = t.Subjects[:0]
 		return ErrNoTicket
 	}
 	return nil

@@ -48,12 +48,12 @@ func (c *Context) replyGrant(granted, limit int64, d limiter.Decision) {
 		c.writeDecision(Decision{granted, limit, d.Remaining, subject.Millis(d.Wait), subject.Millis(d.Reset)})
 		return
 	}
-	c.Reply.Five(granted, limit, d.Remaining, subject.Millis(d.Wait), subject.Millis(d.Reset))
+	c.Reply.FiveInts(granted, limit, d.Remaining, subject.Millis(d.Wait), subject.Millis(d.Reset))
 }
 
 func (c *Context) writeDecision(d Decision) {
 	if !c.Session.Typed {
-		c.Reply.Five(d.Granted, d.Limit, d.Remaining, d.Wait, d.Reset)
+		c.Reply.FiveInts(d.Granted, d.Limit, d.Remaining, d.Wait, d.Reset)
 		return
 	}
 	c.Reply.Buffer = append(c.Reply.Buffer, typedMarker)

@@ -22,9 +22,9 @@ type policyScratch struct {
 	key        []byte
 	ticket     subject.Ticket
 	ticketText []byte
-	// partyPolicies has the policy of each of the ticket's parties, or nil for one that has left the file.
-	partyPolicies []*policy.Policy
-	parties       []*subject.Record
+	// ticketPolicies has the policy of each of the ticket's subjects, or nil for one that has left the file.
+	ticketPolicies []*policy.Policy
+	records        []*subject.Record
 }
 
 // findPolicy spares a pipeline the search, as it mostly repeats one policy.

@@ -53,8 +53,8 @@ type DeniedBy struct {
 // A reservationOutcome is what a reservation's subjects have said so far.
 type reservationOutcome struct {
 	denied bool
-	// party is the index of the subject that the denial is from.
-	party int
+	// subjectIndex is the index of the subject that the denial is from.
+	subjectIndex int
 	// Its Wait is the wait before acting, unless the reservation is denied.
 	subject.Denial
 }
@@ -67,7 +67,7 @@ func (v *reservationOutcome) add(other reservationOutcome) {
 
 // parseReservation sets the call's ticket, but for its nonce.
 func (c *Context) parseReservation() (*policyOptions, error) {
-	count, err := command.ParseBounded("the count of subjects", c.Args[1], 1, subject.MaxParties)
+	count, err := command.ParseBounded("the count of subjects", c.Args[1], 1, subject.MaxSubjects)
 	if err != nil {
 		return nil, err
 	}
@@ -84,43 +84,43 @@ func (c *Context) parseReservation() (*policyOptions, error) {
 	}
 	// A retry gets the same ticket, in whatever order it gives its costs.
 	slices.SortFunc(o.Costs, func(a, b subject.Cost) int { return bytes.Compare(a.Unit, b.Unit) })
-	t, policies := &c.policies.ticket, c.partyPolicies(int(count))
-	t.Parties, t.Estimates = t.Parties[:0], append(t.Estimates[:0], o.Costs...)
+	t, policies := &c.policies.ticket, c.ticketPolicies(int(count))
+	t.Subjects, t.Estimates = t.Subjects[:0], append(t.Estimates[:0], o.Costs...)
 	for i := range int(count) {
-		party := subject.Party{Name: c.Args[2+2*i], Policy: c.Args[3+2*i]}
-		if policies[i], err = c.policyFor(party.Name, party.Policy); err != nil {
+		ref := subject.Ref{Name: c.Args[2+2*i], Policy: c.Args[3+2*i]}
+		if policies[i], err = c.policyFor(ref.Name, ref.Policy); err != nil {
 			return nil, err
 		}
-		for j, earlier := range t.Parties {
-			if policies[j] == policies[i] && bytes.Equal(earlier.Name, party.Name) {
-				return nil, fmt.Errorf("ERR subjects: '%s' is given twice under the policy '%s'", command.Excerpt(party.Name), policies[i].Name)
+		for j, earlier := range t.Subjects {
+			if policies[j] == policies[i] && bytes.Equal(earlier.Name, ref.Name) {
+				return nil, fmt.Errorf("ERR subjects: '%s' is given twice under the policy '%s'", command.Excerpt(ref.Name), policies[i].Name)
 			}
 		}
-		t.Parties = append(t.Parties, party)
+		t.Subjects = append(t.Subjects, ref)
 	}
 	return o, checkUnits(o.Costs, policies, nil)
 }
 
-func (c *Context) partyPolicies(count int) []*policy.Policy {
+func (c *Context) ticketPolicies(count int) []*policy.Policy {
 	m := &c.policies
-	m.partyPolicies = slices.Grow(m.partyPolicies[:0], count)[:count]
-	return m.partyPolicies
+	m.ticketPolicies = slices.Grow(m.ticketPolicies[:0], count)[:count]
+	return m.ticketPolicies
 }
 
-// expectParties begins to open the record of each of the ticket's parties that has a policy.
-func (c *Context) expectParties() []*subject.Record {
+// expectRecords begins to open the record of each of the ticket's subjects that has a policy.
+func (c *Context) expectRecords() []*subject.Record {
 	m := &c.policies
 	m.work.Begin(c.Now)
-	m.parties = m.parties[:0]
-	for i, party := range m.ticket.Parties {
-		if p := m.partyPolicies[i]; p != nil {
-			m.parties = append(m.parties, m.work.Expect(c.dbOf(party.Name), p, party.Name))
+	m.records = m.records[:0]
+	for i, ref := range m.ticket.Subjects {
+		if p := m.ticketPolicies[i]; p != nil {
+			m.records = append(m.records, m.work.Expect(c.dbOf(ref.Name), p, ref.Name))
 		}
 	}
-	for _, r := range m.parties {
+	for _, r := range m.records {
 		r.Prefetch()
 	}
-	return m.parties
+	return m.records
 }
 
 // checkUnits refuses a unit that none of the policies has, unless it is among the estimates. A policy may be nil.
@@ -147,13 +147,13 @@ func reserve(c *Context) error {
 	if err != nil {
 		return err
 	}
-	records, nonce := c.expectParties(), subject.NewNonce()
+	records, nonce := c.expectRecords(), subject.NewNonce()
 	for i, r := range records {
 		if err := r.Read(); err != nil {
 			return subjectError(err)
 		}
 		if slices.ContainsFunc(records[:i], func(other *subject.Record) bool { return bytes.Equal(other.Key(), r.Key()) }) {
-			return fmt.Errorf("ERR subjects: '%s' is given twice, once by its short form", command.Excerpt(c.policies.ticket.Parties[i].Name))
+			return fmt.Errorf("ERR subjects: '%s' is given twice, once by its short form", command.Excerpt(c.policies.ticket.Subjects[i].Name))
 		}
 		nonce = cmp.Or(r.Recall(o.ID), nonce)
 	}
@@ -191,7 +191,7 @@ func (c *Context) reserveFrom(records []*subject.Record, ticketText []byte, o *p
 
 func (c *Context) replyReservation(v reservationOutcome) {
 	m, wait := &c.policies, subject.Millis(v.Wait)
-	denier := m.ticket.Parties[v.party]
+	denier := m.ticket.Subjects[v.subjectIndex]
 	if c.Session.Typed {
 		outcome, decision := Reservation{Allowed: !v.denied, Wait: wait}, Decision{Wait: wait}
 		if v.denied {
@@ -228,10 +228,10 @@ func (c *Context) parseSettlement() (subject.Costs, error) {
 	if err != nil {
 		return nil, err
 	}
-	policies := c.partyPolicies(len(t.Parties))
-	for i, party := range t.Parties {
+	policies := c.ticketPolicies(len(t.Subjects))
+	for i, ref := range t.Subjects {
 		// A subject whose policy has left the file is passed over, so that the others are still settled.
-		policies[i], _ = c.policyFor(party.Name, party.Policy)
+		policies[i], _ = c.policyFor(ref.Name, ref.Policy)
 	}
 	return o.Costs, checkUnits(o.Costs, policies, t.Estimates)
 }
@@ -241,7 +241,7 @@ func settle(c *Context) error {
 	if err != nil {
 		return err
 	}
-	records := c.expectParties()
+	records := c.expectRecords()
 	settled, hash := false, subject.HashTicket(c.Args[1])
 	for _, r := range records {
 		settled = r.Read() == nil && c.settleWith(r, hash, actual) || settled

@@ -35,7 +35,7 @@ func holdStep(c *Context) error {
 	if err := t.Parse(text); err != nil {
 		return subjectError(err)
 	}
-	index, err := command.ParseBounded("index", c.Args[3], 0, int64(len(t.Parties)-1))
+	index, err := command.ParseBounded("index", c.Args[3], 0, int64(len(t.Subjects)-1))
 	if err != nil {
 		return err
 	}
@@ -43,8 +43,8 @@ func holdStep(c *Context) error {
 	if err != nil {
 		return err
 	}
-	party := subject.Party{Name: c.Args[1], Policy: t.Parties[index].Policy}
-	r, err := c.openSubject(party.Name, party.Policy)
+	ref := subject.Ref{Name: c.Args[1], Policy: t.Subjects[index].Policy}
+	r, err := c.openSubject(ref.Name, ref.Policy)
 	if step == settleStep {
 		c.Reply.Flag(err == nil && c.settleWith(r, subject.HashTicket(text), o.Costs))
 		return nil
@@ -83,7 +83,7 @@ func (c *Context) holdEach(step string, ticketText []byte, first, end int, optio
 	profile := &command.Profile{User: c.PrivilegedUser(), DB: c.Session.DB}
 	var parts []command.Request
 	for i := first; i < end; i++ {
-		args := [][]byte{c.policies.ticket.Parties[i].Name, ticketText, strconv.AppendInt(nil, int64(i), 10), []byte(step)}
+		args := [][]byte{c.policies.ticket.Subjects[i].Name, ticketText, strconv.AppendInt(nil, int64(i), 10), []byte(step)}
 		parts = append(parts, command.Request{Profile: profile, Call: c.Table.NewCall("sluice.hold", slices.Concat(args, options)...)})
 	}
 	if len(parts) == 0 {
@@ -105,7 +105,7 @@ func spreadReserve(c *Context) error {
 	if err != nil {
 		return err
 	}
-	all := len(c.policies.ticket.Parties)
+	all := len(c.policies.ticket.Subjects)
 	s := spreadReservation{c: c, options: c.Args[2+2*all:], nonce: subject.NewNonce()}
 	if _, err = s.run(lookStep, 0, all); errors.Is(err, command.ErrUnknown) {
 		return command.ErrNotRun
@@ -166,7 +166,7 @@ func spreadSettle(c *Context) error {
 	if _, err := c.parseSettlement(); err != nil {
 		return err
 	}
-	replies, err := c.holdEach(settleStep, c.Args[1], 0, len(c.policies.ticket.Parties), c.Args[2:])
+	replies, err := c.holdEach(settleStep, c.Args[1], 0, len(c.policies.ticket.Subjects), c.Args[2:])
 	if err == nil {
 		c.replyOutcome(slices.ContainsFunc(replies, func(reply redcon.RESP) bool { return reply.Int() == 1 }))
 	}

@@ -46,7 +46,7 @@ func throttle(c *Context) error {
 	if !decision.Allowed {
 		limited, retryAfter = 1, seconds(decision.Wait)
 	}
-	c.Reply.Five(limited, r.Capacity, decision.Remaining, retryAfter, seconds(decision.Reset))
+	c.Reply.FiveInts(limited, r.Capacity, decision.Remaining, retryAfter, seconds(decision.Reset))
 	return nil
 }
 
