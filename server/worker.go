@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicedb/sluice/protocol"
 	"github.com/sluicedb/sluice/shard"
+	"github.com/sluicedb/sluice/shard/commit"
 )
 
 // readSize is the most that is read from one connection at a time.
@@ -167,7 +168,8 @@ func (w *worker) observeIf(done bool) bool {
 
 // run runs the batch, however long it has to wait, and returns its turns with their replies.
 func (w *worker) run() []turn {
-	if w.execute(); !w.observeIf(w.batch.Commit()) {
+	w.execute()
+	if !w.observeIf(w.batch.CommitThrough(w.server.commitAsync)) {
 		w.batch.Wait()
 		w.observeIf(true)
 	}
@@ -175,6 +177,15 @@ func (w *worker) run() []turn {
 		w.collect(&w.turns[i])
 	}
 	return w.turns
+}
+
+// commitAsync commits for a goroutine that has to answer its client itself. Unlike an event loop, it
+// cannot be replaced if a write to the journal hangs, so it leaves that write to the journal.
+func (s *Server) commitAsync(log commit.Log, callers int) *commit.Ticket {
+	if s.config.Journal != nil {
+		return s.config.Journal.CommitAsync(callers)
+	}
+	return log.Commit(callers)
 }
 
 // collect gives a turn that is ready its replies. A connection whose session has

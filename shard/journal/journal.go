@@ -121,24 +121,34 @@ func (j *Journal) AppendParts(time int64, parts ...[]byte) (position int64) {
 	return position
 }
 
-// Commit is part of commit.Log. It covers other goroutines' changes too, which
-// the caller's replies may have seen. The caller itself hands the changes to the
-// operating system, which is quicker than waking another goroutine, but it never
-// waits for a sync, or behind a write that is slow.
+// Commit is part of commit.Log. It covers other goroutines' changes too, which the caller's replies
+// may have seen. The caller itself hands the changes to the operating system, which is quicker than
+// waking another goroutine. It never waits for a sync, or behind a write that is known to be slow,
+// but it is stuck for as long as its own write hangs.
 func (j *Journal) Commit(callers int) *commit.Ticket {
-	switch {
-	case j.committed.Load() >= j.appended.Load():
+	if j.committed.Load() >= j.appended.Load() {
 		return nil
-	case j.Err() != nil:
-		return commit.Failed(j.Err())
-	case j.options.SyncAlways || j.writeWatch.elapsed() > slowWrite:
-		ticket, _ := j.queue.Join(callers)
-		return ticket
+	}
+	if j.Err() != nil || j.options.SyncAlways || j.writeWatch.elapsed() > slowWrite {
+		return j.CommitAsync(callers)
 	}
 	return commit.Failed(j.fail(j.write()))
 }
 
-// serveQueue makes the commits that Commit asks for, until the journal is closed.
+// CommitAsync is Commit for a caller that must not get stuck in a write. The journal's own goroutine
+// makes the write, and the ticket fails if that hangs.
+func (j *Journal) CommitAsync(callers int) *commit.Ticket {
+	if j.committed.Load() >= j.appended.Load() {
+		return nil
+	}
+	if err := j.Err(); err != nil {
+		return commit.Failed(err)
+	}
+	ticket, _ := j.queue.Join(callers)
+	return ticket
+}
+
+// serveQueue makes the commits that CommitAsync asks for, until the journal is closed.
 func (j *Journal) serveQueue() {
 	for {
 		select {
@@ -146,11 +156,13 @@ func (j *Journal) serveQueue() {
 			return
 		case <-j.queue.Wanted():
 		}
-		j.queue.Linger()
-		j.queue.Begin()
 		if j.options.SyncAlways {
+			// Only a sync takes long enough to be worth waiting for more callers.
+			j.queue.Linger()
+			j.queue.Begin()
 			j.queue.End(j.Sync())
 		} else {
+			j.queue.Begin()
 			j.queue.End(j.fail(j.write()))
 		}
 	}

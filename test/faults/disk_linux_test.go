@@ -96,6 +96,25 @@ func TestALoneNodeAnswersReadsWhileItsDiskHangs(t *testing.T) {
 	}
 }
 
+func TestALoneNodeAnswersTheHTTPRequestWhoseWriteHangs(t *testing.T) {
+	t.Parallel()
+	n, address := harness.PlanLoneNode(t, "--sync-always=false"), harness.LastingAddress(t)
+	n.Options.Args, n.Options.Env = append(n.Options.Args, "--http", address), []string{faultyDisk}
+	n.Start()
+	take := func() (status int) {
+		order := strings.NewReader(`{"key":"k","rule":"1000000/h"}`)
+		response, err := (&http.Client{Timeout: harness.Patience}).Post("http://"+address+"/v1/take", "application/json", order)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		return response.StatusCode
+	}
+	require.Equal(t, http.StatusOK, take())
+	setDisk(t, n, writesHang)
+	assert.Equal(t, http.StatusServiceUnavailable, take())
+	setDisk(t, n, "")
+	harness.Eventually(t, "decisions resume", func() bool { return take() == http.StatusOK })
+}
+
 func TestAReplicaHealsOnceItsDiskIsSound(t *testing.T) {
 	t.Parallel()
 	for _, fault := range []string{diskIsFull, syncsFail, syncsHang} {
