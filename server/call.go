@@ -16,11 +16,11 @@ import (
 // and routing of RESP. It appends their RESP2 replies, in order, once they are safe
 // to show. The commands must need no connection, as MULTI, WATCH and CLIENT do.
 func (s *Server) Call(replies []byte, user *access.User, calls ...[][]byte) []byte {
-	e := newErrand(user, false, calls)
-	defer e.recycle()
-	e.replies = replies
-	s.runParty(e)
-	return e.replies
+	sub := newSubmission(user, false, calls)
+	defer sub.recycle()
+	sub.replies = replies
+	s.runTogether(sub)
+	return sub.replies
 }
 
 // An Outcome is what came of one call of Decide.
@@ -36,111 +36,117 @@ type Outcome struct {
 // the memory of outcomes, and returns one for each call. The calls of requests
 // that arrived together share one batch, and one commit.
 func (s *Server) Decide(outcomes []Outcome, user *access.User, calls ...[][]byte) []Outcome {
-	e := newErrand(user, true, calls)
-	defer e.recycle()
-	e.outcomes = slices.Grow(outcomes[:0], len(calls))[:len(calls)]
+	sub := newSubmission(user, true, calls)
+	defer sub.recycle()
+	sub.outcomes = slices.Grow(outcomes[:0], len(calls))[:len(calls)]
 	switch cluster := s.config.Cluster; {
 	case cluster != nil && len(cluster.Layout().Groups) > 1:
-		// A party would make all wait for the slowest group.
-		s.runParty(e)
-	case s.meeting.join(e):
-		<-e.done
+		// In a shared batch, every request would wait for the slowest group.
+		s.runTogether(sub)
+	case s.batcher.join(sub):
+		<-sub.done
 	default:
-		// Every request that is ready to run gets its turn to join. None is waited for.
+		// Yielding lets the requests that are ready to run join this batch, without waiting for any.
 		runtime.Gosched()
-		s.meeting.leave(e)
-		s.runParty(e)
-		for _, follower := range e.party[1:] {
+		s.batcher.seal(sub)
+		s.runTogether(sub)
+		for _, follower := range sub.batchMembers[1:] {
 			follower.done <- struct{}{}
 		}
 	}
-	return e.outcomes
+	return sub.outcomes
 }
 
-// An errand is one use of Call, which fills its replies, or of Decide, which fills its outcomes.
-type errand struct {
+// A submission is the calls of one use of Call or Decide. Call has its replies filled in, and Decide
+// its outcomes.
+type submission struct {
 	caller   shard.Caller
 	calls    [][][]byte
 	replies  []byte
 	outcomes []Outcome
-	// party is this errand, and then any that have joined it.
-	party []*errand
-	done  chan struct{}
+	// batchMembers is this submission, followed by any that have joined the batch which it leads.
+	batchMembers []*submission
+	// done tells a submission that has joined another's batch that its outcomes are ready.
+	done chan struct{}
 }
 
-var idleErrands = sync.Pool{New: func() any { return &errand{done: make(chan struct{}, 1)} }}
+var idleSubmissions = sync.Pool{New: func() any { return &submission{done: make(chan struct{}, 1)} }}
 
-func newErrand(user *access.User, typed bool, calls [][][]byte) *errand {
-	e, _ := idleErrands.Get().(*errand)
-	e.caller.Assume(command.Profile{User: user, Typed: typed})
-	e.caller.Room, e.caller.Ended, e.caller.Overflowed = math.MaxInt32, false, false
-	e.calls, e.party = append(e.calls[:0], calls...), append(e.party[:0], e)
-	return e
+func newSubmission(user *access.User, typed bool, calls [][][]byte) *submission {
+	sub, _ := idleSubmissions.Get().(*submission)
+	sub.caller.Assume(command.Profile{User: user, Typed: typed})
+	sub.caller.Room, sub.caller.Ended, sub.caller.Overflowed = math.MaxInt32, false, false
+	sub.calls = append(sub.calls[:0], calls...)
+	sub.batchMembers = append(sub.batchMembers[:0], sub)
+	return sub
 }
 
-func (e *errand) recycle() {
-	e.replies, e.outcomes = nil, nil
-	clear(e.calls)
-	idleErrands.Put(e)
+func (sub *submission) recycle() {
+	sub.replies, sub.outcomes = nil, nil
+	clear(sub.calls)
+	idleSubmissions.Put(sub)
 }
 
-func (s *Server) runParty(leader *errand) {
+// runTogether runs a submission and those that have joined it as one batch.
+func (s *Server) runTogether(leader *submission) {
 	w := newWorker(s)
-	for _, e := range leader.party {
-		for _, args := range e.calls {
-			w.batch.Add(&e.caller, args)
+	for _, sub := range leader.batchMembers {
+		for _, args := range sub.calls {
+			w.batch.Add(&sub.caller, args)
 		}
 	}
 	w.run()
 	first := 0
-	for _, e := range leader.party {
-		e.collect(w.batch, first)
-		first += len(e.calls)
+	for _, sub := range leader.batchMembers {
+		sub.collect(w.batch, first)
+		first += len(sub.calls)
 	}
 	w.batch.Reset()
 	s.idleWorkers.Put(w)
 }
 
-func (e *errand) collect(batch *shard.Batch, first int) {
-	if !e.caller.Typed {
-		e.replies = append(e.replies, batch.Replies(first, first+len(e.calls))...)
+func (sub *submission) collect(batch *shard.Batch, first int) {
+	if !sub.caller.Typed {
+		sub.replies = append(sub.replies, batch.Replies(first, first+len(sub.calls))...)
 		return
 	}
-	for i := range e.outcomes {
-		outcome, reply := &e.outcomes[i], batch.Replies(first+i, first+i+1)
+	for i := range sub.outcomes {
+		outcome, reply := &sub.outcomes[i], batch.Replies(first+i, first+i+1)
 		outcome.Decisions = ratelimit.AppendDecisions(outcome.Decisions[:0], reply)
 		outcome.Limits, reply = ratelimit.AppendLimitDecisions(outcome.Limits[:0], ratelimit.AfterDecisions(reply, len(outcome.Decisions)))
 		outcome.Reply = append(outcome.Reply[:0], reply...)
 	}
 }
 
-// maxParty keeps a batch short, and leaves other cores something to do.
-const maxParty = 64
+// maxBatchMembers keeps a batch short, and leaves work for the other cores.
+const maxBatchMembers = 64
 
-// A meeting is where errands form parties.
-type meeting struct {
+// A batcher gathers submissions that arrive together into one batch. The first becomes the leader,
+// which runs the batch for all of them.
+type batcher struct {
 	mutex sync.Mutex
-	// leader's party may still be joined.
-	leader *errand
+	// leader is the submission whose batch can still be joined, or nil.
+	leader *submission
 }
 
-// join adds e to the party that is forming, or else has it lead the next and reports false.
-func (m *meeting) join(e *errand) (joined bool) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if m.leader == nil || len(m.leader.party) == maxParty {
-		m.leader = e
+// join adds a submission to the batch that is being gathered. If there is none or it is full, the
+// submission becomes the leader of the next, and join reports false.
+func (b *batcher) join(sub *submission) (joined bool) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if b.leader == nil || len(b.leader.batchMembers) == maxBatchMembers {
+		b.leader = sub
 		return false
 	}
-	m.leader.party = append(m.leader.party, e)
+	b.leader.batchMembers = append(b.leader.batchMembers, sub)
 	return true
 }
 
-// leave closes a leader's party.
-func (m *meeting) leave(leader *errand) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if m.leader == leader {
-		m.leader = nil
+// seal lets no more submissions join a leader's batch.
+func (b *batcher) seal(leader *submission) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if b.leader == leader {
+		b.leader = nil
 	}
 }

@@ -13,11 +13,13 @@ import (
 	"github.com/sluicedb/sluice/shard"
 )
 
-// clients knows all open connections, and bounds their number and their memory.
+// clients is the set of open RESP connections. It bounds their number, and gives each a share in the
+// account of clients' memory.
 type clients struct {
 	limit int
 	// end frees what a session holds in the shards and the broker.
-	end    func(*shard.Caller)
+	end func(*shard.Caller)
+	// guest is the user that a new connection starts as, or nil if clients must authenticate.
 	guest  *access.User
 	memory *memory.ClientAccount
 	log    *slog.Logger
@@ -63,10 +65,11 @@ func (cs *clients) add(address string) (c *conn, admitted bool) {
 
 func (cs *clients) remove(c *conn) {
 	cs.end(&c.Caller)
-	if c.guestTimer != nil {
-		c.guestTimer.Stop()
+	if c.authTimer != nil {
+		c.authTimer.Stop()
 	}
-	// An idle worker may still point to the connection that it served last.
+	// An idle worker may still point to the connection that it served last, which would keep these buffers
+	// alive.
 	c.partial, c.backlog.chunks = nil, nil
 	c.mailbox.take()
 	c.memory.Release()
@@ -94,10 +97,10 @@ func (cs *clients) counts() (open int, accepted, rejected int64) {
 	return len(cs.open), cs.accepted, cs.rejected
 }
 
-// dismissAll returns when all connections have closed.
-func (cs *clients) dismissAll() {
+// closeAllGracefully sends each connection the replies that are due, and returns when all have closed.
+func (cs *clients) closeAllGracefully() {
 	for _, c := range cs.all() {
-		c.dismiss()
+		c.closeGracefully()
 	}
 	cs.closing.Wait()
 }

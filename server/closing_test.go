@@ -109,8 +109,8 @@ func TestShutdownGivesUpOnAClientThatNeverReads(t *testing.T) {
 			c.Write(input)
 			time.Sleep(time.Second)
 			start := time.Now()
-			s.clients.dismissAll()
-			assert.Equal(t, farewellTime, time.Since(start))
+			s.clients.closeAllGracefully()
+			assert.Equal(t, lastRepliesTimeout, time.Since(start))
 		})
 	}
 }
@@ -119,7 +119,7 @@ func TestAClientPastItsUnsentRepliesIsNotWaitedFor(t *testing.T) {
 	onAPipe(t, func(t *testing.T, s *Server, c *harness.Client) {
 		expect(t, c, "+OK", "SET", "k", strings.Repeat("x", 600<<10))
 		c.Write("GET k\r\nGET k\r\n")
-		time.Sleep(farewellTime + time.Second)
+		time.Sleep(lastRepliesTimeout + time.Second)
 		assert.Empty(t, s.clients.all())
 		assert.Zero(t, s.clients.memory.Used())
 	})

@@ -18,25 +18,25 @@ const MaxUnsentBytes = 128 << 20
 // maxGuestUnsentBytes is that bound before the client has authenticated.
 const maxGuestUnsentBytes = 16 << 10
 
-// A conn is a client's connection, whichever driver serves it. All but its
-// last fields belong to that driver.
+// A conn is a client's RESP connection. Only the event loop or stream that serves it may use the
+// fields before inputSize. The rest are safe for any goroutine.
 type conn struct {
 	shard.Caller
 	// users is the version of the accounts that the session's user was last checked against.
 	users      *access.Users
 	address    string
-	guestTimer *time.Timer
+	authTimer  *time.Timer
 	opened     time.Time
 	socket     poll.Socket // while a loop serves it
-	cipher     *cipher     // nil without TLS
+	tlsSession *tlsSession // nil without TLS
 	parser     protocol.Parser
 	// partial is the start of a request whose rest has yet to arrive.
 	partial []byte
 	backlog backlog
 
-	// busy is set while a loop's batch with its calls waits for other nodes, and
-	// parked if the loop has stopped watching its socket meanwhile.
-	busy, parked bool
+	// awaitingReplies is set while the connection has calls in a loop's batch that has yet to finish.
+	// unwatched is set if the loop has stopped watching the socket for that time.
+	awaitingReplies, unwatched bool
 
 	// inputSize is the memory that the connection's input and session take. It is atomic because a
 	// stream's writer charges the connection too.
@@ -45,18 +45,21 @@ type conn struct {
 
 	mailbox mailbox
 
-	mutex sync.Mutex
-	link  link
-	// These hold for any link that is set later, too.
-	killed, dismissed bool
+	mutex  sync.Mutex
+	driver driver
+	// killed and closingGracefully remember these requests, so that a driver which is set later acts on
+	// them too.
+	killed, closingGracefully bool
 }
 
-func (c *conn) killIfGuest() {
+func (c *conn) killIfUnauthenticated() {
 	if c.Published().User == nil {
 		c.kill()
 	}
 }
 
+// applyLimits sets how large the connection's requests and replies may be. Both are small until the
+// client has authenticated.
 func (c *conn) applyLimits() {
 	c.parser.Limits, c.Room = protocol.DefaultLimits, MaxUnsentBytes
 	if c.User == nil {
@@ -77,41 +80,43 @@ func (c *conn) charge(replies int) bool {
 	return c.memory.Set(c.inputSize.Load() + int64(c.backlog.len()+replies))
 }
 
-// A link is what other goroutines may do to a connection.
-type link interface {
-	// dismiss has the connection read no more, and close once its replies are sent.
-	dismiss()
-	// sever has it close now.
-	sever()
-	// alert has it take a turn soon, for the messages in its mailbox.
-	alert(*conn)
+// A driver is the event loop or stream that serves a connection, as other goroutines see it.
+type driver interface {
+	// closeGracefully has the connection read no more, and close once its replies are sent.
+	closeGracefully()
+	// abort closes the connection now.
+	abort()
+	// notifyOfMessages has the driver send the messages in the connection's mailbox soon.
+	notifyOfMessages(*conn)
 }
 
-// setLink is called before a link's socket closes, with nil, so that no one
-// acts on a descriptor that has gone to another client.
-func (c *conn) setLink(to link) {
+// setDriver hands the connection to a driver. A loop calls it with nil before it closes the socket, so
+// that no other goroutine acts on a descriptor that has gone to another client.
+func (c *conn) setDriver(to driver) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.link = to; c.killed && to != nil {
-		to.sever()
-	} else if c.dismissed && to != nil {
-		to.dismiss()
+	c.driver = to
+	if c.killed && to != nil {
+		to.abort()
+	} else if c.closingGracefully && to != nil {
+		to.closeGracefully()
 	}
 }
 
 func (c *conn) kill() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.killed = true; c.link != nil {
-		c.link.sever()
+	c.killed = true
+	if c.driver != nil {
+		c.driver.abort()
 	}
 }
 
-func (c *conn) alert() {
+func (c *conn) notifyOfMessages() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.link != nil {
-		c.link.alert(c)
+	if c.driver != nil {
+		c.driver.notifyOfMessages(c)
 	}
 }
 
@@ -121,10 +126,11 @@ func (c *conn) isKilled() bool {
 	return c.killed
 }
 
-func (c *conn) dismiss() {
+func (c *conn) closeGracefully() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.dismissed = true; c.link != nil {
-		c.link.dismiss()
+	c.closingGracefully = true
+	if c.driver != nil {
+		c.driver.closeGracefully()
 	}
 }

@@ -131,7 +131,7 @@ func TestMalformedInputEndsOnlyItsConnection(t *testing.T) {
 			c := n.dial()
 			c.Write("ECHO before\r\n" + input + "SET after 1\r\n")
 			assert.Equal(t, "before", c.Receive().Text)
-			expectFarewell(t, c, want)
+			expectErrorAndClose(t, c, want)
 			expect(t, bystander, "0", "EXISTS", "after")
 		}
 		awaitInfo(t, bystander, "connected_clients", 1)

@@ -22,7 +22,7 @@ func TestRequestSizeLimit(t *testing.T) {
 		c := n.start()
 		assert.Equal(t, largest, len(c.Do("ECHO", strings.Repeat("x", largest)).Text))
 		c.Write(header(largest + 1))
-		expectFarewell(t, c, fmt.Sprintf("at most %d bytes", limit))
+		expectErrorAndClose(t, c, fmt.Sprintf("at most %d bytes", limit))
 	})
 }
 
@@ -33,7 +33,7 @@ func TestInlineSizeLimit(t *testing.T) {
 		c.Write("ECHO " + text + "\r\n")
 		assert.Equal(t, len(text), len(c.Receive().Text))
 		c.Write("ECHO " + text + "x")
-		expectFarewell(t, c, "too big inline request")
+		expectErrorAndClose(t, c, "too big inline request")
 	})
 }
 
@@ -44,7 +44,7 @@ func TestArgumentLimit(t *testing.T) {
 		c := n.start()
 		expect(t, c, "0", args...)
 		c.Write(fmt.Sprintf("*%d\r\n", limit+1))
-		expectFarewell(t, c, fmt.Sprintf("at most %d arguments", limit))
+		expectErrorAndClose(t, c, fmt.Sprintf("at most %d arguments", limit))
 	})
 }
 
@@ -52,7 +52,7 @@ func TestConnectionLimit(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, n *node) {
 		n.config.MaxClients = 2
 		first, second := n.start(), n.dial()
-		expectFarewell(t, harness.Dial(t, n.address), "max number of clients reached")
+		expectErrorAndClose(t, harness.Dial(t, n.address), "max number of clients reached")
 		assert.Equal(t, 1, first.Info("rejected_connections"))
 
 		second.Close()

@@ -12,7 +12,8 @@ import (
 const (
 	// roundSize is how many connections are read before their commands run.
 	roundSize = 32
-	// inputStagger keeps their input from falling into the same cache sets.
+	// inputStagger is a gap between their input buffers, which keeps those from falling into the same sets
+	// of the processor's cache.
 	inputStagger = 5 * 64
 )
 
@@ -31,37 +32,41 @@ type loop struct {
 	unserved []*conn
 	// waiting are the workers whose batches wait for commits or for other nodes.
 	waiting []*worker
-	// replying are the turns whose replies are about to be written.
-	replying []*turn
+	// replying are the exchanges whose replies are about to be written.
+	replying []*exchange
 	stopping bool
 	ended    chan struct{}
 
-	// woken is set from a Wake until the loop looks why, and spares further ones.
+	// woken is set from a call of wake until the loop looks for the reason. Further calls skip the system
+	// call meanwhile.
 	woken atomic.Bool
-	// commits counts those that the loop has made, and committing is the number of the one under way, or 0. See stall_linux.go.
+	// commits counts the commits that the loop has made. committing is the number of the one under way, or
+	// 0. See stall_linux.go.
 	commits    int64
 	committing atomic.Int64
 
+	// The mutex guards the loop's inbox: the fields below, through which other goroutines give it work.
 	mutex    sync.Mutex
-	arrivals []*conn
-	// alerted are the connections whose mailboxes have had messages since the loop last looked.
-	alerted []*conn
-	stopped bool
+	newConns []*conn
+	// withMessages are the connections whose mailboxes have had messages since the loop last looked.
+	withMessages []*conn
+	stopped      bool
 }
 
-// loopLink needs no dismiss: a loop that stops dismisses its own connections.
-type loopLink struct {
+// A loopDriver is the driver of a connection that a loop serves. Its closeGracefully does nothing,
+// because a loop that stops closes its own connections.
+type loopDriver struct {
 	loop   *loop
 	socket poll.Socket
 }
 
-func (loopLink) dismiss() {}
-func (l loopLink) sever() { l.socket.Shutdown() }
+func (loopDriver) closeGracefully() {}
+func (l loopDriver) abort()         { l.socket.Shutdown() }
 
-func (l loopLink) alert(c *conn) {
+func (l loopDriver) notifyOfMessages(c *conn) {
 	l.loop.mutex.Lock()
 	defer l.loop.mutex.Unlock()
-	l.loop.alerted = append(l.loop.alerted, c)
+	l.loop.withMessages = append(l.loop.withMessages, c)
 	l.loop.wake()
 }
 
@@ -91,7 +96,7 @@ func (l *loop) takeWorker() {
 
 // notify has the loop look at a waiting worker. Any goroutine may call it.
 func (l *loop) notify(w *worker) {
-	w.hasNews.Store(true)
+	w.notified.Store(true)
 	l.wake()
 }
 
@@ -109,7 +114,7 @@ func (l *loop) adopt(c *conn, from net.Conn) error {
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	l.arrivals = append(l.arrivals, c)
+	l.newConns = append(l.newConns, c)
 	l.wake()
 	return nil
 }
@@ -129,13 +134,14 @@ func (l *loop) run() {
 	<-l.ended
 }
 
-// serve is the loop itself.
+// serve is the body of the event loop. It returns once the loop has been stopped and no batch is
+// waiting.
 func (l *loop) serve() {
 	for {
 		if l.woken.Load() {
 			l.woken.Store(false)
-			l.welcome()
-			l.resume()
+			l.takeInbox()
+			l.pollWaiting()
 			l.receive()
 		}
 		if l.stopping && len(l.waiting) == 0 {
@@ -147,7 +153,7 @@ func (l *loop) serve() {
 		}
 	}
 	for _, c := range l.conns {
-		l.dismiss(c)
+		l.closeGracefully(c)
 	}
 	// A late notify must not write to a descriptor that has gone to another file.
 	l.woken.Store(true)
@@ -155,14 +161,15 @@ func (l *loop) serve() {
 	close(l.ended)
 }
 
-func (l *loop) welcome() {
+// takeInbox takes over the new connections, and notes which subscribers have messages.
+func (l *loop) takeInbox() {
 	l.mutex.Lock()
-	arrivals := l.arrivals
-	l.arrivals, l.stopping = nil, l.stopped
-	l.unserved, l.alerted = l.alerted, nil
+	newConns := l.newConns
+	l.newConns, l.stopping = nil, l.stopped
+	l.unserved, l.withMessages = l.withMessages, nil
 	l.mutex.Unlock()
-	for _, c := range arrivals {
-		c.setLink(loopLink{l, c.socket})
+	for _, c := range newConns {
+		c.setDriver(loopDriver{l, c.socket})
 		l.conns[c.socket] = c
 		if err := l.poller.Add(c.socket); err != nil {
 			l.server.config.Log.Warn("cannot serve a connection", "client", c.address, "error", err)
@@ -171,44 +178,45 @@ func (l *loop) welcome() {
 	}
 }
 
-// start runs the worker's batch, and replies at once if it can. Otherwise the
-// connections that have to wait are not read until they have their replies.
-func (l *loop) start() {
-	if len(l.worker.turns) > 0 {
+// runBatch runs the worker's batch, and replies at once if it can. Connections that have to wait are
+// not read again until they have their replies.
+func (l *loop) runBatch() {
+	if len(l.worker.exchanges) > 0 {
 		l.worker.execute()
 		l.commit()
 	}
 }
 
-// commit is the part of start that follows the calls.
+// commit commits a batch whose calls have run, and sends the replies that are ready.
 func (l *loop) commit() {
 	w := l.worker
-	done := w.observeIf(w.batch.CommitThrough(l.commitTo))
+	done := w.observeIfDone(w.batch.CommitThrough(l.commitTo))
 	l.collect(w, done)
 	if !done {
-		l.park(w)
+		l.setWaiting(w)
 		w.batch.Watch(w.notify)
 	}
-	if l.reply(); done {
+	l.reply()
+	if done {
 		w.reset()
 	}
 }
 
-// park sets a worker aside while its batch waits.
-func (l *loop) park(w *worker) {
-	for i := range w.turns {
-		if turn := &w.turns[i]; !turn.collected {
-			turn.conn.busy = true
+// setWaiting keeps a worker whose batch has to wait, and gives the loop another.
+func (l *loop) setWaiting(w *worker) {
+	for i := range w.exchanges {
+		if exchange := &w.exchanges[i]; !exchange.collected {
+			exchange.conn.awaitingReplies = true
 		}
 	}
 	l.waiting = append(l.waiting, w)
 	l.takeWorker()
 }
 
-// resume replies to the connections whose waits have ended.
-func (l *loop) resume() {
+// pollWaiting replies to the connections whose waits have ended.
+func (l *loop) pollWaiting() {
 	for _, w := range l.waiting {
-		if w.hasNews.Load() && w.hasNews.Swap(false) {
+		if w.notified.Load() && w.notified.Swap(false) {
 			w.done = w.poll()
 			l.collect(w, w.done)
 		}
@@ -224,37 +232,50 @@ func (l *loop) resume() {
 	})
 }
 
-// collect queues the replies of those of a worker's turns that are ready, or of all.
+// collect queues the replies of a worker's exchanges that are ready. If all is set, the whole batch is
+// known to be ready.
 func (l *loop) collect(w *worker, all bool) {
-	for i := range w.turns {
-		turn := &w.turns[i]
-		if turn.collected || !all && !w.batch.Ready(turn.first, turn.end) {
+	for i := range w.exchanges {
+		exchange := &w.exchanges[i]
+		if exchange.collected || !all && !w.batch.Ready(exchange.first, exchange.end) {
 			continue
 		}
-		c := turn.conn
-		if c.parked && (l.poller.Add(c.socket) != nil || c.backlog.len() > 0 && l.poller.WatchWrites(c.socket, true) != nil) {
+		c := exchange.conn
+		if c.unwatched && l.watchAgain(c) != nil {
 			c.Ended = true
 		}
-		if c.busy && c.mailbox.hasMail.Load() {
-			// The loop passed over its last alert.
-			c.alert()
+		if c.awaitingReplies && c.mailbox.hasMessages.Load() {
+			// The loop skipped this connection's messages while it was waiting.
+			c.notifyOfMessages()
 		}
-		c.busy, c.parked = false, false
-		w.collect(turn)
-		l.replying = append(l.replying, turn)
+		c.awaitingReplies, c.unwatched = false, false
+		w.collect(exchange)
+		l.replying = append(l.replying, exchange)
 	}
 }
 
+// watchAgain resumes watching the socket of a connection whose wait has ended.
+func (l *loop) watchAgain(c *conn) error {
+	if err := l.poller.Add(c.socket); err != nil || c.backlog.len() == 0 {
+		return err
+	}
+	return l.poller.WatchWrites(c.socket, true)
+}
+
+// read sends backlogs to the sockets that have room again, and reads from those that have input.
 func (l *loop) read(events []poll.Event) {
 	reads := l.reads[:0]
 	for i, event := range events {
 		c := l.conns[event.Socket()]
-		if c.busy || l.stopping {
-			c.parked = true
+		if c.awaitingReplies || l.stopping {
+			c.unwatched = true
 			l.poller.Remove(c.socket)
 			continue
 		}
-		if event.Writable() && !l.drain(c) || !event.Readable() {
+		if event.Writable() && !l.drain(c) {
+			continue
+		}
+		if !event.Readable() {
 			continue
 		}
 		reads = append(reads, poll.Transfer{Socket: event.Socket(), Data: l.input[i*(readSize+inputStagger):][:readSize]})
@@ -263,18 +284,19 @@ func (l *loop) read(events []poll.Event) {
 	l.reads, l.unread = reads, reads
 }
 
-// receive sends the messages and runs the calls that have come.
+// receive gives the worker the messages and the input that have arrived, and runs its batch.
 func (l *loop) receive() {
 	for len(l.unserved) > 0 {
 		c := l.unserved[0]
 		l.unserved[0], l.unserved = nil, l.unserved[1:]
-		if l.conns[c.socket] != c || c.busy || !c.mailbox.hasMail.Load() {
+		if l.conns[c.socket] != c || c.awaitingReplies || !c.mailbox.hasMessages.Load() {
 			continue
 		}
-		// Its next alert may be in this list already, and a worker may have only one turn of a connection.
-		c.busy = true
-		if l.worker.receive(c, nil); l.worker.isFull() {
-			l.start()
+		// The connection may be in this list twice, and a batch may have only one exchange with it.
+		c.awaitingReplies = true
+		l.worker.receive(c, nil)
+		if l.worker.isFull() {
+			l.runBatch()
 		}
 	}
 	for len(l.unread) > 0 {
@@ -282,40 +304,41 @@ func (l *loop) receive() {
 		l.unread = l.unread[1:]
 		switch c := l.conns[read.Socket]; {
 		case read.Count > 0:
-			if l.worker.receive(c, read.Data[:read.Count]); l.worker.isFull() {
-				l.start()
+			l.worker.receive(c, read.Data[:read.Count])
+			if l.worker.isFull() {
+				l.runBatch()
 			}
 		case read.Err == nil:
 		case c.backlog.len() == 0:
 			l.close(c)
 		default:
-			l.dismiss(c)
+			l.closeGracefully(c)
 		}
 	}
-	l.start()
+	l.runBatch()
 }
 
 // reply writes the replies that have been collected.
 func (l *loop) reply() {
-	for turns := range slices.Chunk(l.replying, poll.MaxTransfers) {
-		l.write(turns)
+	for exchanges := range slices.Chunk(l.replying, poll.MaxTransfers) {
+		l.write(exchanges)
 	}
 	clear(l.replying)
 	l.replying = l.replying[:0]
 }
 
-func (l *loop) write(turns []*turn) {
+func (l *loop) write(exchanges []*exchange) {
 	writes := l.writes[:0]
-	for _, turn := range turns {
-		if turn.canWrite() {
-			writes = append(writes, poll.Transfer{Socket: turn.conn.socket, Data: turn.replies})
+	for _, exchange := range exchanges {
+		if exchange.canWrite() {
+			writes = append(writes, poll.Transfer{Socket: exchange.conn.socket, Data: exchange.replies})
 		}
 	}
 	l.poller.Write(writes)
 	l.writes = writes
-	for i := range turns {
-		c, unsent := turns[i].conn, turns[i].replies
-		if turns[i].canWrite() {
+	for i := range exchanges {
+		c, unsent := exchanges[i].conn, exchanges[i].replies
+		if exchanges[i].canWrite() {
 			write := &writes[0]
 			writes, unsent = writes[1:], unsent[write.Count:]
 			if write.Err != nil || len(unsent) > 0 && l.poller.WatchWrites(c.socket, true) != nil {
@@ -331,14 +354,14 @@ func (l *loop) write(turns []*turn) {
 			c.backlog.push(unsent)
 		}
 		if c.Ended {
-			l.dismiss(c)
+			l.closeGracefully(c)
 		}
 	}
 	clear(l.writes)
 }
 
 // canWrite reports whether there are replies that need not queue behind others.
-func (t *turn) canWrite() bool { return len(t.replies) > 0 && t.conn.backlog.len() == 0 }
+func (e *exchange) canWrite() bool { return len(e.replies) > 0 && e.conn.backlog.len() == 0 }
 
 // drain sends some of the backlog. It reports false if it had to close the connection.
 func (l *loop) drain(c *conn) bool {
@@ -360,14 +383,15 @@ func (l *loop) drain(c *conn) bool {
 	return true
 }
 
-func (l *loop) forget(c *conn) {
-	c.setLink(nil)
+// detach has the loop stop serving a connection, and leaves its socket open.
+func (l *loop) detach(c *conn) {
+	c.setDriver(nil)
 	l.poller.Remove(c.socket)
 	delete(l.conns, c.socket)
 }
 
 func (l *loop) close(c *conn) {
-	l.forget(c)
+	l.detach(c)
 	if c.isKilled() {
 		c.socket.ResetOnClose()
 	}
@@ -375,9 +399,9 @@ func (l *loop) close(c *conn) {
 	l.server.clients.remove(c)
 }
 
-// dismiss leaves the orderly close to a stream, since that takes waiting.
-func (l *loop) dismiss(c *conn) {
-	l.forget(c)
+// closeGracefully hands a connection to a stream, because sending its last replies takes waiting.
+func (l *loop) closeGracefully(c *conn) {
+	l.detach(c)
 	socket, err := c.socket.Attach()
 	if err != nil {
 		l.server.clients.remove(c)

@@ -87,8 +87,8 @@ func expect(t *testing.T, c *harness.Client, want string, args ...string) {
 	require.Equal(t, want, c.Do(args...).String())
 }
 
-// expectFarewell expects one error, and then the end of the connection.
-func expectFarewell(t *testing.T, c *harness.Client, want string) {
+// expectErrorAndClose expects one error, and then the end of the connection.
+func expectErrorAndClose(t *testing.T, c *harness.Client, want string) {
 	t.Helper()
 	replies := c.ReceiveAll()
 	require.Len(t, replies, 1)

@@ -54,7 +54,7 @@ type Config struct {
 	EnvoyLimits func() reload.Status
 	// EnvoyFiles, if set, returns those files as they are in use.
 	EnvoyFiles func() []reload.File
-	// Reloads, which metrics describe, are the files that the node keeps in step with.
+	// Reloads are the files that the node reads again when they change. The metrics describe them.
 	Reloads *reload.Set
 	// FrontEnds run beside RESP, and return once their ctx is done. If one fails, all stop.
 	FrontEnds []func(ctx context.Context, server *Server) error
@@ -65,8 +65,8 @@ type Config struct {
 
 	// Users is nil if everyone is let in.
 	Users *reload.Value[access.Users]
-	// GuestTime, if set, is how long a client has to authenticate, so that
-	// strangers cannot keep all the connections.
+	// GuestTime, if set, is how long a client has to authenticate, so that clients with no password cannot
+	// occupy all the connections.
 	GuestTime time.Duration
 	// TLS, if set, is required of every connection but those of UnixSocket.
 	TLS *tls.Config
@@ -88,11 +88,12 @@ type Server struct {
 	clients  *clients
 	broker   *pubsub.Broker
 	loops    []*loop
-	// handshakes must end before the loops do, or a connection could go to one that has stopped.
+	// handshakes must end before the loops do, or a connection could be given to a loop that has stopped.
 	handshakes sync.WaitGroup
-	// idleWorkers are lent to streams for one read, and to loops while a batch waits.
+	// idleWorkers is a pool. A stream borrows a worker for each read, and a loop takes another whenever
+	// its batch has to wait.
 	idleWorkers sync.Pool
-	meeting     meeting
+	batcher     batcher
 	// bytesIn and bytesOut count the traffic of RESP connections.
 	bytesIn, bytesOut atomic.Int64
 }
@@ -132,7 +133,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 			loop.stop()
 		}
 		running.Wait()
-		s.clients.dismissAll()
+		s.clients.closeAllGracefully()
 	}()
 	for len(s.loops) < config.Loops {
 		loop, err := newLoop(s)
@@ -209,7 +210,7 @@ func (s *Server) admit(ctx context.Context, socket net.Conn) {
 		return
 	}
 	if c.User == nil && s.config.GuestTime > 0 {
-		c.guestTimer = time.AfterFunc(s.config.GuestTime, c.killIfGuest)
+		c.authTimer = time.AfterFunc(s.config.GuestTime, c.killIfUnauthenticated)
 	}
 	if s.config.TLS == nil || isUnix {
 		s.assignDriver(c, socket)

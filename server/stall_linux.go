@@ -13,8 +13,8 @@ import (
 // loop. It commits the same batch again, and the journal, which has noticed the
 // slow write by then, gives it a ticket in place of making it wait.
 
-// stallTime is how long a loop may wait for a write before that happens.
-const stallTime = 100 * time.Millisecond
+// stallTimeout is how long a loop may wait for a write before that happens.
+const stallTimeout = 100 * time.Millisecond
 
 // commitTo is log.Commit, but ends the goroutine if another has become the loop meanwhile.
 func (l *loop) commitTo(log commit.Log, callers int) *commit.Ticket {
@@ -30,7 +30,7 @@ func (l *loop) commitTo(log commit.Log, callers int) *commit.Ticket {
 
 // watchForStalls runs until the loop has ended.
 func (l *loop) watchForStalls() {
-	ticker := time.NewTicker(stallTime)
+	ticker := time.NewTicker(stallTimeout)
 	defer ticker.Stop()
 	for seen := int64(0); ; seen = l.committing.Load() {
 		select {

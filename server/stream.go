@@ -10,23 +10,25 @@ import (
 const (
 	streamReadSize = 16 << 10
 
-	// A dismissed connection has this long to read its last replies.
-	farewellTime = 3 * time.Second
-	// Closing a socket that has unread input resets it, which can destroy
-	// replies on their way. So input is discarded for this long after the last.
-	lingerTime = 250 * time.Millisecond
+	// lastRepliesTimeout is how long a client has to read its last replies when the node closes the
+	// connection.
+	lastRepliesTimeout = 3 * time.Second
+	// Closing a socket that has unread input resets it, which can destroy replies that are on their way.
+	// So input is read and discarded for lingerTimeout after the last reply.
+	lingerTimeout = 250 * time.Millisecond
 )
 
-// A stream serves one connection through the net package. One goroutine reads
-// and runs commands and another writes, because clients send a whole pipeline
-// before they read: one goroutine would deadlock with them.
+// A stream serves one connection through the net package. One goroutine reads and runs commands, and
+// another writes. A single goroutine would deadlock with a client that sends a whole pipeline before
+// it reads.
 type stream struct {
 	server *Server
 	conn   *conn
 	socket net.Conn
 
-	// turn is held while the session is in use, since messages come on other goroutines than commands.
-	turn sync.Mutex
+	// session is held while the connection's session is in use, since messages and commands come on
+	// different goroutines.
+	session sync.Mutex
 
 	mutex sync.Mutex // guards the backlog, its accounting, and ended
 	ready sync.Cond
@@ -36,19 +38,21 @@ type stream struct {
 func newStream(server *Server, c *conn, socket net.Conn) *stream {
 	s := &stream{server: server, conn: c, socket: socket}
 	s.ready.L = &s.mutex
-	c.setLink(s)
+	c.setDriver(s)
 	return s
 }
 
-func (s *stream) dismiss()    { _ = s.socket.SetReadDeadline(time.Now()) }
-func (s *stream) sever()      { _ = s.socket.Close() }
-func (s *stream) alert(*conn) { go s.run(nil) }
+func (s *stream) closeGracefully()       { _ = s.socket.SetReadDeadline(time.Now()) }
+func (s *stream) abort()                 { _ = s.socket.Close() }
+func (s *stream) notifyOfMessages(*conn) { go s.run(nil) }
 
-// A closingStream has only replies left to send. Until it is dismissed, its
-// client may take as long over them as any other.
+// A closingStream is the driver of a stream that has only replies left to send. Its client may take as
+// long to read them as any other, until closeGracefully sets a deadline.
 type closingStream struct{ *stream }
 
-func (s closingStream) dismiss() { _ = s.socket.SetWriteDeadline(time.Now().Add(farewellTime)) }
+func (s closingStream) closeGracefully() {
+	_ = s.socket.SetWriteDeadline(time.Now().Add(lastRepliesTimeout))
+}
 
 // serve runs the connection's commands until its session ends, if it has not
 // already, and then closes it in good order.
@@ -59,19 +63,19 @@ func (s *stream) serve() {
 	// Closing can take long, and no one would take the messages that came meanwhile.
 	s.conn.UnsubscribeAll(s.server.broker)
 
-	s.conn.setLink(closingStream{s})
+	s.conn.setDriver(closingStream{s})
 	if s.conn.Overflowed {
-		s.conn.dismiss()
+		s.conn.closeGracefully()
 	}
-	// A client that is still sending may not read until it is done. The writer
-	// ends this discarding.
+	// A client that is still sending may not read until it is done, so its input is discarded
+	// below. The writer ends that by setting a deadline.
 	_ = s.socket.SetReadDeadline(time.Time{})
 	s.mutex.Lock()
 	if s.conn.WantsFarewell && !s.conn.Overflowed {
 		s.conn.backlog.push(s.farewell())
 	}
-	if s.conn.cipher != nil {
-		s.conn.backlog.push(s.conn.cipher.goodbye())
+	if s.conn.tlsSession != nil {
+		s.conn.backlog.push(s.conn.tlsSession.closeNotify())
 	}
 	s.ended = true
 	s.mutex.Unlock()
@@ -87,8 +91,8 @@ func (s *stream) serve() {
 // that stops from one that crashes, and so whether its unanswered calls are safe to send again.
 func (s *stream) farewell() []byte {
 	reply := []byte("-GOODBYE the connection is closing, and no further call has run\r\n")
-	if s.conn.cipher != nil {
-		return s.conn.cipher.seal(nil, reply)
+	if s.conn.tlsSession != nil {
+		return s.conn.tlsSession.encrypt(nil, reply)
 	}
 	return reply
 }
@@ -100,22 +104,22 @@ func (s *stream) read() {
 			s.run(buffer[:count])
 		}
 		if err != nil {
-			s.turn.Lock()
+			s.session.Lock()
 			s.conn.Ended = true
-			s.turn.Unlock()
+			s.session.Unlock()
 		}
 	}
 }
 
 func (s *stream) hasEnded() bool {
-	s.turn.Lock()
-	defer s.turn.Unlock()
+	s.session.Lock()
+	defer s.session.Unlock()
 	return s.conn.Ended
 }
 
 func (s *stream) run(data []byte) {
-	s.turn.Lock()
-	defer s.turn.Unlock()
+	s.session.Lock()
+	defer s.session.Unlock()
 	if s.conn.Ended {
 		return
 	}
@@ -134,7 +138,7 @@ func (s *stream) run(data []byte) {
 	s.server.idleWorkers.Put(w)
 	if s.conn.Ended {
 		// If messages have ended the session, the reader is still waiting for input.
-		s.dismiss()
+		s.closeGracefully()
 	}
 }
 
@@ -146,14 +150,14 @@ func (s *stream) write() {
 		}
 		var err error
 		if sent, err = s.socket.Write(data); err != nil {
-			s.sever()
+			s.abort()
 			return
 		}
 	}
 	if socket, ok := s.socket.(interface{ CloseWrite() error }); ok {
 		_ = socket.CloseWrite()
 	}
-	_ = s.socket.SetReadDeadline(time.Now().Add(lingerTime))
+	_ = s.socket.SetReadDeadline(time.Now().Add(lingerTimeout))
 }
 
 // nextReplies drops what was just sent, and waits for more. It returns nil

@@ -12,80 +12,85 @@ import (
 	"time"
 )
 
-const handshakeTime = 10 * time.Second
+const handshakeTimeout = 10 * time.Second
 
-// handshake gives the connection its cipher, or reports false.
+// handshake gives the connection its TLS session. It reports false if the handshake has failed.
 func (s *Server) handshake(ctx context.Context, c *conn, socket net.Conn) bool {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTime)
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	cipher := &cipher{wire: wire{Conn: socket}}
-	cipher.tls = tls.Server(&cipher.wire, s.config.TLS)
-	if err := cipher.tls.HandshakeContext(ctx); err != nil {
+	session := &tlsSession{transport: tlsTransport{Conn: socket}}
+	session.tls = tls.Server(&session.transport, s.config.TLS)
+	if err := session.tls.HandshakeContext(ctx); err != nil {
 		s.config.Log.Info("a TLS handshake failed", "client", c.address, "error", err)
 		return false
 	}
-	cipher.wire.inMemory, c.cipher = true, cipher
+	session.transport.inMemory = true
+	c.tlsSession = session
 	return true
 }
 
-// A cipher is a TLS session that turns bytes into bytes and does no I/O. So
-// the drivers serve TLS as they serve anything else, in batches.
-type cipher struct {
-	tls  *tls.Conn
-	wire wire
+// A tlsSession encrypts and decrypts between buffers, and does no I/O. That lets the drivers serve TLS
+// connections in the same batches as any others.
+type tlsSession struct {
+	tls       *tls.Conn
+	transport tlsTransport
 }
 
-// errCipherEnded means that the client has said goodbye, or sent what is not TLS.
-var errCipherEnded = errors.New("the TLS session has ended")
+// errTLSEnded means that the client has closed its TLS session, or has sent something that is not TLS.
+var errTLSEnded = errors.New("the TLS session has ended")
 
-// open appends the text of the records that data completes.
-func (c *cipher) open(text, data []byte) ([]byte, error) {
-	const leastRoom = 4 << 10
-	defer func() { c.wire.input = nil }()
-	for c.wire.input = data; ; {
-		text = slices.Grow(text, leastRoom)
+// decrypt appends to text the plain text of the records that data completes.
+func (c *tlsSession) decrypt(text, data []byte) ([]byte, error) {
+	const minRoom = 4 << 10
+	defer func() { c.transport.input = nil }()
+	for c.transport.input = data; ; {
+		text = slices.Grow(text, minRoom)
 		count, err := c.tls.Read(text[len(text):cap(text)])
-		switch text = text[:len(text)+count]; {
+		text = text[:len(text)+count]
+		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return text, nil
 		case err != nil:
-			return text, errCipherEnded
+			return text, errTLSEnded
 		}
 	}
 }
 
-// seal appends the records of text, after any with which the session itself has replied.
-func (c *cipher) seal(records, text []byte) []byte {
+// encrypt appends the TLS records for text. Any records that the session has written by itself, such
+// as the answer to a key update, come first.
+func (c *tlsSession) encrypt(records, text []byte) []byte {
 	const overheadShare = 32
-	c.wire.output = append(slices.Grow(records, len(text)+len(text)/overheadShare), c.wire.output...)
+	c.transport.output = append(slices.Grow(records, len(text)+len(text)/overheadShare), c.transport.output...)
 	// This fails only once the session has ended, and then nothing more may be sent.
 	_, _ = c.tls.Write(text)
-	records, c.wire.output = c.wire.output, nil
+	records, c.transport.output = c.transport.output, nil
 	return records
 }
 
-// goodbye returns the session's last record.
-func (c *cipher) goodbye() []byte {
+// closeNotify returns the record that ends the session.
+func (c *tlsSession) closeNotify() []byte {
 	_ = c.tls.CloseWrite()
-	return c.wire.output
+	return c.transport.output
 }
 
-// A wire is the socket during the handshake, and two buffers after it.
-type wire struct {
+// A tlsTransport is the net.Conn beneath crypto/tls. It is the real socket during the handshake, and
+// two buffers after it.
+type tlsTransport struct {
 	net.Conn
 	inMemory      bool
 	input, output []byte
-	// unread is what the socket still holds of a record of the handshake.
+	// unread is how many bytes of the current handshake record are still in the socket.
 	unread int
 }
 
-func (w *wire) Read(into []byte) (count int, err error) {
+func (w *tlsTransport) Read(into []byte) (count int, err error) {
 	if len(w.input) == 0 && w.inMemory {
 		// This is the one failure after which crypto/tls can read on.
 		return 0, os.ErrDeadlineExceeded
 	}
 	if len(w.input) == 0 && w.unread == 0 {
-		// A request that was read along with the handshake would wake no driver.
+		// The handshake reads exactly one record at a time. If it read ahead, it could take the first request
+		// out of the socket, and no driver would be woken to serve it.
 		const headerSize, lengthAt = 5, 3
 		header := make([]byte, headerSize)
 		if _, err := io.ReadFull(w.Conn, header); err != nil {
@@ -102,7 +107,7 @@ func (w *wire) Read(into []byte) (count int, err error) {
 	return count, err
 }
 
-func (w *wire) Write(data []byte) (int, error) {
+func (w *tlsTransport) Write(data []byte) (int, error) {
 	if !w.inMemory {
 		return w.Conn.Write(data)
 	}
@@ -110,5 +115,6 @@ func (w *wire) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// SetWriteDeadline keeps the goodbye from setting one on a socket that a driver owns.
-func (w *wire) SetWriteDeadline(time.Time) error { return nil }
+// SetWriteDeadline does nothing, because closeNotify would otherwise set a deadline on a socket that a
+// driver owns.
+func (w *tlsTransport) SetWriteDeadline(time.Time) error { return nil }

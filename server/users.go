@@ -37,13 +37,15 @@ func (s *Server) closeRemovedUsers(ctx context.Context) {
 	}
 }
 
-// followUsers gives a connection the rights that its user has in a new version of the
+// refreshUser gives a connection the rights that its user has in a new version of the
 // accounts. Its driver calls it before it reads requests, so none runs with outdated rights.
-func (c *conn) followUsers(users *access.Users) {
-	if c.users = users; c.User == nil {
+func (c *conn) refreshUser(users *access.Users) {
+	c.users = users
+	if c.User == nil {
 		return
 	}
-	if c.SetUser(users.Find(c.User.Name)); c.User == nil {
+	c.SetUser(users.Find(c.User.Name))
+	if c.User == nil {
 		c.kill()
 	}
 }

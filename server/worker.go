@@ -20,39 +20,40 @@ var errUnsent = fmt.Errorf("ERR closing the connection: its unsent replies are p
 
 // A worker parses input into a batch and runs it. One goroutine uses it at a time.
 type worker struct {
-	server *Server
-	batch  *shard.Batch
-	args   [][]byte
-	joined []byte
-	turns  []turn
-	// opened and sealed hold the input and the replies of TLS connections.
-	opened, sealed []byte
-	// messages holds what subscribers are sent ahead of their replies.
+	server    *Server
+	batch     *shard.Batch
+	args      [][]byte
+	joined    []byte
+	exchanges []exchange
+	// decrypted and encrypted hold the input and the replies of TLS connections.
+	decrypted, encrypted []byte
+	// messages holds the published messages that subscribers are sent ahead of their replies.
 	messages []byte
-	// mayWait is set if a batch can outlast the buffer that its input was read into.
-	mayWait bool
-	// sawLarge is set while args may point into a connection's own large request.
-	sawLarge bool
+	// copiesInput is set in a cluster, where a batch may still need its arguments after the driver has
+	// read more into the same buffer.
+	copiesInput bool
+	// hasLargeRequest is set while args may point into a connection's own buffer for a large request.
+	hasLargeRequest bool
 	// bytesIn and bytesOut are added to the server's counts once for the whole batch.
 	bytesIn, bytesOut int
 	// began is the server's uptime when the batch started, if batches are observed.
 	began time.Duration
 
-	// These serve a loop while the batch waits. notify sets hasNews and wakes the loop.
-	loop    *loop
-	notify  func()
-	hasNews atomic.Bool
-	done    bool
+	// A loop uses these fields while the batch waits. notify sets notified and wakes the loop.
+	loop     *loop
+	notify   func()
+	notified atomic.Bool
+	done     bool
 }
 
-// A turn is one read from one connection, and what came of it.
-type turn struct {
+// An exchange is one read from one connection, with the calls in it and their replies.
+type exchange struct {
 	conn *conn
 	// Its calls in the batch are from first up to, but not including, end.
 	first, end int
 	// malformed is why the input after those calls cannot be read.
 	malformed error
-	// messages were in the connection's mailbox when the turn began.
+	// messages were in the connection's mailbox when the exchange began.
 	messages  []byte
 	replies   []byte
 	collected bool
@@ -63,73 +64,77 @@ func newWorker(s *Server) *worker {
 	if w, idle := s.idleWorkers.Get().(*worker); idle {
 		return w
 	}
-	return &worker{server: s, batch: s.newBatch(), mayWait: s.config.Cluster != nil}
+	return &worker{server: s, batch: s.newBatch(), copiesInput: s.config.Cluster != nil}
 }
 
-// receive adds the requests that data completes. data must stay as it is, and
-// the connection must receive no more, until reset. With no data, the turn only has messages.
+// receive adds to the batch the requests that data completes. Until reset, data must not change, and
+// the connection must not be passed to receive again. With no data, the exchange only delivers the
+// connection's messages.
 func (w *worker) receive(c *conn, data []byte) {
 	if users := w.server.Users(); users != c.users {
-		c.followUsers(users)
+		c.refreshUser(users)
 	}
 	c.applyLimits()
-	turn := turn{conn: c, first: w.batch.Len()}
-	if c.mailbox.hasMail.Load() {
-		turn.messages = w.takeMessages(c)
+	exchange := exchange{conn: c, first: w.batch.Len()}
+	if c.mailbox.hasMessages.Load() {
+		exchange.messages = w.takeMessages(c)
 	}
 	if len(data) == 0 {
-		turn.end = turn.first
-		w.turns = append(w.turns, turn)
+		exchange.end = exchange.first
+		w.exchanges = append(w.exchanges, exchange)
 		return
 	}
 	w.bytesIn += len(data)
 	var ended error
-	if start := len(w.opened); c.cipher != nil {
-		w.opened, ended = c.cipher.open(w.opened, data)
-		data = w.opened[start:]
+	if start := len(w.decrypted); c.tlsSession != nil {
+		w.decrypted, ended = c.tlsSession.decrypt(w.decrypted, data)
+		data = w.decrypted[start:]
 	}
 	input := w.join(c, data)
 	rest, malformed := w.parse(c, input)
-	turn.malformed = cmp.Or(malformed, ended)
+	exchange.malformed = cmp.Or(malformed, ended)
 	switch {
-	case len(rest) == 0 || turn.malformed != nil:
+	case len(rest) == 0 || exchange.malformed != nil:
 		c.partial = nil
 	case len(c.partial) <= readSize:
 		c.partial = append(c.partial[:0], rest...)
 	case len(rest) < len(input):
 		c.partial = slices.Clone(rest)
 	}
-	turn.end = w.batch.Len()
-	w.turns = append(w.turns, turn)
+	exchange.end = w.batch.Len()
+	w.exchanges = append(w.exchanges, exchange)
 }
 
-// isFull reports whether the batch should run before it receives more. What
-// requests take once they are parsed is charged to no one until they have run.
+// isFull reports whether the batch should run before it receives more. The memory of parsed requests
+// is not charged to any client, so this is what bounds it.
 func (w *worker) isFull() bool {
-	const mostArguments, mostMessageBytes = 1 << 16, 128 << 10
-	return w.sawLarge || len(w.args) > mostArguments || len(w.messages) > mostMessageBytes
+	const maxArguments, maxMessageBytes = 1 << 16, 128 << 10
+	return w.hasLargeRequest || len(w.args) > maxArguments || len(w.messages) > maxMessageBytes
 }
 
 func (w *worker) parse(c *conn, input []byte) (rest []byte, malformed error) {
 	for args := w.args; ; {
 		start := len(args)
 		var size int
-		if args, size, malformed = c.parser.Next(input, args); size == 0 {
+		args, size, malformed = c.parser.Next(input, args)
+		if size == 0 {
 			w.args = args
 			return input, malformed
 		}
-		if input = input[size:]; len(args) > start {
+		input = input[size:]
+		if len(args) > start {
 			w.batch.Add(&c.Caller, args[start:])
 			if c.User == nil {
 				// This may be AUTH, which lifts the limits on what follows.
-				w.runGuest(c)
+				w.runUnauthenticated(c)
 			}
 		}
 	}
 }
 
-func (w *worker) runGuest(c *conn) {
-	if w.batch.Execute(); c.User != nil {
+func (w *worker) runUnauthenticated(c *conn) {
+	w.batch.Execute()
+	if c.User != nil {
 		c.applyLimits()
 	}
 }
@@ -138,10 +143,10 @@ func (w *worker) runGuest(c *conn) {
 // request grows in place, so that it is not copied once per read.
 func (w *worker) join(c *conn, data []byte) []byte {
 	switch {
-	case len(c.partial) == 0 && !w.mayWait:
+	case len(c.partial) == 0 && !w.copiesInput:
 		return data
 	case len(c.partial) > readSize:
-		c.partial, w.sawLarge = append(c.partial, data...), true
+		c.partial, w.hasLargeRequest = append(c.partial, data...), true
 		return c.partial
 	}
 	start := len(w.joined)
@@ -156,27 +161,28 @@ func (w *worker) execute() {
 	w.batch.Execute()
 }
 
-// poll is that of the batch.
-func (w *worker) poll() (done bool) { return w.observeIf(w.batch.Poll()) }
+// poll takes in the commits and answers that have arrived, and reports whether the batch is done.
+func (w *worker) poll() (done bool) { return w.observeIfDone(w.batch.Poll()) }
 
-func (w *worker) observeIf(done bool) bool {
+// observeIfDone reports a finished batch's duration to the metrics, and returns done.
+func (w *worker) observeIfDone(done bool) bool {
 	if observe := w.server.config.ObserveBatch; done && observe != nil && w.batch.Len() > 0 {
 		observe(time.Since(w.server.started) - w.began)
 	}
 	return done
 }
 
-// run runs the batch, however long it has to wait, and returns its turns with their replies.
-func (w *worker) run() []turn {
+// run runs the batch, waits for as long as it takes, and returns its exchanges with their replies.
+func (w *worker) run() []exchange {
 	w.execute()
-	if !w.observeIf(w.batch.CommitThrough(w.server.commitAsync)) {
+	if !w.observeIfDone(w.batch.CommitThrough(w.server.commitAsync)) {
 		w.batch.Wait()
-		w.observeIf(true)
+		w.observeIfDone(true)
 	}
-	for i := range w.turns {
-		w.collect(&w.turns[i])
+	for i := range w.exchanges {
+		w.collect(&w.exchanges[i])
 	}
-	return w.turns
+	return w.exchanges
 }
 
 // commitAsync commits for a goroutine that has to answer its client itself. Unlike an event loop, it
@@ -188,53 +194,55 @@ func (s *Server) commitAsync(log commit.Log, callers int) *commit.Ticket {
 	return log.Commit(callers)
 }
 
-// collect gives a turn that is ready its replies. A connection whose session has
-// Ended must be closed once they are sent.
-func (w *worker) collect(turn *turn) {
-	turn.conn.noteInputSize()
-	turn.replies, turn.collected = w.batch.Replies(turn.first, turn.end), true
-	if len(turn.replies) == 0 {
-		turn.replies = turn.messages
-	} else if len(turn.messages) > 0 {
-		turn.replies = append(turn.messages, turn.replies...)
+// collect gives an exchange its replies, which must be ready. A connection whose session has Ended
+// must be closed once they are sent.
+func (w *worker) collect(exchange *exchange) {
+	exchange.conn.noteInputSize()
+	exchange.replies, exchange.collected = w.batch.Replies(exchange.first, exchange.end), true
+	if len(exchange.replies) == 0 {
+		exchange.replies = exchange.messages
+	} else if len(exchange.messages) > 0 {
+		exchange.replies = append(exchange.messages, exchange.replies...)
 	}
-	switch c := turn.conn; {
+	switch c := exchange.conn; {
 	case c.Overflowed:
 		w.server.config.Log.Warn("closing a client that does not read its replies", "client", c.address)
-		turn.fail(errUnsent)
-	case c.Ended || turn.malformed == nil:
-	case errors.Is(turn.malformed, errCipherEnded):
+		exchange.fail(errUnsent)
+	case c.Ended || exchange.malformed == nil:
+	case errors.Is(exchange.malformed, errTLSEnded):
 		c.Ended = true
-	case errors.Is(turn.malformed, protocol.ErrHTTP):
+	case errors.Is(exchange.malformed, protocol.ErrHTTP):
 		w.server.config.Log.Warn("closing a connection that sent HTTP to the RESP port", "client", c.address)
 		c.Ended = true
 	default:
-		turn.fail(fmt.Errorf("ERR Protocol error: %w", turn.malformed))
+		exchange.fail(fmt.Errorf("ERR Protocol error: %w", exchange.malformed))
 	}
-	if start := len(w.sealed); turn.conn.cipher != nil {
-		w.sealed = turn.conn.cipher.seal(w.sealed, turn.replies)
-		turn.replies = w.sealed[start:]
+	if start := len(w.encrypted); exchange.conn.tlsSession != nil {
+		w.encrypted = exchange.conn.tlsSession.encrypt(w.encrypted, exchange.replies)
+		exchange.replies = w.encrypted[start:]
 	}
-	w.bytesOut += len(turn.replies)
+	w.bytesOut += len(exchange.replies)
 }
 
-func (t *turn) fail(err error) {
-	reply := protocol.Writer{Buffer: slices.Clip(t.replies)}
+// fail adds an error as the last reply, and ends the session.
+func (e *exchange) fail(err error) {
+	reply := protocol.Writer{Buffer: slices.Clip(e.replies)}
 	reply.Error(err.Error())
-	t.replies, t.conn.Ended = reply.Buffer, true
+	e.replies, e.conn.Ended = reply.Buffer, true
 }
 
-// reset leaves no pointer to memory that no connection is charged with any more.
+// reset prepares the worker for its next batch. It drops its pointers to connections and large
+// requests, whose memory is no longer charged to anyone.
 func (w *worker) reset() {
 	w.server.bytesIn.Add(int64(w.bytesIn))
 	w.server.bytesOut.Add(int64(w.bytesOut))
 	w.bytesIn, w.bytesOut = 0, 0
 	w.batch.Reset()
-	clear(w.turns)
+	clear(w.exchanges)
 	w.done = false
-	w.args, w.joined, w.turns = shard.Reuse(w.args), shard.Reuse(w.joined), w.turns[:0]
-	w.opened, w.sealed, w.messages = shard.Reuse(w.opened), shard.Reuse(w.sealed), shard.Reuse(w.messages)
-	if w.sawLarge {
-		w.args, w.sawLarge = nil, false
+	w.args, w.joined, w.exchanges = shard.Reuse(w.args), shard.Reuse(w.joined), w.exchanges[:0]
+	w.decrypted, w.encrypted, w.messages = shard.Reuse(w.decrypted), shard.Reuse(w.encrypted), shard.Reuse(w.messages)
+	if w.hasLargeRequest {
+		w.args, w.hasLargeRequest = nil, false
 	}
 }

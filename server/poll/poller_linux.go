@@ -25,9 +25,9 @@ func (e Event) Writable() bool { return e.Events&unix.EPOLLOUT != 0 }
 
 // A Poller waits for sockets. Only Wake may be called by other goroutines.
 type Poller struct {
-	epoll, alarm int
-	ring         *ring
-	events       [maxEvents]unix.EpollEvent
+	epoll, wakeFD int
+	ring          *ring
+	events        [maxEvents]unix.EpollEvent
 }
 
 // New returns a poller with no sockets.
@@ -37,15 +37,15 @@ func New() (*Poller, error) {
 		return nil, err
 	}
 	p := &Poller{epoll: epoll}
-	if p.alarm, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err == nil {
-		// Each write is an edge, so the counter never has to be read.
-		err = p.control(unix.EPOLL_CTL_ADD, Socket(p.alarm), unix.EPOLLIN|unix.EPOLLET)
+	if p.wakeFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err == nil {
+		// With edge triggering each write wakes the poller, so the eventfd's counter never has to be read.
+		err = p.control(unix.EPOLL_CTL_ADD, Socket(p.wakeFD), unix.EPOLLIN|unix.EPOLLET)
 	}
 	if err != nil {
 		p.Close()
 		return nil, err
 	}
-	// Containers often forbid io_uring. Each transfer is then a call of its own.
+	// Containers often forbid io_uring. Each transfer is then a system call of its own.
 	p.ring, _ = newRing()
 	return p, nil
 }
@@ -71,7 +71,7 @@ func (p *Poller) control(operation int, s Socket, events uint32) error {
 // Wake makes Wait return.
 func (p *Poller) Wake() {
 	one := [8]byte{1}
-	_, _ = unix.Write(p.alarm, one[:])
+	_, _ = unix.Write(p.wakeFD, one[:])
 }
 
 // Wait returns the sockets that are ready, which may be none after a Wake. The
@@ -85,7 +85,7 @@ func (p *Poller) Wait() (events []Event) {
 		panic(fmt.Errorf("poll: wait: %w", err))
 	}
 	events = unsafe.Slice((*Event)(&p.events[0]), count)
-	if i := slices.IndexFunc(events, func(e Event) bool { return int(e.Fd) == p.alarm }); i >= 0 {
+	if i := slices.IndexFunc(events, func(e Event) bool { return int(e.Fd) == p.wakeFD }); i >= 0 {
 		return slices.Delete(events, i, i+1)
 	}
 	return events
@@ -96,6 +96,6 @@ func (p *Poller) Close() {
 	if p.ring != nil {
 		p.ring.close()
 	}
-	_ = unix.Close(p.alarm)
+	_ = unix.Close(p.wakeFD)
 	_ = unix.Close(p.epoll)
 }

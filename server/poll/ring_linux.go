@@ -108,7 +108,7 @@ func (r *ring) transfer(d direction, transfers []Transfer) {
 		submitted, _, errno := syscall.RawSyscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), left, 0, 0, 0, 0)
 		if errno == 0 {
 			left -= submitted
-		} else if failure(errno) != nil && errno != unix.ENOMEM {
+		} else if fatalError(errno) != nil && errno != unix.ENOMEM {
 			panic(fmt.Errorf("poll: submit transfers: %w", errno))
 		}
 	}
@@ -117,7 +117,7 @@ func (r *ring) transfer(d direction, transfers []Transfer) {
 	for range transfers {
 		r.await(head)
 		done := &r.completions[head%uint32(len(r.completions))]
-		transfers[done.index].settle(d, int(max(0, done.result)), syscall.Errno(max(0, -done.result)))
+		transfers[done.index].setResult(d, int(max(0, done.result)), syscall.Errno(max(0, -done.result)))
 		head++
 	}
 	atomic.StoreUint32(r.completeHead, head)

@@ -39,7 +39,8 @@ func (p *Poller) Read(transfers []Transfer) { p.transfer(reading, transfers) }
 // Write writes what each socket has room for.
 func (p *Poller) Write(transfers []Transfer) { p.transfer(writing, transfers) }
 
-// transfer does not tell the scheduler of its calls, since they cannot block.
+// transfer makes raw system calls, which bypass the Go scheduler. That is safe because none of them
+// can block.
 func (p *Poller) transfer(d direction, transfers []Transfer) {
 	if p.ring != nil && len(transfers) > 1 {
 		p.ring.transfer(d, transfers)
@@ -48,18 +49,19 @@ func (p *Poller) transfer(d direction, transfers []Transfer) {
 	for i := range transfers {
 		t := &transfers[i]
 		count, _, errno := syscall.RawSyscall6(d.call, uintptr(t.Socket), uintptr(unsafe.Pointer(&t.Data[0])), uintptr(len(t.Data)), d.flags, 0, 0)
-		t.settle(d, max(0, int(count)), errno)
+		t.setResult(d, max(0, int(count)), errno)
 	}
 }
 
-func (t *Transfer) settle(d direction, count int, errno syscall.Errno) {
-	t.Count, t.Err = count, failure(errno)
+func (t *Transfer) setResult(d direction, count int, errno syscall.Errno) {
+	t.Count, t.Err = count, fatalError(errno)
 	if d == reading && count == 0 && errno == 0 {
 		t.Err = io.EOF
 	}
 }
 
-func failure(errno syscall.Errno) error {
+// fatalError returns nil for an errno that only means that the call should be made again later.
+func fatalError(errno syscall.Errno) error {
 	if errno == 0 || errno == unix.EAGAIN || errno == unix.EINTR {
 		return nil
 	}

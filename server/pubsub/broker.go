@@ -30,9 +30,10 @@ type audience struct {
 	topic command.Topic
 	// pattern is nil for a channel.
 	pattern *glob.Pattern
-	// local has those on this node, each with the sequence number of the last message before it subscribed.
+	// local has the subscribers on this node, each with the sequence number of the last message before it
+	// subscribed.
 	local map[command.Subscriber]uint64
-	// remote counts those on other nodes.
+	// remote counts the subscribers on other nodes.
 	remote int
 }
 
@@ -41,38 +42,40 @@ func (a *audience) size() int { return len(a.local) + a.remote }
 // NewBroker returns a broker with no subscribers. cluster is nil on a lone node.
 func NewBroker(cluster Cluster) *Broker {
 	return &Broker{
-		relay:    relay{cluster: cluster, links: make(map[string]*link)},
+		relay:    relay{cluster: cluster, conns: make(map[string]*peerConn)},
 		channels: make(map[string]*audience), patterns: make(map[string]*audience),
 	}
 }
 
-func (b *Broker) audiencesLike(topic command.Topic) map[string]*audience {
+func (b *Broker) audiencesOfKind(topic command.Topic) map[string]*audience {
 	if topic.IsPattern {
 		return b.patterns
 	}
 	return b.channels
 }
 
-// change edits the audience of a topic, which is kept only while it has subscribers.
-func (b *Broker) change(topic command.Topic, edit func(*audience)) {
+// editAudience edits the audience of a topic, which is kept only while it has subscribers.
+func (b *Broker) editAudience(topic command.Topic, edit func(*audience)) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
-	audiences := b.audiencesLike(topic)
+	audiences := b.audiencesOfKind(topic)
 	a := audiences[topic.Name]
 	if a == nil {
 		a = &audience{topic: topic, local: make(map[command.Subscriber]uint64)}
-		if audiences[topic.Name] = a; topic.IsPattern {
+		audiences[topic.Name] = a
+		if topic.IsPattern {
 			a.pattern, _ = glob.Compile([]byte(topic.Name)) // PSUBSCRIBE has checked its length
 		}
 	}
-	if edit(a); a.size() == 0 {
+	edit(a)
+	if a.size() == 0 {
 		delete(audiences, topic.Name)
 	}
 }
 
 // Subscribe is part of command.Broker.
 func (b *Broker) Subscribe(subscriber command.Subscriber, topic command.Topic) {
-	b.change(topic, func(a *audience) {
+	b.editAudience(topic, func(a *audience) {
 		a.local[subscriber] = b.sequence.Load()
 		b.sendToPeers(a.count())
 	})
@@ -80,22 +83,23 @@ func (b *Broker) Subscribe(subscriber command.Subscriber, topic command.Topic) {
 
 // Unsubscribe is part of command.Broker.
 func (b *Broker) Unsubscribe(subscriber command.Subscriber, topic command.Topic) {
-	b.change(topic, func(a *audience) {
+	b.editAudience(topic, func(a *audience) {
 		delete(a.local, subscriber)
 		b.sendToPeers(a.count())
 	})
 }
 
-// visit calls do for each audience that wants the messages of a channel, and returns
-// the work of finding them. The mutex must be held.
-func (b *Broker) visit(channel string, do func(*audience)) (work int) {
+// forEachAudience calls do for each audience that wants the messages of a channel. It returns an
+// estimate of the work that matching the patterns took. The mutex must be held.
+func (b *Broker) forEachAudience(channel string, do func(*audience)) (work int) {
 	if a := b.channels[channel]; a != nil {
 		do(a)
 	}
 	const patternWork = 128
 	name := []byte(channel)
 	for _, a := range b.patterns {
-		if work += patternWork + len(name)*a.pattern.Passes(); a.pattern.Match(name) {
+		work += patternWork + len(name)*a.pattern.Passes()
+		if a.pattern.Match(name) {
 			do(a)
 		}
 	}
@@ -106,7 +110,7 @@ func (b *Broker) visit(channel string, do func(*audience)) (work int) {
 func (b *Broker) NewMessage(channel, payload string) (message *command.Message, receivers, work int) {
 	b.mutex.RLock()
 	defer b.mutex.RUnlock()
-	work = b.visit(channel, func(a *audience) { receivers += a.size() })
+	work = b.forEachAudience(channel, func(a *audience) { receivers += a.size() })
 	return &command.Message{Channel: channel, Payload: payload, Sequence: b.sequence.Add(1)}, receivers, work
 }
 
@@ -130,7 +134,7 @@ func (b *Broker) PublishHere(channel, payload string) {
 }
 
 func (b *Broker) deliver(message *command.Message) {
-	b.visit(message.Channel, func(a *audience) {
+	b.forEachAudience(message.Channel, func(a *audience) {
 		for subscriber, since := range a.local {
 			if message.Sequence > since {
 				subscriber.Receive(command.Delivery{Message: message, Topic: a.topic})
@@ -139,8 +143,8 @@ func (b *Broker) deliver(message *command.Message) {
 	})
 }
 
-// all yields every audience. The mutex must be held.
-func (b *Broker) all(yield func(*audience) bool) {
+// allAudiences yields every audience. The mutex must be held.
+func (b *Broker) allAudiences(yield func(*audience) bool) {
 	for _, audiences := range [...]map[string]*audience{b.channels, b.patterns} {
 		for _, a := range audiences {
 			if !yield(a) {
@@ -154,7 +158,7 @@ func (b *Broker) all(yield func(*audience) bool) {
 func (b *Broker) Topics() (topics []command.Topic) {
 	b.mutex.RLock()
 	defer b.mutex.RUnlock()
-	for a := range b.all {
+	for a := range b.allAudiences {
 		topics = append(topics, a.topic)
 	}
 	return topics
@@ -164,7 +168,7 @@ func (b *Broker) Topics() (topics []command.Topic) {
 func (b *Broker) Subscribers(topic command.Topic) int {
 	b.mutex.RLock()
 	defer b.mutex.RUnlock()
-	if a := b.audiencesLike(topic)[topic.Name]; a != nil {
+	if a := b.audiencesOfKind(topic)[topic.Name]; a != nil {
 		return a.size()
 	}
 	return 0
@@ -174,7 +178,7 @@ func (b *Broker) Subscribers(topic command.Topic) int {
 func (b *Broker) LocalTopics() (channels, patterns int) {
 	b.mutex.RLock()
 	defer b.mutex.RUnlock()
-	for a := range b.all {
+	for a := range b.allAudiences {
 		switch {
 		case len(a.local) == 0:
 		case a.topic.IsPattern:

@@ -99,10 +99,10 @@ func TestWhatWaitsForAFrozenPeerIsBounded(t *testing.T) {
 	b, payload := NewBroker(frozenPeer{}), string(make([]byte, maxQueuedBytes/4))
 	for range 20 {
 		publish(b, payload)
-		l := b.relay.links["peer"]
+		l := b.relay.conns["peer"]
 		l.mutex.Lock()
-		assert.Less(t, l.queued, maxQueuedBytes+2*len(payload))
+		assert.Less(t, l.queuedBytes, maxQueuedBytes+2*len(payload))
 		l.mutex.Unlock()
 	}
-	b.relay.links["peer"].fail()
+	b.relay.conns["peer"].fail()
 }

@@ -30,14 +30,15 @@ type update struct {
 
 func (a *audience) count() update { return update{Topic: a.topic, Subscribers: len(a.local)} }
 
-// A relay has a link to each peer, from the first time that there is something to send.
+// A relay keeps a connection to each peer, which it opens when there is first something to send.
 type relay struct {
 	cluster Cluster
 	mutex   sync.Mutex
-	links   map[string]*link
+	conns   map[string]*peerConn
 }
 
-// sendToPeers needs the broker's mutex to be held, so that counts leave in the order of their changes.
+// sendToPeers queues updates for every other node. The broker's mutex must be held, so that counts
+// leave in the order in which they changed.
 func (b *Broker) sendToPeers(updates ...update) {
 	r := &b.relay
 	if r.cluster == nil {
@@ -46,18 +47,18 @@ func (b *Broker) sendToPeers(updates ...update) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	peers := r.cluster.Peers()
-	maps.DeleteFunc(r.links, func(id string, _ *link) bool { return !slices.Contains(peers, id) })
+	maps.DeleteFunc(r.conns, func(id string, _ *peerConn) bool { return !slices.Contains(peers, id) })
 	for _, id := range peers {
-		if l := r.links[id]; l == nil || l.hasFailed() {
+		if c := r.conns[id]; c == nil || c.hasFailed() {
 			// The peer forgets a connection's counts when it ends, so a new one starts with all of them.
-			r.links[id] = startLink(r.cluster, id, l != nil, b.localCounts())
+			r.conns[id] = dialPeer(r.cluster, id, c != nil, b.localCounts())
 		}
-		r.links[id].enqueue(updates)
+		r.conns[id].enqueue(updates)
 	}
 }
 
 func (b *Broker) localCounts() (counts []update) {
-	for a := range b.all {
+	for a := range b.allAudiences {
 		if len(a.local) > 0 {
 			counts = append(counts, a.count())
 		}
@@ -80,8 +81,9 @@ func (b *Broker) Serve(conn net.Conn) {
 	defer func() { _ = conn.Close() }()
 	counts := make(map[command.Topic]int)
 	setCount := func(topic command.Topic, count int) {
-		b.change(topic, func(a *audience) { a.remote += count - counts[topic] })
-		if counts[topic] = count; count == 0 {
+		b.editAudience(topic, func(a *audience) { a.remote += count - counts[topic] })
+		counts[topic] = count
+		if count == 0 {
 			delete(counts, topic)
 		}
 	}
