@@ -26,7 +26,7 @@ type backups struct {
 }
 
 type backup struct {
-	dump
+	groupScan
 	token   uint64
 	changes []byte
 	lagged  bool
@@ -36,12 +36,14 @@ type backup struct {
 
 func (bs *backups) running() bool { return bs.count.Load() > 0 }
 
-// append is called like commit.Log.Append.
+// append adds changes to every running backup. The changed shards must be held, as for
+// commit.Log.Append.
 func (bs *backups) append(records []byte) {
 	bs.mutex.Lock()
 	defer bs.mutex.Unlock()
 	for _, b := range bs.byToken {
-		if b.lagged = b.lagged || len(b.changes)+len(records) > maxBackupLag; b.lagged {
+		b.lagged = b.lagged || len(b.changes)+len(records) > maxBackupLag
+		if b.lagged {
 			b.changes = nil
 		} else {
 			b.changes = append(b.changes, records...)
@@ -62,7 +64,7 @@ func (bs *backups) Next(token uint64, mayStart bool, now int64) (records []byte,
 		if bs.byToken == nil {
 			bs.byToken = make(map[uint64]*backup)
 		}
-		b = &backup{dump: bs.group.newDump(), token: token}
+		b = &backup{groupScan: bs.group.newScan(), token: token}
 		bs.byToken[token] = b
 		bs.count.Add(1)
 	case b.lagged:
@@ -70,7 +72,8 @@ func (bs *backups) Next(token uint64, mayStart bool, now int64) (records []byte,
 		return nil, false, errors.New("the backup fell too far behind the node's changes; run it nearer to the node")
 	}
 	records, b.used = b.step(b.changes, backupStep, now), now
-	if b.changes = records[:0]; b.done() {
+	b.changes = records[:0]
+	if b.done() {
 		bs.remove(b)
 	}
 	return records, b.done(), nil

@@ -34,8 +34,8 @@ type call struct {
 	start, end int
 	// part is the index of the part that the call ran in, or one of the constants below.
 	part int32
-	// request is the index of a forwarded call's request, or of a held call's
-	// RemoteCalls. The start of a held call is its place among the held ones there.
+	// request is, for a forwarded call, its index in Batch.requests. For a held call it is the index of
+	// its RemoteCalls, and start is its index in RemoteCalls.Held.
 	request int32
 	// queued is set on an EXEC in a lane, and counts the calls before it that it runs.
 	queued int32
@@ -47,10 +47,12 @@ const (
 	noPart = -1 - iota
 	// forwardedPart is for a call that has become a request to another node.
 	forwardedPart
-	// heldPart is for a call that has to wait for such a request, or for a turn of slow scripts.
+	// heldPart is for a call that is held back, behind a forwarded request or because the batch has spent
+	// its budget for slow scripts.
 	heldPart
 )
 
+// resembles reports whether two calls have the same caller, command name and number of arguments.
 func (c *call) resembles(other *call) bool {
 	return c.caller == other.caller && len(c.args) == len(other.args) && string(c.args[0]) == string(other.args[0])
 }
@@ -89,14 +91,15 @@ type Batch struct {
 	ran      int
 	lanes    []lane
 	waiting  []int // the shards whose lanes have calls
-	held     holding
+	locked   lockSet
 	gathered []byte
-	// aside has the calls that have stepped aside, and ranAlone counts those that have held shards of their own.
-	aside    []span
+	// deferred has the calls that are to be tried again because their shard was busy. ranAlone counts the
+	// calls that have locked shards for themselves, outside a lane.
+	deferred []callRange
 	ranAlone int
-	// foresights has one for each shard, and covers the calls before foreseen.
-	foresights []foresight
-	foreseen   int
+	// lookaheads has one element for each shard, and covers the calls before the index lookedAhead.
+	lookaheads  []lookahead
+	lookedAhead int
 	// parts has one for each group. See part.go.
 	parts []part
 	// addEvents is nil unless the node keeps a decision log.
@@ -127,7 +130,7 @@ func (s *Set) NewBatch(host command.Host, account *memory.ClientAccount) *Batch 
 	b.replyMemory = account.NewReplyShare(copies)
 	b.context.Reply.MayGrow = b.replyMemory.Grow
 	b.context.Scripts = &b.scripts
-	b.held.batch = b
+	b.locked.batch = b
 	return b
 }
 
@@ -153,54 +156,60 @@ func (b *Batch) Execute() {
 		b.begin()
 	}
 	unrun := len(b.requests) + b.heldCalls
-	b.execute(span{first: b.ran, end: len(b.calls), ranAlone: -1})
-	for next := 0; next < len(b.aside); next++ { //nolint:intrange // it grows meanwhile
-		b.execute(b.aside[next])
+	b.execute(callRange{first: b.ran, end: len(b.calls), ranAlone: -1})
+	for next := 0; next < len(b.deferred); next++ { //nolint:intrange // it grows meanwhile
+		b.execute(b.deferred[next])
 	}
-	b.aside = Reuse(b.aside)
+	b.deferred = Reuse(b.deferred)
 	b.runLanes()
 	b.freeWatches()
-	if b.turnIsOver() {
-		b.set.slowTurns.restAfter(b.scripts.slowSteps)
+	if b.slowBudgetIsSpent() {
+		b.set.slowScriptGate.restAfter(b.scripts.slowSteps)
 	}
-	b.set.uses.Add(1)
+	b.set.activity.Add(1)
 	b.set.counts.add(len(b.calls)-b.ran-(len(b.requests)+b.heldCalls-unrun), b.context.Decisions)
 	b.ran, b.context.Decisions = len(b.calls), command.Decisions{}
 }
 
-// execute runs a span of calls, or puts them in lanes.
-func (b *Batch) execute(s span) {
-	// A pipeline mostly repeats one command. A call in a lane leaves its session as
-	// it is, so those that resemble it need not be admitted again. If its key comes
-	// first, it has no subcommand in which they could differ. A restricted user's
-	// calls are each admitted, since that depends on their keys.
-	var model *call
+// execute runs a range of calls, or puts them in lanes.
+func (b *Batch) execute(s callRange) {
+	// A pipeline mostly repeats one command. A call in a lane does not change its session, so the calls
+	// that resemble it need not be admitted again. This holds only if the key is the first argument, since
+	// otherwise they could differ in a subcommand. A restricted user's calls are each admitted, because
+	// the answer depends on their keys.
+	var previous *call
 	for i := s.first; i < s.end; i++ {
 		call := &b.calls[i]
-		if model != nil && call.resembles(model) {
-			call.spec = model.spec
+		if previous != nil && call.resembles(previous) {
+			call.spec = previous.spec
 			call.spec.NameSubjects(call.args)
 			b.enqueue(i, call.args[1])
 			continue
 		}
-		var err error
-		if model = nil; call.caller == b.holding {
+		previous = nil
+		if call.caller == b.heldCaller {
 			b.holdBack(call)
-		} else if call.spec, err = b.context.Admit(&call.caller.Session, call.args); err != nil {
+			continue
+		}
+		var err error
+		if call.spec, err = b.context.Admit(&call.caller.Session, call.args); err != nil {
 			b.refuse(call, err)
-		} else if key, only := call.spec.OnlyKey(call.args); !only {
-			if exec := b.enqueueTransaction(i); exec > 0 {
-				i = exec
-			} else if !b.runAlone(i, s.mayStepAside(i, b.ranAlone)) {
-				i = b.stepAside(i, s.end) - 1
+			continue
+		}
+		if key, only := call.spec.OnlyKey(call.args); only {
+			b.enqueue(i, key)
+			if call.spec.Keys.First == 1 && !call.caller.IsRestricted() {
+				previous = call
 			}
-		} else if b.enqueue(i, key); call.spec.Keys.First == 1 && !call.caller.IsRestricted() {
-			model = call
+		} else if exec := b.enqueueTransaction(i); exec > 0 {
+			i = exec
+		} else if !b.runAlone(i, s.mayDefer(i, b.ranAlone)) {
+			i = b.deferCalls(i, s.end) - 1
 		}
 	}
 }
 
-// begin comes before the first call.
+// begin prepares the batch for its first call.
 func (b *Batch) begin() {
 	lone := b.set.lone
 	if lone == nil {
@@ -208,12 +217,13 @@ func (b *Batch) begin() {
 		return
 	}
 	b.parts = append(b.parts[:0], part{extent: lone.extent})
-	if b.context.Unwritable = nil; lone.log != nil && lone.log.Err() != nil {
+	b.context.Unwritable = nil
+	if lone.log != nil && lone.log.Err() != nil {
 		b.context.Unwritable = fmt.Errorf("MISCONF not executed, because the disk has failed: %w", cause(lone.log.Err()))
 	}
 }
 
-// cause leaves out the file's name, which is no business of clients.
+// cause returns a disk's error without the file's name, which clients should not see.
 func cause(err error) error {
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathError.Err
@@ -221,6 +231,7 @@ func cause(err error) error {
 	return err
 }
 
+// enqueue puts a call with one key into the lane of that key's shard, or forwards it.
 func (b *Batch) enqueue(index int, key []byte) {
 	number, probe := b.set.keyspaces.Locate(key)
 	if b.layout != nil && !b.assign(index, b.layout.OfShard(number)) {
@@ -237,7 +248,8 @@ func (b *Batch) enqueue(index int, key []byte) {
 	}
 }
 
-// runLanes serves idle shards first, and waits only when all that are left are busy.
+// runLanes runs all the lanes that have calls. It takes idle shards first, and waits only when all
+// that are left are busy.
 func (b *Batch) runLanes() {
 	for len(b.waiting) > 0 {
 		var next int
@@ -278,8 +290,8 @@ func (b *Batch) runLane(held *shard, lane *lane) {
 		db.Prefetch(lane.probes, i)
 		call := &b.calls[index]
 		if call.caller != serving {
-			b.leave(serving, from)
-			serving, from = call.caller, b.enter(call.caller)
+			b.endReplies(serving, from)
+			serving, from = call.caller, b.beginReplies(call.caller)
 		}
 		switch start := len(b.context.Reply.Buffer); {
 		case serving.Ended:
@@ -290,29 +302,30 @@ func (b *Batch) runLane(held *shard, lane *lane) {
 			b.keepReply(call, start)
 		}
 	}
-	b.leave(serving, from)
+	b.endReplies(serving, from)
 	b.context.SubjectsProbed = false
 	db.KeepUp(held.expiryTime())
 }
 
-// runAlone is for a call that has no key or several. It reports false if the call
-// is a script that has stepped aside.
-func (b *Batch) runAlone(index int, mayStepAside bool) bool {
+// runAlone runs a call that has no key or several, after the lanes. It reports false if the call is a
+// script that has to be deferred.
+func (b *Batch) runAlone(index int, mayDefer bool) bool {
 	call := &b.calls[index]
 	if call.spec.Flags&command.Local != 0 {
 		b.runWithoutShards(call)
 		return true
 	}
-	if b.runLanes(); call.caller.Ended {
+	b.runLanes()
+	if call.caller.Ended {
 		return true
 	}
 	var request command.Request
 	call.caller.Describe(&request, call.spec, call.args)
 	switch {
-	case b.turnIsOver() && request.RunsScript():
-		b.putOff(index, &request)
+	case b.slowBudgetIsSpent() && request.RunsScript():
+		b.postpone(index, &request)
 	case b.layout == nil:
-		return b.runHolding(index, &request, mayStepAside && request.RunsScript()) || b.parts[0].elsewhere
+		return b.runLocked(index, &request, mayDefer && request.RunsScript()) || b.parts[0].elsewhere
 	default:
 		b.route(index, &request)
 	}
@@ -324,7 +337,7 @@ func (b *Batch) runWithoutShards(call *call) {
 	b.serve(call, func() { b.context.Run(call.spec, call.args) })
 }
 
-// now is the time for a call that holds no shard.
+// now returns the time for a call that holds no shard.
 func (b *Batch) now() time.Duration {
 	if b.set.lone != nil {
 		return b.set.lone.clock()
@@ -332,6 +345,7 @@ func (b *Batch) now() time.Duration {
 	return b.set.router.Now()
 }
 
+// refuse answers a call with an error, without running it.
 func (b *Batch) refuse(call *call, err error) {
 	if errors.Is(err, b.context.Unwritable) {
 		b.set.counts.Undecided.Add(1)
@@ -355,7 +369,8 @@ func (b *Batch) freeWatches() {
 func (b *Batch) Reset() {
 	clear(b.calls) // or they would keep callers and their requests alive
 	clear(b.parts)
-	b.calls, b.ran, b.foreseen, b.parts = Reuse(b.calls), 0, 0, b.parts[:0]
+	b.calls, b.parts = Reuse(b.calls), b.parts[:0]
+	b.ran, b.lookedAhead = 0, 0
 	b.gathered = Reuse(b.gathered)
 	b.context.Reply.Buffer = Reuse(b.context.Reply.Buffer)
 	b.replyMemory.Release()

@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// While it catches up, the clock runs fast or slow by one part in this many.
+	// While it corrects an error, the clock runs fast or slow by one part in slewRatio.
 	slewRatio = 20
-	// MostSlewed is the greatest error that a clock makes up in that way. A greater one takes a step.
+	// MostSlewed is the largest error that a clock corrects by slewing. For a larger one it steps.
 	MostSlewed = time.Second
 )
 
@@ -46,13 +46,14 @@ func (s Span) AsOf(at time.Time) Span {
 	return Span{s.Earliest + elapsed, s.Latest + elapsed, at}
 }
 
-// earliestCredible is the start of the year 2000. A machine whose clock has lost power starts in 1970,
+// earliestPlausible is the start of the year 2000. A machine whose clock has lost power starts in 1970,
 // and a step to that time would move the older charges to before the epoch.
-const earliestCredible = 946_684_800 * time.Second
+const earliestPlausible = 946_684_800 * time.Second
 
-// Offset returns the least that a time must move to lie within the span. That is 0 if the span is not credible.
+// Offset returns the least that a time must move to lie within the span. That is 0 if the span is
+// before earliestPlausible.
 func (s Span) Offset(of time.Duration) time.Duration {
-	if s.Latest < earliestCredible {
+	if s.Latest < earliestPlausible {
 		return 0
 	}
 	return max(s.Earliest, min(of, s.Latest)) - of
@@ -61,8 +62,8 @@ func (s Span) Offset(of time.Duration) time.Duration {
 // A SteadyClock follows the monotonic clock, so that it measures the time that passes
 // whatever the wall clock does. Its owner keeps it close to the time of day.
 type SteadyClock struct {
-	course atomic.Pointer[course]
-	wall   WallClock
+	setting atomic.Pointer[clockSetting]
+	wall    WallClock
 	// boot tells the machine's uptime. It is nil if the wall clock is not the machine's.
 	boot *boot
 	// seen is what the last call of CatchUp found.
@@ -72,16 +73,16 @@ type SteadyClock struct {
 	}
 }
 
-// A course says that the clock read from at the instant start, and that it is
-// to make up correction from then on.
-type course struct {
+// A clockSetting says that the clock showed the time from at the instant start, and that it slews from
+// then on until it has gained correction.
+type clockSetting struct {
 	start            time.Time
 	from, correction time.Duration
 }
 
-func (c *course) at(instant time.Time) time.Duration { return c.after(instant.Sub(c.start)) }
+func (c *clockSetting) at(instant time.Time) time.Duration { return c.after(instant.Sub(c.start)) }
 
-func (c *course) after(elapsed time.Duration) time.Duration {
+func (c *clockSetting) after(elapsed time.Duration) time.Duration {
 	most := max(0, elapsed/slewRatio)
 	return c.from + elapsed + max(-most, min(c.correction, most))
 }
@@ -98,17 +99,19 @@ func NewSteadyClock(wall WallClock) *SteadyClock {
 
 // Now is a Clock.
 func (c *SteadyClock) Now() time.Duration {
-	course := c.course.Load()
-	return course.after(time.Since(course.start))
+	setting := c.setting.Load()
+	return setting.after(time.Since(setting.start))
 }
 
 // At returns what the clock reads at an instant close to the present.
-func (c *SteadyClock) At(instant time.Time) time.Duration { return c.course.Load().at(instant) }
+func (c *SteadyClock) At(instant time.Time) time.Duration { return c.setting.Load().at(instant) }
 
-// Set makes the clock read at.
-func (c *SteadyClock) Set(at time.Duration) { c.course.Store(&course{start: time.Now(), from: at}) }
+// Set makes the clock show the given time.
+func (c *SteadyClock) Set(at time.Duration) {
+	c.setting.Store(&clockSetting{start: time.Now(), from: at})
+}
 
-// NotBefore moves a clock that is behind at up to it.
+// NotBefore moves the clock forwards to the given time, if it is behind that.
 func (c *SteadyClock) NotBefore(at time.Duration) {
 	if c.Now() < at {
 		c.Set(at)
@@ -117,11 +120,11 @@ func (c *SteadyClock) NotBefore(at time.Duration) {
 
 // Slew has the clock make up an offset, by running a little fast or slow.
 func (c *SteadyClock) Slew(offset time.Duration) {
-	old, now := c.course.Load(), time.Now()
-	c.course.CompareAndSwap(old, &course{now, old.at(now), offset})
+	old, now := c.setting.Load(), time.Now()
+	c.setting.CompareAndSwap(old, &clockSetting{now, old.at(now), offset})
 }
 
-// Follow keeps the clock with another machine's, which read at a moment ago. A
+// Follow keeps the clock in step with another machine's, which showed the time at a moment ago. A
 // message can be late but never early, so the clock jumps only forwards.
 func (c *SteadyClock) Follow(at time.Duration) {
 	c.NotBefore(at)

@@ -25,7 +25,7 @@ func (c *Counts) add(commands int, decisions command.Decisions) {
 	}
 }
 
-// addFailed counts a forwarded call that has ended in an error, if that is for want of a leader.
+// addFailed counts a forwarded call as undecided if it failed because its group had no leader.
 func (c *Counts) addFailed(r *command.Request) {
 	if err := cmp.Or(r.Err, command.ErrorIn(r.Reply)); errors.Is(err, command.ErrNotRun) || errors.Is(err, command.ErrUnknown) {
 		c.Undecided.Add(1)

@@ -6,7 +6,7 @@ import "github.com/sluicedb/sluice/engine/event"
 // succeeded. The function must not block, and must not keep the buffer.
 func (b *Batch) LogEvents(add func(*event.Buffer)) { b.addEvents = add }
 
-// collectEvents comes before calls run in a part.
+// collectEvents has the next calls write their events to the part's buffer.
 func (b *Batch) collectEvents(p *part) {
 	if p.events == nil {
 		if last := len(b.idleEvents) - 1; last >= 0 {
@@ -18,7 +18,7 @@ func (b *Batch) collectEvents(p *part) {
 	b.context.Events = p.events
 }
 
-// releaseEvents acts on the outcome of a part's commit.
+// releaseEvents logs a part's events if its commit has succeeded, and drops them otherwise.
 func (b *Batch) releaseEvents(p *part, failure error) {
 	if failure == nil && len(p.events.Records) > 0 {
 		b.addEvents(p.events)

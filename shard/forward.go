@@ -33,7 +33,7 @@ type RemoteCalls struct {
 	Room int
 	// Holds is set if the last request has to be answered before the session can go on.
 	Holds bool
-	// Held are the calls after it, or else those that were put off. They are for Batch.RunHeld.
+	// Held are the calls after it, or else those that were postponed. They are for Batch.RunHeld.
 	Held        [][][]byte
 	HeldReplies [][]byte
 
@@ -49,8 +49,8 @@ type RemoteCalls struct {
 	seenAnswered bool
 }
 
-// Finish hands the calls back to their batch. The replies count against the
-// node's memory for replies until that is reset.
+// Finish hands the calls back to their batch. Their replies are charged to the account of clients'
+// memory until the batch is reset.
 func (r *RemoteCalls) Finish() {
 	for _, reply := range r.HeldReplies {
 		r.charged += len(reply)
@@ -71,11 +71,11 @@ type forwarding struct {
 
 	requests []command.Request
 	// disordered is set if the requests are not in the order of their calls.
-	disordered bool
+	outOfOrder bool
 	// holding is the caller whose further calls are held back, and holders are those who wait for a request.
-	holding   *Caller
-	holders   []*Caller
-	heldCalls int
+	heldCaller *Caller
+	holders    []*Caller
+	heldCalls  int
 	// remote has the requests by caller, and remoteIndex says in which each one is.
 	remote      []RemoteCalls
 	remoteIndex []int32
@@ -83,11 +83,12 @@ type forwarding struct {
 	unwatched []command.Watch
 }
 
-// Pin comes before calls that another node has routed to a group. Those that
-// cannot run there are not sent on: see Ran.
+// Pin restricts the batch to one group, for calls that another node has routed there. Those that
+// cannot run in it are not forwarded again: see Ran.
 func (b *Batch) Pin(group command.Extent) { b.pinned = group }
 
-// PinnedTicket follows Commit, and returns all that a pinned batch waits for. Poll must follow once that is resolved.
+// PinnedTicket returns, after Commit, the one ticket that a pinned batch waits for. The owner must
+// call Poll once that is resolved.
 func (b *Batch) PinnedTicket() *commit.Ticket {
 	if b.layout == nil {
 		return nil
@@ -115,7 +116,8 @@ func (b *Batch) assign(index, group int) (here bool) {
 	if !p.checked {
 		p.checked, p.elsewhere = true, !b.set.router.Serves(p.extent)
 	}
-	if call.part = int32(group); call.caller != p.last && !p.elsewhere {
+	call.part = int32(group)
+	if call.caller != p.last && !p.elsewhere {
 		p.callers, p.last = p.callers+1, call.caller
 	}
 	return !p.elsewhere
@@ -133,11 +135,11 @@ func (b *Batch) route(index int, request *command.Request) {
 	case group == command.NoGroup:
 		b.context.SetTime(b.now())
 		b.runWithoutShards(call)
-	case group != command.Spread && b.assign(index, group) && b.runHolding(index, request, false):
+	case group != command.Spread && b.assign(index, group) && b.runLocked(index, request, false):
 	default:
 		err = b.forward(index, request)
 		if err == nil && (group == command.Spread || request.ChangesProfile()) {
-			b.holding, b.holders = call.caller, append(b.holders, call.caller)
+			b.heldCaller, b.holders = call.caller, append(b.holders, call.caller)
 		}
 	}
 	if err != nil {
@@ -155,11 +157,13 @@ func (b *Batch) forward(index int, request *command.Request) error {
 			return err
 		}
 	}
-	call.part, call.request, b.requests = forwardedPart, int32(len(b.requests)), append(b.requests, *request)
+	call.part, call.request = forwardedPart, int32(len(b.requests))
+	b.requests = append(b.requests, *request)
 	return nil
 }
 
-// forwardKeyed is for a call with one key, which leaves its session as it is.
+// forwardKeyed forwards a call with one key. Such a call does not change its session, so its caller's
+// later calls need not wait.
 func (b *Batch) forwardKeyed(index int) {
 	call := &b.calls[index]
 	if call.caller.Ended {
@@ -169,9 +173,10 @@ func (b *Batch) forwardKeyed(index int) {
 	_ = b.forward(index, &command.Request{Call: command.Call{Spec: call.spec, Args: call.args}}) // only WATCH and EXEC can fail
 }
 
-// forwardLane is for calls whose group this node stopped leading after they were queued.
+// forwardLane forwards the calls of a lane whose group this node stopped leading after they were
+// queued.
 func (b *Batch) forwardLane(lane *lane) {
-	b.disordered = true
+	b.outOfOrder = true
 	for _, index := range lane.calls {
 		b.forwardKeyed(index)
 	}
@@ -193,7 +198,7 @@ func (b *Batch) prepareForwarding() {
 	if len(b.requests)+b.heldCalls == 0 || b.isPinned() {
 		return
 	}
-	if b.disordered {
+	if b.outOfOrder {
 		b.reorderRequests()
 	}
 	room := b.roomAfter(len(b.context.Reply.Buffer))
@@ -212,9 +217,11 @@ func (b *Batch) prepareForwarding() {
 			current = &b.remote[len(b.remote)-1]
 		}
 		if index := int32(len(b.remote) - 1); call.part == heldPart {
-			call.request, call.start, current.Held = index, len(current.Held), append(current.Held, call.args)
+			call.request, call.start = index, len(current.Held)
+			current.Held = append(current.Held, call.args)
 		} else {
-			current.Requests, b.remoteIndex = current.Requests[:len(current.Requests)+1], append(b.remoteIndex, index)
+			current.Requests = current.Requests[:len(current.Requests)+1]
+			b.remoteIndex = append(b.remoteIndex, index)
 		}
 	}
 }
@@ -262,9 +269,11 @@ func (b *Batch) mixedReplies(first, end int) []byte {
 	return b.gathered[mark:]
 }
 
-// writeAnswer reports false if the caller has no room for the reply, which ends its session.
+// writeAnswer writes the reply to a forwarded request. If the caller has no room for it, writeAnswer
+// ends the session and reports false.
 func writeAnswer(w *protocol.Writer, caller *Caller, r *command.Request) (fits bool) {
-	switch caller.Room -= len(r.Reply); {
+	caller.Room -= len(r.Reply)
+	switch {
 	case caller.Room < 0 || r.Err == ErrNoRoom: //nolint:errorlint // it is never wrapped, and this runs for every call
 		caller.Overflowed, caller.Ended = true, true
 		return false

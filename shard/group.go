@@ -66,7 +66,8 @@ func unlockAll(shards []shard) {
 	}
 }
 
-// lock holds all the group's shards, and returns them. The first never leaves the group.
+// lock locks all the group's shards, and returns them. It can read the extent once it has the first,
+// because that shard never leaves the group.
 func (g *Group) lock() []shard {
 	first := g.extent.First
 	g.set.shards[first].writer.Lock()
@@ -94,7 +95,8 @@ func (g *Group) StopServing() {
 	g.backups.cancelIf(func(*backup) bool { return true })
 }
 
-// Hold calls do while no call runs, with a time that no call has run after, and none will run before.
+// Hold calls do while no call is running. No earlier call has seen a time after now, and no later call
+// will see one before it.
 func (g *Group) Hold(do func(now time.Duration)) {
 	shards := g.lock()
 	defer unlockAll(shards)
@@ -110,7 +112,7 @@ func (g *Group) Hold(do func(now time.Duration)) {
 
 // Replay is a frame.Sink that applies records.
 func (g *Group) Replay(records []byte, at int64) error {
-	g.set.uses.Add(1)
+	g.set.activity.Add(1)
 	shards := g.lock()
 	defer unlockAll(shards)
 	return g.apply(shards, records, at)
@@ -160,7 +162,8 @@ func (g *Group) Replayed() time.Duration {
 // ClockOffset returns how far the wall clock is ahead of the group's.
 func (g *Group) ClockOffset() time.Duration { return WallClock(nil).Now() - g.clock() }
 
-// Due reports whether something in the group has expired, and so waits for the logged time to pass it.
+// Due reports whether a key has expired by the group's clock. In a cluster, such a key is removed only
+// once the logged time has passed it too.
 func (g *Group) Due() (due bool) {
 	shards := g.lock()
 	defer unlockAll(shards)

@@ -29,7 +29,7 @@ func TestReplayGivesTheLiveState(t *testing.T) {
 				log.records = nil
 				// A snapshot is followed by the changes, and a backup has them mixed in.
 				var dumped, mixed []byte
-				for d := live.newDump(); !d.done(); {
+				for d := live.newScan(); !d.done(); {
 					part, logged := d.step(nil, 1+w.IntN(600), live.now), len(log.records)
 					for range w.IntN(4) {
 						live.now += w.wait()
@@ -69,7 +69,7 @@ func TestReplayGivesTheLiveState(t *testing.T) {
 func TestADumpDropsACollectionThatIsReplacedMeanwhile(t *testing.T) {
 	live, large := newLab(t, 1, labStart), strings.Repeat("x", 70)
 	live.run("SADD k 1 2 3 " + large)
-	d := live.newDump()
+	d := live.newScan()
 	mixed := d.step(nil, 1, live.now)
 	mixed = append(mixed, live.logged("DEL k", "SADD k new "+large)...)
 	for !d.done() {

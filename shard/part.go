@@ -11,8 +11,9 @@ import (
 // A part is what a batch has done in one group, and the commit that it waits for.
 type part struct {
 	extent command.Extent
-	// elsewhere is set once the part's calls are forwarded. It stays set for the
-	// rest of the batch, so that no call overtakes an earlier one.
+	// checked is set once the batch has asked whether this node serves the group. elsewhere is set once
+	// the part's calls are forwarded, and stays set for the rest of the batch, so that no call overtakes
+	// an earlier one.
 	checked, elsewhere bool
 
 	// log is the one that the calls ran under, if any have.
@@ -23,7 +24,7 @@ type part struct {
 	callers int
 	last    *Caller
 
-	// lastPublished is the number of its latest publication in the outbox, or 0 if none is waiting.
+	// lastPublished is the number of its latest publication in the messageQueue, or 0 if none is waiting.
 	lastPublished uint64
 
 	// events wait for the commit. It is nil unless the node keeps a decision log.
@@ -44,14 +45,17 @@ func (p *part) admits(held *shard) bool {
 	return true
 }
 
-// enterGroup follows taking some of a group's shards, and leaveGroup precedes their release.
+// enterGroup prepares calls to run in a group, after the shards with these numbers have been locked.
 func (b *Batch) enterGroup(g *Group, p *part, numbers ...int) {
 	if b.addEvents != nil {
 		b.collectEvents(p)
 	}
 	c := &b.context
-	c.Shards.First, c.Shards.End, b.scripts.groupScripts, c.Backups = g.extent.First, g.extent.End, &g.scripts, &g.backups
-	if c.Recorder = nil; g.log != nil || g.backups.running() {
+	c.Shards.First, c.Shards.End = g.extent.First, g.extent.End
+	c.Backups = &g.backups
+	b.scripts.groupScripts = &g.scripts
+	c.Recorder = nil
+	if g.log != nil || g.backups.running() {
 		c.Recorder = &b.recorder
 	}
 	for _, number := range numbers {
@@ -59,14 +63,16 @@ func (b *Batch) enterGroup(g *Group, p *part, numbers ...int) {
 	}
 }
 
-// leaveGroup is told how many of the calls were not native denials.
+// leaveGroup hands on the records and messages of the calls that have run, before their shards are
+// unlocked. notDenied is how many of those calls were anything but native denials.
 func (b *Batch) leaveGroup(g *Group, p *part, notDenied int) {
 	records := b.recorder.Finish()
-	if p.needsCommit = p.needsCommit || notDenied > 0 || len(records) > 0; len(records) > 0 {
+	p.needsCommit = p.needsCommit || notDenied > 0 || len(records) > 0
+	if len(records) > 0 {
 		g.append(records, b.context.Now)
 	}
 	if published := &b.context.Published; len(published.Messages) > 0 {
-		b.set.outbox.add(p, published.Messages)
+		b.set.published.add(p, published.Messages)
 		*published = command.Published{}
 	}
 }
@@ -82,19 +88,18 @@ func (g *Group) append(records []byte, now int64) {
 
 // Run executes the batch, and returns when all its replies may leave.
 func (b *Batch) Run() {
-	if b.Execute(); b.Commit() {
-		return
+	b.Execute()
+	if !b.Commit() {
+		b.Wait()
 	}
-	b.Wait()
 }
 
 // Commit follows Execute, and reports whether all replies may leave at once.
 // Otherwise Watch or Wait must follow.
 func (b *Batch) Commit() (done bool) { return b.CommitThrough(commit.Log.Commit) }
 
-// CommitThrough is Commit with a stand-in for the log's method. On a lone node the
-// batch has not changed when that is called, so if it never returns, another
-// goroutine may commit the batch.
+// CommitThrough is Commit, but calls ask in place of the log's Commit method. On a lone node the batch
+// has not changed by then, so if ask never returns, another goroutine may commit the batch.
 func (b *Batch) CommitThrough(ask func(log commit.Log, callers int) *commit.Ticket) (done bool) {
 	for i := range b.parts {
 		switch p := &b.parts[i]; {
@@ -111,11 +116,12 @@ func (b *Batch) CommitThrough(ask func(log commit.Log, callers int) *commit.Tick
 	return b.Poll()
 }
 
-// countCallers need be exact only for small batches, so it spares a large one the walk.
+// countCallers returns how many connections the calls came from. The count needs to be exact only for
+// a small batch, so a large one is sampled.
 func (b *Batch) countCallers() (count int) {
-	const mostWalked = 64
+	const maxWalked = 64
 	var last *Caller
-	for i, step := 0, 1+len(b.calls)/mostWalked; i < len(b.calls); i += step {
+	for i, step := 0, 1+len(b.calls)/maxWalked; i < len(b.calls); i += step {
 		if b.calls[i].caller != last {
 			count, last = count+1, b.calls[i].caller
 		}
@@ -133,7 +139,7 @@ func (b *Batch) Watch(notify func()) {
 		}
 	}
 	if b.layout == nil {
-		b.runPutOff(notify)
+		b.runPostponed(notify)
 	} else if len(b.remote) > 0 {
 		b.set.router.Forward(b.layout, b.remote, notify)
 	}
@@ -159,7 +165,8 @@ func (b *Batch) Poll() (done bool) {
 	for i := range b.parts {
 		p := &b.parts[i]
 		resolved, err := p.ticket.Outcome()
-		if done = done && resolved; resolved {
+		done = done && resolved
+		if resolved {
 			p.ticket = nil
 		}
 		if resolved && p.lastPublished != 0 {
@@ -169,7 +176,7 @@ func (b *Batch) Poll() (done bool) {
 			b.releaseEvents(p, err)
 		}
 		if err != nil {
-			b.retract(i, err)
+			b.replaceWithError(i, err)
 		}
 	}
 	for i := range b.remote {
@@ -194,9 +201,9 @@ func (b *Batch) Ready(first, end int) bool {
 	return true
 }
 
-// retract replaces the replies of a part whose commit has failed. On a lone node
-// a read stands, since no other node can have a later state.
-func (b *Batch) retract(part int, failure error) {
+// replaceWithError replaces the replies of a part whose commit has failed. On a lone node the reply to
+// a read is kept, since no other node can have a later state.
+func (b *Batch) replaceWithError(part int, failure error) {
 	reply, places := &b.context.Reply, make(map[error][2]int)
 	unsafe := fmt.Errorf("UNKNOWN the change may or may not last, because the disk has failed: %w", cause(failure))
 	for i := range b.calls {

@@ -14,8 +14,9 @@ func (b *Batch) roomAfter(length int) int {
 	return max(b.replyMemory.Room(length), protocol.SmallReplyBytes)
 }
 
-// enter comes before a run of one caller's calls, and returns where their replies start.
-func (b *Batch) enter(caller *Caller) (start int) {
+// beginReplies prepares the buffer for consecutive replies to one caller, and returns where they will
+// start.
+func (b *Batch) beginReplies(caller *Caller) (start int) {
 	reply := &b.context.Reply
 	start = len(reply.Buffer)
 	caller.Room = min(caller.Room, b.roomAfter(start))
@@ -24,20 +25,20 @@ func (b *Batch) enter(caller *Caller) (start int) {
 	return start
 }
 
-// leave ends such a run, if there is a caller.
-func (b *Batch) leave(caller *Caller, start int) {
+// endReplies takes the replies since start off the caller's Room. It does nothing for a nil caller.
+func (b *Batch) endReplies(caller *Caller, start int) {
 	if caller != nil {
 		caller.Room -= len(b.context.Reply.Buffer) - start
 	}
 }
 
-// serve has run write the reply to one call, unless its session has ended.
+// serve calls run to write the reply to one call, unless the call's session has ended.
 func (b *Batch) serve(call *call, run func()) {
 	if !call.caller.Ended {
-		start := b.enter(call.caller)
+		start := b.beginReplies(call.caller)
 		run()
 		b.keepReply(call, start)
-		b.leave(call.caller, start)
+		b.endReplies(call.caller, start)
 	}
 }
 

@@ -10,39 +10,43 @@ import (
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
-// A dump walks through the shards of a group, and then its scripts.
-type dump struct {
+// A groupScan turns a group's state into records, in steps: first its shards, and then its scripts.
+type groupScan struct {
 	group *Group
 	// number is the shard that it has got to, and end is where it stops.
 	number, end int
 	current     *keyspace.Dump
 }
 
-// newDump needs one of the group's shards to be held.
-func (g *Group) newDump() dump { return dump{group: g, number: g.extent.First, end: g.extent.End} }
+// newScan starts a scan. One of the group's shards must be held.
+func (g *Group) newScan() groupScan {
+	return groupScan{group: g, number: g.extent.First, end: g.extent.End}
+}
 
-// step appends about size bytes of records. The shard with the dump's number must be held.
-func (d *dump) step(records []byte, size int, now int64) []byte {
-	if d.current == nil {
-		d.current = d.group.set.shards[d.number].keyspace.Dump()
+// step appends about size bytes of records. The shard that the scan has got to must be held.
+func (scan *groupScan) step(records []byte, size int, now int64) []byte {
+	if scan.current == nil {
+		scan.current = scan.group.set.shards[scan.number].keyspace.Dump()
 	}
-	records, done := d.current.Step(records, size, now)
+	records, done := scan.current.Step(records, size, now)
 	if !done {
 		return records
 	}
-	if d.number, d.current = d.number+1, nil; d.done() {
-		for _, source := range d.group.scripts.loaded() {
+	scan.number++
+	scan.current = nil
+	if scan.done() {
+		for _, source := range scan.group.scripts.loaded() {
 			records = (&record.Record{Op: record.Script, Value: []byte(source)}).AppendTo(records)
 		}
 	}
 	return records
 }
 
-func (d *dump) done() bool { return d.number == d.end }
+func (scan *groupScan) done() bool { return scan.number == scan.end }
 
-func (d *dump) close() {
-	if d.current != nil {
-		d.current.Close()
+func (scan *groupScan) close() {
+	if scan.current != nil {
+		scan.current.Close()
 	}
 }
 
@@ -57,25 +61,26 @@ var errShardLeft = errors.New("a shard left the group during the scan")
 
 // Scan gives sink the group's whole state as records, in steps between which calls run.
 func (g *Group) Scan(ctx context.Context, sink frame.Sink) error {
-	var d dump
-	g.Hold(func(time.Duration) { d = g.newDump() })
-	defer d.close()
+	var scan groupScan
+	g.Hold(func(time.Duration) { scan = g.newScan() })
+	defer scan.close()
 	var records []byte
-	for rested, uses := time.Now(), g.set.uses.Load(); !d.done(); {
-		held := &g.set.shards[d.number]
-		if held.writer.Lock(); held.group != g {
+	for rested, activity := time.Now(), g.set.activity.Load(); !scan.done(); {
+		held := &g.set.shards[scan.number]
+		held.writer.Lock()
+		if held.group != g {
 			held.writer.Unlock()
 			return errShardLeft
 		}
 		now := held.sweepTime()
-		records = d.step(records[:0], scanStep, now)
+		records = scan.step(records[:0], scanStep, now)
 		held.writer.Unlock()
 
 		if err := sink(records, now); err != nil {
 			return err
 		}
-		if time.Since(rested) > scanWork && g.set.uses.Load() != uses {
-			uses = g.set.uses.Load()
+		if time.Since(rested) > scanWork && g.set.activity.Load() != activity {
+			activity = g.set.activity.Load()
 			time.Sleep(busyRest)
 			rested = time.Now()
 		}

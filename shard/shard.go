@@ -34,22 +34,22 @@ type shard struct {
 	// now never runs backwards, whatever the clock does, except in a step that moves the keys too.
 	now time.Duration
 	// tidied is when dropAbandoned last looked.
-	tidied time.Duration
-	keys   atomic.Int64
+	abandonedChecked time.Duration
+	keys             atomic.Int64
 
 	_ [64]byte // keeps neighbouring shards' locks out of one cache line
 }
 
 // A Set is the shards of one node. It is safe for concurrent use.
 type Set struct {
-	shards    []shard
-	keyspaces keyspace.Shards
-	scripts   scriptStore
-	slowTurns slowTurns
-	counts    Counts
-	outbox    outbox
-	// uses counts batches and replays, so that a scan can tell that it is in the way.
-	uses atomic.Int64
+	shards         []shard
+	keyspaces      keyspace.Shards
+	scripts        scriptStore
+	slowScriptGate slowScriptGate
+	counts         Counts
+	published      messageQueue
+	// activity counts batches and replays, so that a scan can tell whether it is delaying other work.
+	activity atomic.Int64
 
 	// A lone node has lone, and a cluster's node has router.
 	lone   *Group
@@ -82,7 +82,7 @@ func NewClusterSet(count int, budget *memory.Budget) *Set {
 }
 
 func newSet(count int, budget *memory.Budget) *Set {
-	set := &Set{shards: make([]shard, count), scripts: newScriptStore(), slowTurns: slowTurns{taken: make(chan struct{}, 1)}}
+	set := &Set{shards: make([]shard, count), scripts: newScriptStore(), slowScriptGate: slowScriptGate{taken: make(chan struct{}, 1)}}
 	for i := range set.shards {
 		set.shards[i].keyspace = keyspace.New(budget)
 		set.keyspaces.All = append(set.keyspaces.All, set.shards[i].keyspace)

@@ -5,8 +5,9 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 )
 
-// probeSubjects is for a lane of calls under policies, whose keys are not among
-// their arguments. Naming those keys twice pays only where they miss the cache.
+// probeSubjects prepares the prefetching for a lane of calls under policies, whose keys are not among
+// their arguments. That builds each key twice, which pays only if the table is too large for the
+// processor's cache.
 func (b *Batch) probeSubjects(db *keyspace.DB, lane *lane) {
 	const fitsInCache = 1 << 15 // keys
 	if db.Len() <= fitsInCache {

@@ -11,11 +11,11 @@ import (
 const (
 	// A step holds one shard for about this long at most.
 	sweepStep = 500 * time.Microsecond
-	// The rests between steps: short while much has expired, else long.
+	// The rest between steps is short while many keys have expired, and long otherwise.
 	busyRest = time.Millisecond
 	idleRest = 200 * time.Millisecond
-	// A step goes on while one record in this many is found expired.
-	worthwhile = 16
+	// A step goes on while at least one record in expiredOneIn turns out to have expired.
+	expiredOneIn = 16
 
 	sweepEffort  = 1024 // records, between looks at the time
 	pagesPerTrim = 512
@@ -24,19 +24,22 @@ const (
 // Reclaim removes expired keys in small steps, and hands their memory back to
 // the system, until ctx is done.
 func (s *Set) Reclaim(ctx context.Context) {
-	for next, fruitless := 0, 0; ctx.Err() == nil; next = (next + 1) % len(s.shards) {
+	for next, idleShards := 0, 0; ctx.Err() == nil; next = (next + 1) % len(s.shards) {
 		if s.shards[next].sweep() {
-			fruitless = 0
+			idleShards = 0
 			time.Sleep(busyRest)
-		} else if fruitless++; fruitless == len(s.shards) {
-			fruitless = 0
+			continue
+		}
+		idleShards++
+		if idleShards == len(s.shards) {
+			idleShards = 0
 			memory.Trim(pagesPerTrim)
 			time.Sleep(idleRest)
 		}
 	}
 }
 
-// sweep reports whether it stopped for lack of time.
+// sweep removes expired keys for one step, and reports whether it stopped for lack of time.
 func (s *shard) sweep() (more bool) {
 	s.writer.Lock()
 	defer s.writer.Unlock()
@@ -50,7 +53,7 @@ func (s *shard) sweep() (more bool) {
 	for number := range keyspace.Databases {
 		for {
 			examined, removed := s.keyspace.DB(number).Sweep(now, sweepEffort)
-			if removed == 0 || removed*worthwhile < examined {
+			if removed == 0 || removed*expiredOneIn < examined {
 				break
 			}
 			if time.Now().After(deadline) {
@@ -70,16 +73,16 @@ func (s *shard) sweepTime() int64 {
 	return s.expiryTime()
 }
 
-// In a cluster, watches and backups are ended by the node that their client is
-// connected to. In case that node has gone, they last no longer than this unused.
+// In a cluster, watches and backups are ended by the node that their client is connected to. That node
+// may have gone, so they are dropped once they have been unused for abandonedAfter.
 const abandonedAfter = 5 * time.Minute
 
 func (s *shard) dropAbandoned() {
 	now := s.group.clock()
-	if (now - s.tidied).Abs() < abandonedAfter/5 {
+	if (now - s.abandonedChecked).Abs() < abandonedAfter/5 {
 		return
 	}
-	s.tidied = now
+	s.abandonedChecked = now
 	before := (now - abandonedAfter).Milliseconds()
 	s.keyspace.UnwatchBefore(before)
 	s.group.backups.cancelIf(func(b *backup) bool { return b.used < before })

@@ -116,7 +116,8 @@ func (k *Timekeeper) renewNote() {
 }
 
 func (k *Timekeeper) writeNote(note journal.ClockNote) {
-	if k.note = note; k.journal == nil {
+	k.note = note
+	if k.journal == nil {
 		return
 	}
 	if err := k.journal.SetClockNote(note); err != nil {

@@ -11,8 +11,8 @@ import (
 // maxLaneTransaction bounds the calls between MULTI and EXEC.
 const maxLaneTransaction = 16
 
-// enqueueTransaction tries that for the call at this index. It returns the index
-// of the EXEC, or 0 if the calls must go the general way.
+// enqueueTransaction puts the transaction that starts at the index multi into a lane, if it is of that
+// kind. It returns the index of the EXEC, or 0 if the calls must run one by one.
 func (b *Batch) enqueueTransaction(multi int) (exec int) {
 	caller := b.calls[multi].caller
 	if b.layout != nil || !b.context.StartsPlainTransaction(&caller.Session, b.calls[multi].spec) {
@@ -25,7 +25,8 @@ func (b *Batch) enqueueTransaction(multi int) (exec int) {
 		if err != nil {
 			return 0
 		}
-		if call.spec = spec; spec.IsExec() && i > multi+1 {
+		call.spec = spec
+		if spec.IsExec() && i > multi+1 {
 			call.queued = int32(i - multi - 1)
 			b.enqueue(i, key)
 			return i
@@ -44,12 +45,14 @@ func (b *Batch) runTransaction(home *keyspace.Keyspace, probe keyspace.Probe, ex
 	multi := exec - 1 - int(last.queued)
 	for i := multi; i < exec; i++ {
 		call, start := &b.calls[i], len(c.Reply.Buffer)
-		if call.part = noPart; i == multi {
+		call.part = noPart
+		if i == multi {
 			c.Reply.OK()
 		} else {
 			c.Reply.Queued()
 		}
-		if b.keepReply(call, start); call.caller.Ended {
+		b.keepReply(call, start)
+		if call.caller.Ended {
 			return
 		}
 	}

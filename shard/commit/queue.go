@@ -23,7 +23,7 @@ type Queue struct {
 	closed      bool
 }
 
-// A round is the callers of one commit. It has no ticket while it has none.
+// A round is the callers of one commit. Its ticket is nil until the first of them joins.
 type round struct {
 	ticket  *Ticket
 	callers int
@@ -47,7 +47,8 @@ func (q *Queue) Join(callers int) (ticket *Ticket, backlog time.Duration) {
 		q.next.ticket, q.next.since = new(Ticket), now
 		signal(q.wanted)
 	}
-	if q.next.callers += callers; q.next.callers >= q.expected {
+	q.next.callers += callers
+	if q.next.callers >= q.expected {
 		signal(q.filled)
 	}
 	return q.next.ticket, q.backlog(now)
@@ -79,8 +80,8 @@ func (q *Queue) backlog(now time.Time) time.Duration {
 // Wanted receives a value when the next commit has its first caller.
 func (q *Queue) Wanted() <-chan struct{} { return q.wanted }
 
-// Linger waits a moment for the callers that the last commit answered. Without
-// it they would settle into two halves that take turns, and need twice the commits.
+// Linger waits a moment for the callers that the last commit answered to come back. Without that,
+// callers would settle into two halves that alternate, and need twice as many commits.
 func (q *Queue) Linger() {
 	for left := q.lingerLeft(); left > 0; left = q.lingerLeft() {
 		select {
@@ -140,7 +141,8 @@ func (q *Queue) resolveAll(err error, closing bool) {
 		q.next.ticket = new(Ticket)
 	}
 	waiting := [...]*Ticket{q.open.ticket, q.next.ticket}
-	if q.closed = closing; !closing && q.next.ticket != nil {
+	q.closed = closing
+	if !closing && q.next.ticket != nil {
 		q.next.ticket = new(Ticket)
 	}
 	q.mutex.Unlock()

@@ -12,7 +12,7 @@ type Log interface {
 	// to it are kept all or not at all.
 	Append(records []byte, now int64)
 	// Commit returns the ticket for all that has been appended, or nil if there is
-	// nothing to wait for. The calls came from so many connections.
+	// nothing to wait for. callers is how many connections the calls came from.
 	Commit(callers int) *Ticket
 	// Err returns why changes cannot be kept at present, or nil.
 	Err() error

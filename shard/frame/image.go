@@ -124,13 +124,13 @@ func ReadImage(file io.Reader, size int64, expected Type, sink Sink) (Header, er
 	}
 }
 
-// MostSlack is the most by which a log outgrows its snapshot before the next is due.
-const MostSlack = 256 << 20
+// MaxSlack is the most by which a log outgrows its snapshot before the next is due.
+const MaxSlack = 256 << 20
 
-// SnapshotDue reports whether a log has grown enough since the last snapshot.
-// It may reach the snapshot's size and up to three times that again. More
-// would slow a restart; less would spend the processor on snapshots.
+// SnapshotDue reports whether a log has grown enough since the last snapshot. The log may reach the
+// snapshot's size plus a slack of up to three times that. More would slow a restart, and less would
+// spend too much processor time on snapshots.
 func SnapshotDue(logBytes, snapshotBytes int64) bool {
-	const leastSlack = 32 << 20
-	return logBytes >= snapshotBytes+max(leastSlack, min(3*snapshotBytes, MostSlack))
+	const minSlack = 32 << 20
+	return logBytes >= snapshotBytes+max(minSlack, min(3*snapshotBytes, MaxSlack))
 }

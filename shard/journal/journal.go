@@ -46,18 +46,18 @@ type Journal struct {
 	options Options
 	folder  *os.File // locked, for as long as it is open
 
-	stock stock
-	// queue holds the callers that wait for a sync, until closing is closed.
-	queue   *commit.Queue
-	closing chan struct{}
-	syncer  sync.WaitGroup
+	files filePool
+	// queue holds the callers that wait for the committer goroutine, which runs until closing is closed.
+	queue     *commit.Queue
+	closing   chan struct{}
+	committer sync.WaitGroup
 
 	syncing struct {
 		sync.Mutex
 		mark *syncedMark
-		// suspect is the segment whose sync failed. The system may since have
-		// dropped what it held, so only a snapshot can make that safe again.
-		suspect *segment
+		// failedSegment is the newest segment at the time when a sync failed, or nil. The operating system may
+		// since have dropped the unsynced data, so only a snapshot can make that safe again.
+		failedSegment *segment
 	}
 
 	writing struct {
@@ -208,6 +208,8 @@ func (j *Journal) Err() error {
 	return nil
 }
 
+// fail records an error of the disk, which has writes refused until it recovers. It returns err, which
+// may be nil.
 func (j *Journal) fail(err error) error {
 	if err == nil {
 		return nil
@@ -260,7 +262,8 @@ func (j *Journal) writeLocked() (count int64, err error) {
 	if err := j.current().write(w.frame, position); err != nil {
 		return 0, err
 	}
-	if j.written.Add(int64(len(w.frame))); j.options.SyncAlways {
+	j.written.Add(int64(len(w.frame)))
+	if j.options.SyncAlways {
 		j.current().pad(position, len(w.frame), j.options.SegmentSize)
 	}
 	if cap(w.frame) > maxKept {
@@ -284,10 +287,10 @@ func (j *Journal) rotate() error {
 	return nil
 }
 
-var errSuspect = errors.New("a sync failed, and a snapshot has yet to make up for it")
+var errSyncFailed = errors.New("a sync failed, and a snapshot has yet to make up for it")
 
-// sync puts the journal on disk, unless another goroutine has meanwhile done
-// so for the first target appends. Writes go on while it waits for the disk.
+// sync puts the journal on disk. It does nothing if another goroutine has meanwhile synced the first
+// target appends. Writes go on while it waits for the disk.
 func (j *Journal) sync(target int64) error {
 	s := &j.syncing
 	s.Lock()
@@ -295,8 +298,8 @@ func (j *Journal) sync(target int64) error {
 	if j.options.SyncAlways && target > 0 && j.committed.Load() >= target {
 		return nil
 	}
-	if s.suspect != nil {
-		return errSuspect
+	if s.failedSegment != nil {
+		return errSyncFailed
 	}
 	j.syncWatch.start()
 	defer j.syncWatch.stop()
@@ -329,7 +332,7 @@ func (j *Journal) syncRange(segments []*segment, from, to int64) error {
 			continue
 		}
 		if err := j.options.SyncData(segment.file); err != nil {
-			j.syncing.suspect = segments[len(segments)-1]
+			j.syncing.failedSegment = segments[len(segments)-1]
 			return err
 		}
 	}

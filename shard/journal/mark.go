@@ -20,7 +20,8 @@ const (
 type syncedMark struct {
 	file     *os.File
 	position int64
-	// flushed is the position that the file has on disk, in the copy that is not spare.
+	// flushed is the position that is known to be on disk. spare is the index of the other copy, which is
+	// the one to write next.
 	flushed int64
 	spare   int64
 }

@@ -25,7 +25,8 @@ type Sink func(records []byte, time, position int64) error
 
 // OpenWithPositions is Open for a caller that reads records again later.
 func OpenWithPositions(options Options, sink Sink) (_ *Journal, err error) {
-	if options.SegmentSize = cmp.Or(options.SegmentSize, DefaultSegmentSize); options.SyncData == nil {
+	options.SegmentSize = cmp.Or(options.SegmentSize, DefaultSegmentSize)
+	if options.SyncData == nil {
 		options.SyncData = syncData
 	}
 	j := &Journal{options: options, queue: commit.NewQueue(), closing: make(chan struct{})}
@@ -52,7 +53,7 @@ func OpenWithPositions(options Options, sink Sink) (_ *Journal, err error) {
 		return nil, err
 	}
 	j.appending.position = j.written.Load()
-	j.syncer.Go(j.serveQueue)
+	j.committer.Go(j.serveQueue)
 	return j, nil
 }
 
@@ -126,7 +127,7 @@ func (j *Journal) initialize(found listing) error {
 	if err := cmp.Or(createMark(j.path(markName)), j.folder.Sync()); err != nil {
 		return err
 	}
-	// The folder's own name must last too, though its parent may be closed to us.
+	// The folder's own name must last too. This may fail, as the node need not be able to read the parent.
 	_ = frame.SyncFolder(filepath.Join(j.options.Dir, ".."))
 	image, err := frame.CreateImage(j.path(SnapshotName), frame.Header{Type: frame.Snapshot})
 	if err != nil {
@@ -161,7 +162,7 @@ func (j *Journal) resume(found listing) error {
 		}
 		return j.rotate()
 	}
-	// Frames past a tear are whole, and must not come back once it is written over.
+	// Whole frames may lie past a torn one. They must not reappear once that has been written over.
 	last := j.current()
 	if err := last.file.Truncate(last.offset(j.written.Load())); err != nil {
 		return err
@@ -169,14 +170,14 @@ func (j *Journal) resume(found listing) error {
 	return errors.Join(j.options.SyncData(last.file), j.folder.Sync())
 }
 
-// Close puts all on disk and unlocks the folder. Run must have returned.
+// Close syncs the journal and unlocks the folder. Run must have returned.
 func (j *Journal) Close() error {
 	defer j.closeFiles()
 	return j.syncAndMark()
 }
 
-// Abandon unlocks the folder of a journal that has failed. It returns the End to
-// open it with next, since the system may only seem to have what came later.
+// Abandon unlocks the folder of a journal that has failed. It returns the Options.End for the next
+// Open, because the operating system may still show later frames that never reached the disk.
 func (j *Journal) Abandon() (end int64) {
 	j.syncing.Lock()
 	end = j.syncing.mark.position
@@ -187,7 +188,7 @@ func (j *Journal) Abandon() (end int64) {
 
 func (j *Journal) closeFiles() {
 	close(j.closing)
-	j.syncer.Wait()
+	j.committer.Wait()
 	for _, segment := range append(j.writing.segments, j.writing.next) {
 		if segment != nil {
 			_ = segment.file.Close()

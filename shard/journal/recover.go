@@ -26,8 +26,8 @@ func (j *Journal) recover(sink Sink) (err error) {
 		limit = j.knownSynced()
 	}
 
-	for j.stock.nextNumber = snapshot.Number; ; j.stock.nextNumber++ {
-		path := j.numbered(segmentPrefix, j.stock.nextNumber)
+	for j.files.nextNumber = snapshot.Number; ; j.files.nextNumber++ {
+		path := j.numbered(segmentPrefix, j.files.nextNumber)
 		next, err := j.openNext(path)
 		if errors.Is(err, frame.ErrDamaged) || errors.Is(err, fs.ErrNotExist) {
 			return j.checkEnd(path, err)
@@ -67,7 +67,7 @@ var errGap = fmt.Errorf("%w: it does not follow on from what comes before it", f
 // openNext opens the segment that goes on from what has been read. It must
 // begin just there, unless it is the first: a snapshot begins in mid-segment.
 func (j *Journal) openNext(path string) (*segment, error) {
-	next, err := openSegment(path, j.stock.nextNumber)
+	next, err := openSegment(path, j.files.nextNumber)
 	if err != nil {
 		return nil, err
 	}

@@ -19,8 +19,8 @@ const (
 	privateFile   = 0o600
 )
 
-// A segment is one file of the journal. It counts only once it has a header
-// with its own number, so a file can be made ready, or reused, ahead of time.
+// A segment is one file of the journal. A file becomes part of the journal only once it has a header
+// with its own number, so it can be prepared or reused ahead of time.
 type segment struct {
 	file   *os.File
 	number int64
@@ -53,13 +53,13 @@ func (s *segment) write(data []byte, position int64) error {
 // page at a time, or the kernel would cache them in larger units, and write a
 // whole unit for each sync.
 func (s *segment) pad(position int64, frameSize int, segmentSize int64) {
-	const page, smallFrame, mostAhead = 4 << 10, 32 << 10, 256 << 10
+	const page, smallFrame, maxAhead = 4 << 10, 32 << 10, 256 << 10
 	var zeros [page]byte
 	end := s.offset(position) + int64(frameSize)
 	if s.size = max(s.size, end); s.size > end || frameSize > smallFrame {
 		return
 	}
-	for s.size < end+min(mostAhead, segmentSize/16) {
+	for s.size < end+min(maxAhead, segmentSize/16) {
 		count, err := s.file.WriteAt(zeros[s.size%page:], s.size)
 		if s.size += int64(count); err != nil {
 			return // if the disk has failed, the next frame will tell

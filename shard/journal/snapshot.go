@@ -60,18 +60,19 @@ func (j *Journal) snapshotIfDue(ctx context.Context, source Source) error {
 
 var errStepped = errors.New("the clock was set during the scan")
 
-// snapshot replaces the snapshot, and the journal up to where the new one
-// begins. It is healing if that part of the journal is suspect.
+// snapshot replaces the snapshot, and drops the journal up to where the new one begins. After a failed
+// sync that heals the journal, since the part that may be lost is no longer needed.
 func (j *Journal) snapshot(ctx context.Context, source Source) error {
 	s := &j.snapshots
 	s.running.Store(true)
 	defer s.running.Store(false)
 
-	healing, err := j.leaveSuspect()
+	healing, err := j.leaveFailedSegment()
 	if err != nil {
 		return err
 	}
-	// A step must lie wholly before the snapshot's journal or after its scan, or it would be made twice.
+	// A step of the clock must lie wholly before the snapshot's journal or after its scan, or a replay
+	// would make it twice.
 	steps := s.steps.Load()
 	j.writing.Lock()
 	_, err = j.writeLocked()
@@ -93,7 +94,7 @@ func (j *Journal) snapshot(ctx context.Context, source Source) error {
 	if s.steps.Load() != steps {
 		return errStepped
 	}
-	// The scan is torn without the changes that were made while it ran.
+	// The scan is consistent only together with the changes that were made while it ran.
 	if healing {
 		err = j.syncSince(header.Start)
 	} else {
@@ -128,13 +129,13 @@ func scan(ctx context.Context, source Source, image *frame.ImageWriter) (size, l
 	return size, latest, err
 }
 
-// leaveSuspect reports whether a sync has failed, and if so sees that the
-// journal goes on in a segment that the failure did not touch.
-func (j *Journal) leaveSuspect() (found bool, err error) {
+// leaveFailedSegment reports whether a sync has failed. If so, it makes sure that the journal goes on
+// in a segment that the failure did not touch.
+func (j *Journal) leaveFailedSegment() (found bool, err error) {
 	j.syncing.Lock()
-	suspect := j.syncing.suspect
+	failedSegment := j.syncing.failedSegment
 	j.syncing.Unlock()
-	if suspect == nil {
+	if failedSegment == nil {
 		return false, nil
 	}
 	if err := j.prepareNext(); err != nil {
@@ -142,14 +143,14 @@ func (j *Journal) leaveSuspect() (found bool, err error) {
 	}
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	if suspect == j.current() {
+	if failedSegment == j.current() {
 		err = j.rotate()
 	}
 	return true, err
 }
 
-// syncSince puts the journal from a position on on disk. It leaves the mark,
-// which would vouch for what comes before that too.
+// syncSince puts the journal on disk from the given position to its end. It does not advance the mark,
+// which would vouch for the earlier part too.
 func (j *Journal) syncSince(position int64) error {
 	j.syncing.Lock()
 	defer j.syncing.Unlock()
@@ -170,7 +171,7 @@ func (j *Journal) retire(first int64, healed bool) (retired []*segment) {
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	if healed {
-		j.syncing.suspect = nil
+		j.syncing.failedSegment = nil
 	}
 	count := first - j.writing.segments[0].number
 	retired, j.writing.segments = j.writing.segments[:count], j.writing.segments[count:]

@@ -62,7 +62,7 @@ func every(ctx context.Context, interval time.Duration, task func() error) {
 func (j *Journal) heal(ctx context.Context, source Source) error {
 	j.dropSpares()
 	err := j.syncAndMark()
-	if errors.Is(err, errSuspect) {
+	if errors.Is(err, errSyncFailed) {
 		if err = j.snapshot(ctx, source); err == nil {
 			err = j.syncAndMark()
 		}

@@ -10,9 +10,9 @@ import (
 	"sync"
 )
 
-// tries take about 40 microseconds. A holder that needs longer is doing something
-// slow or has lost its core, and is not worth waiting for in this way. With a
-// single core, it cannot even go on meanwhile.
+// tries is how often Until polls, which takes about 40 microseconds. A holder that needs longer is
+// doing something slow or has lost its core, so spinning would be wasted. With a single core the
+// holder cannot run meanwhile, so there is only one try.
 var tries = 1 + 20_000*min(runtime.NumCPU()-1, 1)
 
 // Until calls done again and again for a moment, and reports whether it became true.

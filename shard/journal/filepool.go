@@ -8,12 +8,11 @@ import (
 	"github.com/sluicedb/sluice/shard/frame"
 )
 
-const maxSpares = frame.MostSlack / DefaultSegmentSize
+const maxSpares = frame.MaxSlack / DefaultSegmentSize
 
-// The stock supplies the files of segments. It keeps those that a snapshot has
-// made needless, since writing over a file costs the system much less than
-// making one grow.
-type stock struct {
+// A filePool supplies the files of segments. It keeps those that a snapshot has made needless as
+// spares, since writing over a file costs the operating system much less than making one grow.
+type filePool struct {
 	sync.Mutex
 	spares     []string
 	nextNumber int64
@@ -22,15 +21,15 @@ type stock struct {
 // prepareNext makes the file of the next segment, which keeps file operations
 // off the path of a reply. If it fails, the current segment just grows longer.
 func (j *Journal) prepareNext() error {
-	j.stock.Lock()
-	defer j.stock.Unlock()
+	j.files.Lock()
+	defer j.files.Unlock()
 	j.writing.Lock()
 	ready := j.writing.next != nil
 	j.writing.Unlock()
 	if ready {
 		return nil
 	}
-	file, err := j.takeFile(j.numbered(segmentPrefix, j.stock.nextNumber))
+	file, err := j.takeFile(j.numbered(segmentPrefix, j.files.nextNumber))
 	if err != nil {
 		return err
 	}
@@ -40,15 +39,15 @@ func (j *Journal) prepareNext() error {
 	}
 	j.writing.Lock()
 	defer j.writing.Unlock()
-	j.writing.next = &segment{file: file, number: j.stock.nextNumber, size: info.Size()}
-	j.stock.nextNumber++
+	j.writing.next = &segment{file: file, number: j.files.nextNumber, size: info.Size()}
+	j.files.nextNumber++
 	return nil
 }
 
 // takeFile puts a spare file at path, or else a new one.
 func (j *Journal) takeFile(path string) (*os.File, error) {
-	if spares := j.stock.spares; len(spares) > 0 {
-		j.stock.spares = spares[1:]
+	if spares := j.files.spares; len(spares) > 0 {
+		j.files.spares = spares[1:]
 		if err := os.Rename(spares[0], path); err != nil {
 			return nil, err
 		}
@@ -67,20 +66,20 @@ func (j *Journal) takeFile(path string) (*os.File, error) {
 func (j *Journal) discard(old *segment, sound bool) {
 	_ = old.file.Close()
 	path, spare := j.numbered(segmentPrefix, old.number), j.numbered(sparePrefix, old.number)
-	j.stock.Lock()
-	defer j.stock.Unlock()
-	if sound && len(j.stock.spares) < maxSpares && os.Rename(path, spare) == nil {
-		j.stock.spares = append(j.stock.spares, spare)
+	j.files.Lock()
+	defer j.files.Unlock()
+	if sound && len(j.files.spares) < maxSpares && os.Rename(path, spare) == nil {
+		j.files.spares = append(j.files.spares, spare)
 	} else {
 		_ = os.Remove(path)
 	}
 }
 
 func (j *Journal) dropSpares() {
-	j.stock.Lock()
-	defer j.stock.Unlock()
-	for _, spare := range j.stock.spares {
+	j.files.Lock()
+	defer j.files.Unlock()
+	for _, spare := range j.files.spares {
 		_ = os.Remove(spare)
 	}
-	j.stock.spares = nil
+	j.files.spares = nil
 }

@@ -172,7 +172,7 @@ func TestSlowScriptsAreRunAfterOtherCallers(t *testing.T) {
 	l := newLab(t, 1, labStart)
 	other := newSharedLab(t, l.Set)
 	l.caller.Room, other.caller.Room = math.MaxInt32, math.MaxInt32
-	slow := oneWord(fmt.Sprintf(`for i = 1, %d do end return redis.call("INCR", "n")`, turnSteps))
+	slow := oneWord(fmt.Sprintf(`for i = 1, %d do end return redis.call("INCR", "n")`, slowBudgetSteps))
 	input := []byte(strings.Repeat("EVAL "+slow+" 0\n", 3) + "MULTI\nEVAL " + slow + " 0\nEXEC\nINCR n")
 	for line := range bytes.Lines(input) {
 		l.batch.Add(&l.caller, bytes.Fields(line))
@@ -194,7 +194,7 @@ func TestSlowScriptsAreRunAfterOtherCallers(t *testing.T) {
 	assert.Equal(t, ":6\r\n", l.run("INCR n"))
 }
 
-func TestAScriptOnABusyShardStepsAsideForOtherCallers(t *testing.T) {
+func TestAScriptOnABusyShardIsDeferredBehindOtherCallers(t *testing.T) {
 	l := newLab(t, 4, labStart)
 	other := newSharedLab(t, l.Set)
 	other.batch = l.batch

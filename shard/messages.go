@@ -8,10 +8,10 @@ import (
 	"github.com/sluicedb/sluice/shard/commit"
 )
 
-// An outbox holds a node's published messages until the writes before them are
-// safe. Batches learn of their commits in any order, so the outbox is what keeps
-// the messages in the order in which their calls ran.
-type outbox struct {
+// A messageQueue holds a node's published messages until the writes before them are committed. Batches
+// learn of their commits in any order, so this queue is what keeps the messages in the order in which
+// their calls ran.
+type messageQueue struct {
 	mutex   sync.Mutex
 	waiting []publication
 	// last is the number of the latest publication.
@@ -27,20 +27,21 @@ type publication struct {
 }
 
 // add is called while the call's shards are held, and after its records have been appended.
-func (o *outbox) add(p *part, messages []*command.Message) {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	o.last++
-	o.waiting, p.lastPublished = append(o.waiting, publication{o.last, p, p.log, messages}), o.last
+func (q *messageQueue) add(p *part, messages []*command.Message) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	q.last++
+	q.waiting = append(q.waiting, publication{q.last, p, p.log, messages})
+	p.lastPublished = q.last
 }
 
-// send follows a part's commit. That has also covered all that other batches
-// appended to the same log before, so their earlier messages leave first.
-func (o *outbox) send(p *part, broker command.Broker) {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
+// send publishes a part's messages once its commit has succeeded. That commit also covers what other
+// batches appended to the same log earlier, so their messages leave first.
+func (q *messageQueue) send(p *part, broker command.Broker) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
 	var messages []*command.Message
-	o.waiting = slices.DeleteFunc(o.waiting, func(waiting publication) bool {
+	q.waiting = slices.DeleteFunc(q.waiting, func(waiting publication) bool {
 		isSafe := waiting.log == p.log && waiting.number <= p.lastPublished
 		if isSafe {
 			messages = append(messages, waiting.messages...)
@@ -51,18 +52,18 @@ func (o *outbox) send(p *part, broker command.Broker) {
 }
 
 // discard drops the messages of a part whose commit has failed.
-func (o *outbox) discard(p *part) {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	o.waiting = slices.DeleteFunc(o.waiting, func(waiting publication) bool { return waiting.part == p })
+func (q *messageQueue) discard(p *part) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	q.waiting = slices.DeleteFunc(q.waiting, func(waiting publication) bool { return waiting.part == p })
 }
 
 // releaseMessages acts on the outcome of the commit of a part that has published.
 func (b *Batch) releaseMessages(p *part, failure error) {
 	if failure == nil {
-		b.set.outbox.send(p, b.context.Host.Broker())
+		b.set.published.send(p, b.context.Host.Broker())
 	} else {
-		b.set.outbox.discard(p)
+		b.set.published.discard(p)
 	}
 	p.lastPublished = 0
 }

@@ -7,37 +7,41 @@ import (
 	"github.com/sluicedb/sluice/shard/spin"
 )
 
-// A holding is the shards that one call has, which makes the call atomic. They are all at one time.
-type holding struct {
+// A lockSet is the shards that one call has locked, which is what makes the call atomic. The call sees
+// the same time, now, in all of them.
+type lockSet struct {
 	batch   *Batch
 	numbers []int
 	now     time.Duration
 }
 
-// runHolding runs a call with the shards that it needs. It reports false, and nothing
-// has run, if this node has stopped serving them, or if the call may step aside and the first is busy.
-func (b *Batch) runHolding(index int, request *command.Request, mayStepAside bool) (ran bool) {
+// runLocked locks the shards that a call needs, and runs it. It reports false, with nothing run, if
+// this node has stopped serving those shards, or if mayDefer is set and the first of them is busy.
+func (b *Batch) runLocked(index int, request *command.Request, mayDefer bool) (ran bool) {
 	call := &b.calls[index]
-	p, h := &b.parts[call.part], &b.held
+	p, h := &b.parts[call.part], &b.locked
 	b.context.Shards.First, b.context.Shards.End = p.extent.First, p.extent.End
 	var mayNeedMore bool
-	if h.numbers, mayNeedMore = b.context.AppendShards(h.numbers[:0], request); len(h.numbers) == 0 {
+	h.numbers, mayNeedMore = b.context.AppendShards(h.numbers[:0], request)
+	if len(h.numbers) == 0 {
 		b.context.SetTime(b.now())
 		b.runWithoutShards(call)
 		return true
 	}
-	b.foresee(index)
-	if first := &b.set.shards[h.numbers[0]].writer; !mayStepAside {
+	b.lookAhead(index)
+	if first := &b.set.shards[h.numbers[0]].writer; !mayDefer {
 		spin.Lock(first)
 	} else if !first.TryLock() {
 		return false
 	}
-	if b.ranAlone++; b.lockAndRun(index, p, mayNeedMore) {
+	b.ranAlone++
+	if b.lockAndRun(index, p, mayNeedMore) {
 		return true
 	}
 	if p.elsewhere {
 		return false
 	}
+	// The call needed a shard that was busy, so it runs again with all the group's shards.
 	h.numbers = h.numbers[:0]
 	for number := p.extent.First; number < p.extent.End; number++ {
 		h.numbers = append(h.numbers, number)
@@ -46,17 +50,18 @@ func (b *Batch) runHolding(index int, request *command.Request, mayStepAside boo
 	return b.lockAndRun(index, p, false)
 }
 
-// lockAndRun takes the shards in b.held after the first, runs a call, and releases them all.
+// lockAndRun takes the shards in b.locked after the first, runs a call, and releases them all.
 // It reports false if the part is now served elsewhere, or if the call needed more shards than it could get.
 func (b *Batch) lockAndRun(index int, p *part, mayNeedMore bool) (ran bool) {
-	call, h, shards := &b.calls[index], &b.held, b.set.shards
+	call, h, shards := &b.calls[index], &b.locked, b.set.shards
 	h.now, ran = 0, true
 	for i, number := range h.numbers {
 		held := &shards[number]
 		if i > 0 {
 			spin.Lock(&held.writer)
 		}
-		h.now, ran = max(h.now, held.now), ran && p.admits(held)
+		h.now = max(h.now, held.now)
+		ran = ran && p.admits(held)
 	}
 	if ran {
 		group := shards[h.numbers[0]].group
@@ -79,7 +84,7 @@ func (b *Batch) lockAndRun(index int, p *part, mayNeedMore bool) (ran bool) {
 			}
 		})
 		if call.spec.Keys.First == 0 {
-			// A script or a transaction is more than the denials in it.
+			// A script or a transaction needs a commit even if it has been denied, since it may have done more.
 			denied = b.context.Decisions.Denied
 		}
 		b.leaveGroup(group, p, 1-(b.context.Decisions.Denied-denied))
@@ -90,8 +95,8 @@ func (b *Batch) lockAndRun(index int, p *part, mayNeedMore bool) (ran bool) {
 	return ran
 }
 
-// TryHold makes a holding a command.ShardHolder.
-func (h *holding) TryHold(number int) bool {
+// TryHold is part of command.ShardHolder. It adds a shard to the set if that needs no waiting.
+func (h *lockSet) TryHold(number int) bool {
 	wanted := &h.batch.set.shards[number]
 	if !wanted.writer.TryLock() {
 		return false

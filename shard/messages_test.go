@@ -86,5 +86,5 @@ func TestMessagesLeaveInOrderAndOnlyAfterTheirCommits(t *testing.T) {
 	assert.Equal(t, []string{"first", "second"}, broker.payloads)
 	third(nil)
 	assert.Equal(t, []string{"first", "second", "third"}, broker.payloads)
-	assert.Empty(t, l.outbox.waiting)
+	assert.Empty(t, l.published.waiting)
 }
