@@ -124,14 +124,15 @@ func (s *batchScripts) Add(source []byte) (_ *script.Script, err error) {
 
 var idleInterpreters = sync.Pool{New: func() any { return script.NewInterpreter(logForScript) }}
 
-func (s *batchScripts) Run(found *script.Script, invocation script.Invocation) error {
+func (s *batchScripts) Run(found *script.Script, invocation script.Invocation) (steps int, err error) {
 	interpreter := idleInterpreters.Get().(*script.Interpreter)
-	err := interpreter.Run(found, invocation)
-	if steps := interpreter.LastSteps(); steps >= slowSteps {
+	err = interpreter.Run(found, invocation)
+	steps = interpreter.LastSteps()
+	if steps >= slowSteps {
 		s.slowSteps += steps
 	}
 	idleInterpreters.Put(interpreter)
-	return err
+	return steps, err
 }
 
 func (s *batchScripts) reset() { s.named.Script, s.added.Script, s.slowSteps = nil, nil, 0 }

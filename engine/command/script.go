@@ -24,7 +24,8 @@ type Scripts interface {
 	// Flush forgets the group's loaded scripts, and ForgetEvaluated those that EVAL has brought to this node.
 	Flush()
 	ForgetEvaluated()
-	Run(*script.Script, script.Invocation) error
+	// Run runs a script, and returns the steps that it took.
+	Run(*script.Script, script.Invocation) (steps int, err error)
 }
 
 // A scriptState is what a Context keeps for the script that it is running.
@@ -35,6 +36,8 @@ type scriptState struct {
 	// searchWork is what the last search through keys or subscriptions cost, in bytes
 	// compared. It is charged to the script's budget.
 	searchWork int
+	// steps is what all scripts have taken since the last EXEC began.
+	steps int
 }
 
 // A script may use any of its group's keys, whether or not it declares them. See speculation.go.
@@ -103,9 +106,10 @@ func evaluate(findScript func(*Context) (*script.Script, error), access Flags) f
 			return err
 		}
 		db := c.Session.DB
-		err = c.Scripts.Run(found, script.Invocation{
+		steps, err := c.Scripts.Run(found, script.Invocation{
 			Host: scriptHost{c}, Keys: inputs[:keyCount], Args: inputs[keyCount:], ReadOnly: access == Reads, Reply: &c.Reply,
 		})
+		c.script.steps += steps
 		if c.Session.DB != db {
 			c.Session.Select(db)
 		}

@@ -51,3 +51,26 @@ func TestScriptsPayForExpensiveCommands(t *testing.T) {
 	}
 	assert.Equal(t, "nil", repeat("'incr', 'n'"))
 }
+
+func TestTheScriptsOfATransactionShareABudget(t *testing.T) {
+	const (
+		count = `EVAL "return redis.call('incr', KEYS[1])" 1 n`
+		// os.clock counts steps, and a whole budget is 0.3, so this takes two thirds of one.
+		heavy   = `EVAL "while os.clock() < 0.2 do end return 7" 0`
+		runaway = `EVAL "while true do end" 0`
+		stopped = `-ERR script stopped: it used up its budget[^-]*`
+		notRun  = `-ERR script not run: the earlier scripts of this transaction used up their budget of 30000000 steps`
+	)
+	n := commandtest.NewNode(t, 4, commandtest.AmpleMemory)
+	transaction := func(calls ...string) string {
+		require.Equal(t, "+OK", n.Do("MULTI"))
+		for _, call := range calls {
+			require.Equal(t, "+QUEUED", n.Do("%s", call))
+		}
+		return n.Do("EXEC")
+	}
+	assert.Regexp(t, `^\[1 `+stopped+notRun+" "+notRun+` 2\]$`, transaction(count, runaway, runaway, count, "INCR n"))
+	assert.Equal(t, "3", n.Do(count), "a script outside a transaction has a budget of its own")
+	assert.Equal(t, "[4 5]", transaction(count, count), "so has the next transaction")
+	assert.Equal(t, "[7 7 "+notRun+"]", transaction(heavy, heavy, heavy), "a script that has started runs to its end")
+}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/sluicedb/sluice/engine/script"
 )
 
 var transactionCommands = []*Spec{
@@ -125,15 +127,28 @@ func exec(c *Context) error {
 		return c.Unwritable
 	}
 	c.Reply.Array(len(t.calls))
+	c.script.steps = 0
 	for _, call := range t.calls {
-		// An AUTH in the queue, or a new users file, may have changed the user.
-		if err := c.Session.permit(call.Spec, call.Args); err != nil {
+		if err := c.checkQueued(call); err != nil {
 			c.Reply.Error(err.Error())
 		} else {
 			c.Run(call.Spec, call.Args)
 		}
 	}
 	return nil
+}
+
+var errTransactionSteps = fmt.Errorf("ERR script not run: the earlier scripts of this transaction used up their budget of %d steps", script.MaxSteps)
+
+// checkQueued returns an error if a transaction's call may not run now that its turn has come.
+func (c *Context) checkQueued(call Call) error {
+	// Nothing else can use the shards until the transaction ends, so its scripts share one
+	// budget. A script that has started is never cut short for what the others have taken.
+	if call.Spec.Flags&RunsScript != 0 && c.script.steps >= script.MaxSteps {
+		return errTransactionSteps
+	}
+	// An AUTH in the queue, or a new users file, may have changed the user.
+	return c.Session.permit(call.Spec, call.Args)
 }
 
 func discard(c *Context) error {

@@ -41,6 +41,7 @@ type Interpreter struct {
 	keys, args *lua.Table
 	// writeResult is made once, because a method value is allocated.
 	writeResult func(lua.Value)
+	lastSteps   int
 
 	// These fields belong to the current run.
 	run      Invocation
@@ -69,6 +70,7 @@ var errWritesInReadOnly = errors.New("ERR Can not execute a script with write fl
 // script has changed stays changed if it fails. If the host aborted the run, Run returns the host's
 // error.
 func (in *Interpreter) Run(script *Script, invocation Invocation) error {
+	in.lastSteps = 0
 	switch {
 	case invocation.ReadOnly && script.flags.declared && !script.flags.noWrites:
 		return errWritesInReadOnly
@@ -82,6 +84,7 @@ func (in *Interpreter) Run(script *Script, invocation Invocation) error {
 
 	before := *invocation.Reply
 	fault := in.machine.Run(script.program, in.writeResult)
+	in.lastSteps = in.machine.LastSteps()
 	in.run = Invocation{}
 	in.settings.Reset()
 	in.command.release()
@@ -102,8 +105,8 @@ func (in *Interpreter) Run(script *Script, invocation Invocation) error {
 	return script.failure(fault)
 }
 
-// LastSteps returns the steps that the latest run took.
-func (in *Interpreter) LastSteps() int { return in.machine.LastSteps() }
+// LastSteps returns the steps that the latest run took, which is 0 if it was refused before it began.
+func (in *Interpreter) LastSteps() int { return in.lastSteps }
 
 func fill(input *lua.Table, items [][]byte) {
 	for _, item := range items {
