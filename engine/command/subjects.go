@@ -20,6 +20,11 @@ func (s *Spec) NameSubjects(args [][]byte) {
 }
 
 func (s *Spec) nameSubjects(args [][]byte) {
+	// This is the general case below, but quicker for RL.CHECK.
+	if s.Flags&OnSubject != 0 {
+		args[1] = policy.Canonical(args[1])
+		return
+	}
 	keys := s.Keys.within(args)
 	for i := keys.First; i <= keys.Last; i += keys.Step {
 		args[i] = policy.Canonical(args[i])

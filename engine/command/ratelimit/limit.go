@@ -10,7 +10,7 @@ import (
 
 var limitCommands = []*command.Spec{
 	{
-		Name: "rl.take", Syntax: "key rule [COST n] [ID id]", Arity: -3, Keys: command.OneKey, Flags: command.Writes, OpenTo: command.Deciders, Run: handler(take),
+		Name: "rl.take", Syntax: "key rule [COST n] [ID id]", Arity: -3, Keys: command.OneKey, Flags: command.Writes, OpenTo: command.Deciders, Run: take,
 		Summary: "Takes tokens if the rule allows. Replies allowed, limit, remaining, wait_ms, reset_ms.",
 	},
 	{
@@ -47,11 +47,16 @@ var limitCommands = []*command.Spec{
 	},
 }
 
-func take(c *Context) error { return c.takeClaim(c.newClaim(c.Args[1], c.Args[2])) }
+func take(base *command.Context) error {
+	c := contextOf(base)
+	return c.takeClaim(c.newClaim(base.Args[1], base.Args[2]))
+}
 
 func (c *Context) takeClaim(claim *claim) error {
-	if err := claim.parseOptions(c.Args[3:], costOption|idOption); err != nil {
-		return err
+	if options := c.Args[3:]; len(options) > 0 {
+		if err := claim.parseOptions(options, costOption|idOption); err != nil {
+			return err
+		}
 	}
 	r, err := c.parseRule(claim.rule)
 	if err != nil {

@@ -23,7 +23,7 @@ const checkSyntax = "policy [COST n] [(UNIT unit amount)...] [ID id] [MAXWAIT ms
 
 var policyCommands = []*command.Spec{
 	{
-		Name: "rl.check", Syntax: "subject " + checkSyntax, Arity: -3, Keys: command.OneKey, Flags: command.Writes | command.OnSubject | command.NamesSubjects, OpenTo: command.Deciders, Run: handler(check),
+		Name: "rl.check", Syntax: "subject " + checkSyntax, Arity: -3, Keys: command.OneKey, Flags: command.Writes | command.OnSubject | command.NamesSubjects, OpenTo: command.Deciders, Run: check,
 		Summary: "Takes from all limits of a policy or from none. Replies the decision of the limit that binds.",
 	},
 	{
@@ -78,7 +78,8 @@ var policyCommands = []*command.Spec{
 
 const checkOptions = withCost | withCosts | withID | withMaxWait | withForm
 
-func check(c *Context) error {
+func check(base *command.Context) error {
+	c := contextOf(base)
 	r, err := c.openCalledSubject()
 	if err != nil {
 		return err

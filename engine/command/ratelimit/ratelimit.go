@@ -45,7 +45,11 @@ type Context struct {
 // Prepare lets a command.Context run this package's commands. It must not be copied afterwards.
 func Prepare(c *command.Context) { c.Limiters = &Context{Context: c} }
 
-// handler adapts one of this package's handlers to the command table.
+// contextOf returns the Context that Prepare has made for c.
+func contextOf(c *command.Context) *Context { return c.Limiters.(*Context) }
+
+// handler adapts one of this package's handlers to the command table. RL.TAKE and
+// RL.CHECK call contextOf themselves, which saves them an indirect call.
 func handler(run func(*Context) error) func(*command.Context) error {
-	return func(c *command.Context) error { return run(c.Limiters.(*Context)) }
+	return func(c *command.Context) error { return run(contextOf(c)) }
 }
