@@ -10,8 +10,8 @@ import (
 
 var errNotInScripts = errors.New("ERR This Redis command is not allowed from script")
 
-// Admit returns the command that the session's call should run, which inside
-// MULTI is one that queues it.
+// Admit looks a call up and checks that the session may make it. It returns the command to run. Inside
+// MULTI it queues the call, and returns a command that only replies QUEUED.
 func (c *Context) Admit(session *Session, args [][]byte) (*Spec, error) {
 	spec, err := c.Lookup(args)
 	if err == nil {
@@ -26,7 +26,8 @@ func (c *Context) Admit(session *Session, args [][]byte) (*Spec, error) {
 	if err == nil && c.Unwritable != nil && spec.Flags&Writes != 0 {
 		err = c.Unwritable
 	}
-	// MULTI takes the refusal over, or its commands would run singly.
+	// The command after a refused CLIENT CACHING must fail too. If that is MULTI, the whole transaction
+	// fails instead, because a failed MULTI would let its commands run one by one.
 	if session.RefusedCaching && (err != nil || spec.Flags&NotQueued == 0) {
 		session.RefusedCaching, err = false, cmp.Or(err, ErrNoCaching)
 	}

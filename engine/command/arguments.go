@@ -37,14 +37,15 @@ func IsWord(arg []byte, word string) bool {
 		return false
 	}
 	for i, char := range arg {
-		if LowerCase[char] != word[i] {
+		if lowerCase[char] != word[i] {
 			return false
 		}
 	}
 	return true
 }
 
-var LowerCase = func() (table [256]byte) {
+// lowerCase maps each byte to its lower-case form in ASCII.
+var lowerCase = func() (table [256]byte) {
 	for char := range table {
 		table[char] = byte(char)
 		if 'A' <= char && char <= 'Z' {

@@ -101,7 +101,7 @@ func (c *Context) RunAt(home *keyspace.Keyspace, probe keyspace.Probe, spec *Spe
 	}
 }
 
-// Open opens one of the call's keys, in place of the one that was open.
+// Open opens one of the call's keys as c.Key, which replaces the key that was open before.
 func (c *Context) Open(name []byte) *keyspace.Key {
 	home, probe := c.Home, c.Probe
 	if home == nil {
@@ -113,9 +113,10 @@ func (c *Context) Open(name []byte) *keyspace.Key {
 	return &c.Key
 }
 
-// locate finds a key's shard, which a script may have yet to take.
+// locate finds a key's shard. If a script does not hold that shard yet, locate takes it.
 func (c *Context) locate(name []byte) (number int, probe keyspace.Probe) {
-	if number, probe = c.Shards.Locate(name); c.script.speculation.holder != nil {
+	number, probe = c.Shards.Locate(name)
+	if c.script.speculation.holder != nil {
 		c.hold(number)
 	}
 	return number, probe

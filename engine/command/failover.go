@@ -20,7 +20,7 @@ func isSentinelChannel(name []byte) bool {
 // sentinelTopics are what Sentinel clients subscribe to. All but the first two are events that never come.
 var sentinelTopics = []string{switchMasterChannel, newReplicaChannel, "switch-master", "+slave-reconf-done", "+sentinel", "[-+]sdown", "[-+]odown"}
 
-// followsFailovers reports whether a call subscribes to nothing else, which any user may do.
+// followsFailovers reports whether a call subscribes only to Sentinel's topics, which any user may do.
 func (s *Spec) followsFailovers(args [][]byte) bool {
 	return s.Flags&WhileSubscribed != 0 && s.Channels.First != 0 &&
 		!slices.ContainsFunc(args[s.Channels.First:], func(name []byte) bool { return !slices.Contains(sentinelTopics, string(name)) })

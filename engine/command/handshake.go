@@ -23,7 +23,8 @@ func (p *Handshake) NoteSetting(name []byte) {
 
 // CheckMasters records a SENTINEL MASTERS, and returns an error if it must be refused.
 func (p *Handshake) CheckMasters() error {
-	if p.askedMasters = true; p.askedReadOnly {
+	p.askedMasters = true
+	if p.askedReadOnly {
 		return errors.New("ERR this connection seems to be testing for the kind of server, which is not a sentinel alone; send SENTINEL MASTERS on a new one")
 	}
 	return nil

@@ -11,7 +11,8 @@ import (
 // An Extent is a group and its shards, from First up to, but not including, End.
 type Extent struct{ Group, First, End int }
 
-// FirstShard is the part for a call that may run anywhere in the group. No split can cut it in two.
+// FirstShard returns the extent of the group's first shard alone. It is the Part for a call that may
+// run anywhere in the group, because no split can cut one shard in two.
 func (e Extent) FirstShard() Extent { return Extent{e.Group, e.First, e.First + 1} }
 
 // A Layout says which group has which shards. It never changes: a split makes a new one.
@@ -71,7 +72,8 @@ func (l *Layout) Route(r *Request) (group int, err error) {
 	switch {
 	case r.Part != (Extent{}):
 		// A split may have cut the part in two since it was made.
-		if group = l.OfShard(r.Part.First); l.Groups[group].End < r.Part.End {
+		group = l.OfShard(r.Part.First)
+		if l.Groups[group].End < r.Part.End {
 			return Spread, nil
 		}
 		return group, nil
@@ -96,7 +98,8 @@ func (r *Request) needsShards() bool {
 	return r.Spec.needsShards() || len(r.Watches) > 0 || slices.ContainsFunc(r.Queue, func(call Call) bool { return call.Spec.needsShards() })
 }
 
-// routeSpreadable spares a call the spreading if its keys happen to be in one group.
+// routeSpreadable returns the group of a call's keys if they all happen to be in one, and otherwise
+// Spread.
 func (l *Layout) routeSpreadable(r *Request) int {
 	group := Spread
 	for key := range r.Spec.KeysOf(r.Args) {
@@ -108,8 +111,8 @@ func (l *Layout) routeSpreadable(r *Request) int {
 	return group
 }
 
-// routeBySlot is for keys that are used as one. The rule goes by slot and not
-// by group, so that a call which keeps to it works after any further split.
+// routeBySlot routes a call whose keys must be used atomically. They must share a slot, and not merely
+// a group, so that a call which works today still works after any later split.
 func (l *Layout) routeBySlot(r *Request) (group int, err error) {
 	var slots sameSlot
 	for _, watch := range r.Watches {

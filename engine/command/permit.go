@@ -15,24 +15,27 @@ import (
 type UserKinds uint8
 
 const (
-	// Deciders have the role decide, and monitors the role monitor.
+	// Deciders are the users with the role decide.
 	Deciders UserKinds = 1 << iota
+	// Monitors are the users with the role monitor or viewer.
 	Monitors
-	// Tenants are users with a scope. A command that names keys or channels is open to
-	// them in any case, since permit checks those. Any other is marked only if it shows
-	// and changes nothing outside the scope, if need be because its handler sees to that.
+	// Tenants are the users with a scope. A command that names keys or channels is always
+	// open to them, since permit checks those names. Any other command may be opened to
+	// them only if its handler shows and changes nothing outside the user's scope.
 	Tenants
 
+	// Anyone is every kind of restricted user.
 	Anyone = Deciders | Monitors | Tenants
 )
 
-// probeKey is what the Go client charges after an outage, to learn whether writes
-// are answered again. A refusal would pass for such an answer, so every scope allows that.
+// probeKey is the key that the Go client charges after an outage, to learn whether writes are answered
+// again. Every user may adjust it, because the client would mistake a NOPERM error for such an answer.
 const probeKey = "sluice:probe"
 
 var errNoAuth = errors.New("NOAUTH Authentication required.")
 
-// IsRestricted reports whether the session's calls need more than a look at their command to be permitted.
+// IsRestricted reports whether each call of the session must be checked, because it has not
+// authenticated or its user has a scope or a limited role.
 func (s *Session) IsRestricted() bool { return s.User == nil || s.User.IsRestricted() }
 
 // needsPermit is small enough to be inlined, which spares most calls a call of permit.
@@ -114,8 +117,9 @@ func PermitKey(user *access.User, key []byte) error {
 	return nil
 }
 
-// OwnsKey judges a key that holds a subject's state by that subject and its policy.
-// Otherwise DEL would do what RL.POLICY RESET may not.
+// OwnsKey reports whether a user may name a key. A key that holds a subject's state is judged by that
+// subject and its policy. Otherwise a user could reset with DEL a subject that RL.POLICY RESET would
+// refuse.
 func OwnsKey(user *access.User, key []byte) bool {
 	switch {
 	case user.Scope == nil && user.Role != access.Decide:
@@ -160,7 +164,8 @@ func permitTicket(user *access.User, text []byte) error {
 	return nil
 }
 
-// PermitAdjustment keeps deciders from refunds, since a large one is a reset.
+// PermitAdjustment returns a NOPERM error if a user with the role decide asks for a refund, because a
+// large refund would reset the limiter.
 func PermitAdjustment(user *access.User, delta int64) error {
 	if delta < 0 && user.Role == access.Decide {
 		return fmt.Errorf("NOPERM User %s has no permissions to refund usage", user.Name)

@@ -47,8 +47,8 @@ func (s *Spec) Unconfirmed() error {
 	return ErrUnknown
 }
 
-// Describe makes r the request for a call that Admit has accepted. It is good
-// only for Route until Detach has been called.
+// Describe fills in r for a call that Admit has accepted. The request still shares memory with the
+// session, so it may only be given to Route until Detach has been called.
 func (s *Session) Describe(r *Request, spec *Spec, args [][]byte) {
 	*r = Request{Call: Call{spec, args}}
 	switch t := s.transaction; {
@@ -85,14 +85,16 @@ func (c *Context) Detach(r *Request) error {
 	return nil
 }
 
-// Abandon follows a call that Route or Detach has refused. An EXEC ends its transaction even so.
+// Abandon must be called when Route or Detach has refused a call. It ends the transaction if the call
+// was EXEC.
 func (c *Context) Abandon(spec *Spec) {
 	if spec.Flags&RunsQueue != 0 {
 		c.EndTransaction()
 	}
 }
 
-// Attach makes s the session that a request needs in order to run. Only an EXEC need have its Spec.
+// Attach turns s into the session in which a request from another node runs. r.Spec may be nil unless
+// the request is an EXEC.
 func (s *Session) Attach(r *Request) {
 	*s = Session{ID: int64(r.Token), Profile: *r.Profile, watches: r.Watches, watchToken: r.Token, Backup: BackupProgress{token: r.Token}}
 	s.IsPart = r.Part != Extent{}
@@ -107,7 +109,8 @@ func (r *Request) ChangesProfile() bool {
 	return slices.ContainsFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&ChangesProfile != 0 })
 }
 
-// AdoptProfile follows such a request, and repeats its changes on the client's own session.
+// AdoptProfile is called once a transaction that ChangesProfile has run on another node. It runs the
+// calls that changed the profile, such as SELECT, again on the client's own session.
 func (c *Context) AdoptProfile(r *Request) {
 	// A transaction that did not run gives an error or a null.
 	if r.Err != nil || r.Reply[0] != '*' || r.Reply[1] == '-' {

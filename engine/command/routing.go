@@ -26,7 +26,8 @@ func (c *Context) AppendShards(numbers []int, r *Request) (_ []int, mayNeedMore 
 			needed.add(watch.Shard)
 		}
 	}
-	if mayNeedMore = r.RunsScript(); mayNeedMore && (needed == shardSet{} || !r.isUndoable()) {
+	mayNeedMore = r.RunsScript()
+	if mayNeedMore && (needed == shardSet{} || !r.isUndoable()) {
 		c.addOwnShards(&needed)
 	}
 	start := len(numbers)
@@ -41,7 +42,8 @@ func (r *Request) RunsScript() bool {
 	return r.Spec.Flags&RunsScript != 0 || slices.ContainsFunc(r.Queue, func(call Call) bool { return call.Spec.Flags&RunsScript != 0 })
 }
 
-// isUndoable is false for a transaction with watches, which its own first attempt would break.
+// isUndoable reports whether a transaction can be undone and run again. One with watches cannot,
+// because the writes of its first run would count as changes to the watched keys.
 func (r *Request) isUndoable() bool {
 	return len(r.Watches) == 0 && !slices.ContainsFunc(r.Queue, func(call Call) bool {
 		return !call.Spec.isUndoable() || call.Spec.Flags&ChangesProfile != 0

@@ -148,9 +148,9 @@ func existInAllGroups(c *Context, replies []redcon.RESP) {
 	}
 }
 
-// prepareScript comes before a call goes to another node. A client that has sent
-// this node a script with EVAL may call it by name, whichever node then leads
-// the keys. So the script is kept here, and its source goes in place of its name.
+// prepareScript is called before a call is forwarded to another node. A client that has sent this node
+// a script with EVAL may then call it with EVALSHA, whichever node leads the keys. So this node keeps
+// the script, and forwards such an EVALSHA as an EVAL.
 func (c *Context) prepareScript(call *Call) {
 	switch name := call.Spec.Name; name {
 	case "eval", "eval_ro":
@@ -228,7 +228,8 @@ func (h scriptHost) Permits(args [][]byte) (permitted, known bool) {
 	return h.c.Session.permit(spec, args) == nil, true
 }
 
-// hiddenSteps prices the work that shows in neither a call nor its reply.
+// hiddenSteps returns the cost of work that the sizes of a call and its reply do not show, such as a
+// walk through the keys.
 func (h scriptHost) hiddenSteps(spec *Spec, args [][]byte) int {
 	const (
 		longFloatSteps   = 5000

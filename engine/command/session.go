@@ -30,7 +30,7 @@ type Session struct {
 	IsPart bool
 	// size is the memory of the transaction and the watches.
 	size int
-	// RefusedCaching dooms the next command or transaction: see clientCaching.
+	// RefusedCaching is set by CLIENT CACHING, and makes the next command or transaction fail.
 	RefusedCaching bool
 	Handshake      Handshake
 
@@ -57,7 +57,7 @@ func (s *Session) Start(user *access.User) {
 	s.PublishProfile()
 }
 
-// Assume gives a session that no connection has a profile.
+// Assume sets the profile of a session that belongs to no connection, such as a front end's.
 func (s *Session) Assume(profile Profile) {
 	if s.Profile != profile || s.published.Load() == nil {
 		s.Profile = profile

@@ -2,8 +2,8 @@ package command
 
 import "slices"
 
-// A slotOwner is a node and the groups that clients should send to it.
-type slotOwner struct {
+// A SlotOwner is a node and the groups that clients should send to it.
+type SlotOwner struct {
 	ClusterNode
 	Groups []ClusterShard
 }
@@ -24,10 +24,10 @@ func (t Topology) fallbackOwner() ClusterNode {
 }
 
 // SlotOwners returns every node with the groups that clients should send to it.
-func (t Topology) SlotOwners() (owners []slotOwner) {
+func (t Topology) SlotOwners() (owners []SlotOwner) {
 	standIn := t.fallbackOwner()
 	for _, node := range t.Nodes {
-		owner := slotOwner{ClusterNode: node}
+		owner := SlotOwner{ClusterNode: node}
 		for _, shard := range t.Groups() {
 			if shard.Leader == node.ID || shard.Leader == "" && node.ID == standIn.ID {
 				owner.Groups = append(owner.Groups, shard)
@@ -39,12 +39,12 @@ func (t Topology) SlotOwners() (owners []slotOwner) {
 }
 
 // SlotLeaders returns the SlotOwners that have at least one group.
-func (t Topology) SlotLeaders() []slotOwner {
-	return slices.DeleteFunc(t.SlotOwners(), func(owner slotOwner) bool { return len(owner.Groups) == 0 })
+func (t Topology) SlotLeaders() []SlotOwner {
+	return slices.DeleteFunc(t.SlotOwners(), func(owner SlotOwner) bool { return len(owner.Groups) == 0 })
 }
 
 // PrimaryOf returns the leader of a group that a node follows, if it leads none itself.
-func (t Topology) PrimaryOf(node slotOwner) (primary ClusterNode, follows bool) {
+func (t Topology) PrimaryOf(node SlotOwner) (primary ClusterNode, follows bool) {
 	for _, leader := range t.SlotLeaders() {
 		if len(node.Groups) == 0 && slices.ContainsFunc(leader.Groups, node.holds) {
 			return leader.ClusterNode, true

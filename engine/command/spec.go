@@ -1,9 +1,12 @@
-// Package command holds the command table and its handlers.
+// Package command has what all commands share: their description, sessions, access
+// checks and routing. It also has the commands that run or describe other commands,
+// which are transactions, scripts and COMMAND. The other handlers are in the packages
+// ratelimit, redis and node below it, and catalog puts them all into one Table.
 //
-// The table drives dispatch, routing and the COMMAND family. A handler reads
-// its arguments and the time from a Context and writes one reply there, or
-// returns an error before it has written or changed anything. Whoever runs it
-// has made sure that no one else is using the shards that its Spec names.
+// A call passes through Admit, which finds its Spec and checks the user's rights.
+// Whoever runs it then takes the shards that the Spec names, and calls Run. The handler
+// reads its arguments and the time from a Context and writes one reply there, or
+// returns an error before it has written or changed anything.
 package command
 
 import (
@@ -31,10 +34,12 @@ type Spec struct {
 	// PolicyAt is the argument that names a policy, for a command that has no subject.
 	PolicyAt int
 
+	// Run is the handler. It is nil for a command that only has subcommands.
 	Run func(*Context) error
-	// In a cluster of several groups, a call goes to the group of its keys' one slot,
-	// unless one of these is set. Spread runs it in parts, and ShardOf says where it runs, or gives Spread.
-	Spread  func(*Context) error
+	// In a cluster of several groups, a call normally goes to the group of its keys, which must share a
+	// slot. If Spread is set, it runs the call in parts, one for each group that the call needs.
+	Spread func(*Context) error
+	// ShardOf, if set, picks the shard whose group runs the call, or returns the constant Spread.
 	ShardOf func(args [][]byte) int
 
 	Subcommands []*Spec
@@ -65,22 +70,34 @@ const (
 	Publishes
 	// ChannelPatterns is for a command whose Channels are patterns.
 	ChannelPatterns
-
-	NotInTransaction // is refused by MULTI
-	WhileSubscribed  // may be sent by a subscriber that speaks RESP2
-
-	NotQueued      // is not queued by MULTI
-	StartsQueue    // is MULTI
-	RunsQueue      // needs the shards of the queued calls and the watched keys
-	AddsWatches    // must run in its turn, though it may have only one key
-	ChangesProfile // changes how the session's later calls run
-	OnThisNode     // is about the connections of the node that runs it
-	AlwaysSpread   // uses its spread handler in any cluster, even one of one group
-	RunsScript     // can start with the shards of its keys, although it is marked Everywhere
-	Repeatable     // has no keys, and no effect that outlasts a script
-	OnDigest       // also needs the shard of its key's digest, which is in the same slot
-	NamesSubjects  // has keys that are subjects; see NameSubjects
-	OnTicket       // has the subjects of the ticket in its first argument for keys
+	// NotInTransaction is for a command that is refused inside MULTI.
+	NotInTransaction
+	// WhileSubscribed is for a command that a subscriber may send even in RESP2.
+	WhileSubscribed
+	// NotQueued is for a command that runs at once inside MULTI.
+	NotQueued
+	// StartsQueue marks MULTI.
+	StartsQueue
+	// RunsQueue marks EXEC, which needs the shards of the queued calls and of the watched keys.
+	RunsQueue
+	// AddsWatches marks WATCH, which must run in order with the session's other calls even if it has only one key.
+	AddsWatches
+	// ChangesProfile is for a command that changes how the session's later calls run, such as SELECT.
+	ChangesProfile
+	// OnThisNode is for a command about the connections of the node that runs it, so it cannot be forwarded.
+	OnThisNode
+	// AlwaysSpread is for a command that uses its Spread handler in any cluster, even one of one group.
+	AlwaysSpread
+	// RunsScript is for a command that is marked Everywhere, but can start with only the shards of its keys.
+	RunsScript
+	// Repeatable is for a command that has no keys, and does no harm if its script is undone and run again.
+	Repeatable
+	// OnDigest is for a command that also needs the shard of its key's digest, which is in the same slot.
+	OnDigest
+	// NamesSubjects is for a command whose keys are subjects. See Spec.NameSubjects.
+	NamesSubjects
+	// OnTicket is for a command whose keys are the subjects of the ticket in its first argument.
+	OnTicket
 )
 
 // A KeyRange says which arguments are keys. A negative Last counts from the end.
@@ -91,7 +108,9 @@ type KeyRange struct {
 }
 
 var (
-	OneKey  = KeyRange{First: 1, Last: 1, Step: 1}
+	// OneKey is for a command whose first argument is its only key.
+	OneKey = KeyRange{First: 1, Last: 1, Step: 1}
+	// AllKeys is for a command whose arguments are all keys.
 	AllKeys = KeyRange{First: 1, Last: -1, Step: 1}
 )
 
@@ -104,14 +123,16 @@ func (s *Spec) OnlyKey(args [][]byte) (key []byte, only bool) {
 	return args[keys.First], true
 }
 
-// MayWrite reports whether a call's reply can depend on a change being kept.
+// MayWrite reports whether a call may change or publish something, in which case its reply holds only
+// once its commit has succeeded.
 func (s *Spec) MayWrite() bool { return s.Flags&(Writes|Publishes|RunsQueue) != 0 }
 
 func (s *Spec) needsShards() bool {
 	return s.Keys != KeyRange{} || s.Flags&(Everywhere|Publishes|OnTicket) != 0
 }
 
-// needsAllKeys reports whether a call in one of several groups would see or change too little.
+// needsAllKeys reports whether the command is about the whole keyspace, as KEYS and FLUSHDB are. Such
+// a command would give a wrong result if it ran in only one of several groups.
 func (s *Spec) needsAllKeys() bool {
 	return s.Flags&Everywhere != 0 && s.Flags&(Reads|Writes) != 0 && s.Keys.CountAt == 0
 }

@@ -6,10 +6,10 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 )
 
-// A script starts with the shards of the keys that it declares, and takes others
-// as it comes to them. It never waits for one, which could deadlock. If a shard is
-// not to be had, the script's changes are taken back before anyone has seen them,
-// and it runs again with all its group's shards.
+// A script runs speculatively. It starts with the shards of the keys that it declares,
+// and takes others as it comes to them. It never waits for one, because two scripts
+// could then deadlock. If a shard is busy, the script's changes are undone before
+// anyone has seen them, and it runs again with all its group's shards.
 
 // A ShardHolder has the shards of a call.
 type ShardHolder interface {
@@ -26,11 +26,12 @@ type speculation struct {
 	undo   keyspace.Undo
 }
 
-// errShardBusy ends an attempt, as a panic. No client sees it.
+// errShardBusy is the value of the panic that ends a speculation. No client sees it.
 var errShardBusy = errors.New("a shard that the script needs is busy")
 
-// Attempt is Run for a call that may need more shards than those that are held.
-// If it reports false, the call has changed nothing and written no reply.
+// Attempt is Run for a call that may need more shards than are held, which it runs speculatively. If
+// it reports false, the call has changed nothing and written no reply, and must be run again with all
+// its group's shards.
 func (c *Context) Attempt(spec *Spec, args [][]byte, held []int, holder ShardHolder) (done bool) {
 	a, s := &c.script.speculation, c.Session
 	if a.undo.OnLimit == nil {
@@ -43,7 +44,8 @@ func (c *Context) Attempt(spec *Spec, args [][]byte, held []int, holder ShardHol
 	replied, decisions, transaction, size := len(c.Reply.Buffer), c.Decisions, s.transaction, s.size
 	events := c.Events.Mark()
 	defer func() {
-		if c.endSpeculation(); !done {
+		c.endSpeculation()
+		if !done {
 			mustBeShardBusy(recover())
 			a.undo.Restore()
 			c.Published = Published{}
@@ -67,7 +69,7 @@ func (c *Context) addHeld(number int) {
 	c.Shards.All[number].SetUndo(&c.script.speculation.undo)
 }
 
-// hold comes before an attempt uses a shard.
+// hold takes a shard that a speculation is about to use, and panics with errShardBusy if it cannot.
 func (c *Context) hold(number int) {
 	if c.script.speculation.held.has(number) || !c.Shards.Has(number) {
 		return
@@ -78,7 +80,8 @@ func (c *Context) hold(number int) {
 	c.addHeld(number)
 }
 
-// holdAll comes before something that cannot be taken back. The call cannot fail to get a shard after it.
+// holdAll takes all the group's shards and ends the speculation. It is called before a change that
+// cannot be undone, since after it the call can no longer fail for lack of a shard.
 func (c *Context) holdAll() {
 	for number := c.Shards.First; number < c.Shards.End; number++ {
 		c.hold(number)
@@ -96,8 +99,8 @@ func (c *Context) endSpeculation() {
 	c.script.speculation.holder = nil
 }
 
-// isUndoable reports whether all that a command can change is keys, which it opens one by one,
-// or the messages that wait for its commit.
+// isUndoable reports whether a speculation can undo the command. That is so if all that it changes is
+// keys, which are saved as it opens them, or messages, which wait for the commit.
 func (s *Spec) isUndoable() bool {
 	if s.Flags&Everywhere != 0 {
 		return s.Flags&RunsScript != 0
@@ -105,8 +108,8 @@ func (s *Spec) isUndoable() bool {
 	return s.Keys != KeyRange{} || s.Flags&(Local|Repeatable|Publishes) != 0
 }
 
-// runNestedSpeculatively is runNested during an attempt. It ends the script with an error
-// and not with the panic, which must not cross the interpreter.
+// runNestedSpeculatively is runNested during a speculation. It turns the panic for a busy shard into
+// an error that ends the script, because the panic must not pass through the interpreter.
 func (c *Context) runNestedSpeculatively(args [][]byte, resp3, readOnly bool) (reply []byte, abort error) {
 	defer func() {
 		if reply == nil {

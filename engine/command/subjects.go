@@ -11,8 +11,8 @@ func (c *Context) DigestOf(secret []byte) []byte {
 	return c.digest
 }
 
-// NameSubjects rewrites the subjects of a call that are addresses to their one
-// form. That decides their shards, so it comes before the call is routed.
+// NameSubjects rewrites each subject that is an IP address to its canonical form. The form decides the
+// subject's shard, so this must be done before the call is routed.
 func (s *Spec) NameSubjects(args [][]byte) {
 	if s.Flags&NamesSubjects != 0 {
 		s.nameSubjects(args)
@@ -31,7 +31,8 @@ func (s *Spec) nameSubjects(args [][]byte) {
 	}
 }
 
-// yieldSubjects yields none for a text that is no ticket. The call then needs no shard to be refused.
+// yieldSubjects yields the subjects of a ticket. An invalid ticket has none, so its call needs no
+// shard and is simply refused.
 func yieldSubjects(text []byte, yield func([]byte) bool) {
 	var t subject.Ticket
 	_ = t.Parse(text)

@@ -25,8 +25,8 @@ func (t Topic) size() int {
 	return fixed + len(t.Name)
 }
 
-// AwaitsOnlyMessages reports whether the client reads all that comes as messages.
-// RESP2 has nothing to tell them from replies, so it allows few commands then.
+// AwaitsOnlyMessages reports whether the session is a subscriber that speaks RESP2. Such a client
+// cannot tell replies from messages, so it may send only a few commands.
 func (s *Session) AwaitsOnlyMessages() bool { return s.Subscribed && !s.RESP3 }
 
 // checkPubSub is for a call that names channels, or that comes from a subscriber.
@@ -94,7 +94,8 @@ func (s *Session) Unsubscribe(broker Broker, topic Topic) {
 	}
 	broker.Unsubscribe(s.Subscriber, topic)
 	delete(s.subscriptions.topics, topic)
-	if s.subscriptions.size -= topic.size(); len(s.subscriptions.topics) == 0 {
+	s.subscriptions.size -= topic.size()
+	if len(s.subscriptions.topics) == 0 {
 		s.subscriptions.topics, s.Subscribed = nil, false
 		s.PublishProfile()
 	}

@@ -40,7 +40,7 @@ type Call struct {
 	Args [][]byte
 }
 
-// queued stands in for a call that Admit has put into a transaction.
+// queued is the command that Admit returns for a call that it has put into a transaction.
 var queued = &Spec{Flags: Local, Run: func(c *Context) error {
 	c.Reply.Queued()
 	return nil

@@ -10,8 +10,9 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 )
 
-// CountKeys leaves out some of the keys that have expired, which makes the count
-// of a small database exact. It must not reclaim them: in a cluster, that goes by the logged time.
+// CountKeys counts the keys of a database, and those of them that have an expiry time. It spends a
+// bounded effort on leaving out expired keys, so the count of a small database is exact. It must not
+// reclaim them, because in a cluster only the logged time may do that.
 func (c *Context) CountKeys(number int) (keys, expiring int) {
 	const effort = 2048
 	for _, shard := range c.Shards.Own() {
@@ -26,12 +27,14 @@ func (c *Context) CountKeys(number int) (keys, expiring int) {
 type ScanCursor struct {
 	Shard  int
 	Within uint32
-	// Each process has its keys in another order. After a restart or a failover a
-	// lone node, or a cluster's shard, is begun again. That repeats keys but misses none.
+	// Process identifies the process that made the cursor, since each has its keys in another order. After
+	// a restart or a failover, a lone node's scan starts again, and a cluster's starts its current shard
+	// again. That repeats keys but misses none.
 	Process uint16
 }
 
-// The number of a ScanCursor is below 2^53, which JavaScript can hold.
+// thisProcess has only 13 bits, which keeps a cursor's number below 2^53, so that JavaScript can hold
+// it.
 var thisProcess = uint16(1 + rand.N(1<<13-1))
 
 // ParseCursor reads a ScanCursor's number.
@@ -68,7 +71,8 @@ func (f KeyFilter) admits(name []byte, kind keyspace.Kind) bool {
 // filter admits and the call's user may see. The next cursor is zero at the end.
 func (c *Context) WalkKeys(cursor ScanCursor, count int64, filter KeyFilter) (names [][]byte, next ScanCursor) {
 	if cursor.Process != thisProcess {
-		if cursor.Within = 0; !c.Shards.BySlot {
+		cursor.Within = 0
+		if !c.Shards.BySlot {
 			cursor.Shard = 0
 		}
 	}
@@ -89,7 +93,8 @@ func (c *Context) WalkKeys(cursor ScanCursor, count int64, filter KeyFilter) (na
 		if db.Len() > 0 && (count <= 0 || steps <= 0) {
 			return names, ScanCursor{shard, within, thisProcess}
 		}
-		if within = db.Scan(within, c.Now, visit); within == 0 {
+		within = db.Scan(within, c.Now, visit)
+		if within == 0 {
 			shard++
 		}
 	}

@@ -171,8 +171,8 @@ func clientTracking(c *command.Context) error {
 	return nil
 }
 
-// clientCaching also dooms the next command or transaction: rueidis ignores
-// this reply, and caches whatever that reads.
+// clientCaching refuses, and makes the next command or transaction fail too, because rueidis ignores
+// this reply and would cache whatever that command reads.
 func clientCaching(c *command.Context) error {
 	c.Session.RefusedCaching = true
 	return command.ErrNoCaching

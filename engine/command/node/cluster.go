@@ -72,7 +72,8 @@ func clusterStatus(c *command.Context, t command.Topology) {
 func clusterInfo(c *command.Context, t command.Topology) {
 	state, led, epoch := "ok", 0, uint64(0)
 	for _, shard := range t.Groups() {
-		if epoch += shard.Term; shard.Leader == "" {
+		epoch += shard.Term
+		if shard.Leader == "" {
 			state = "fail"
 		} else {
 			led += shard.LastSlot - shard.FirstSlot + 1

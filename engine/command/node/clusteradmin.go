@@ -6,7 +6,8 @@ import (
 	"github.com/sluicedb/sluice/engine/command"
 )
 
-// adminSubcommand describes a subcommand of CLUSTER that changes the cluster, and so waits for other nodes.
+// adminSubcommand returns the Spec of a subcommand of CLUSTER that changes the cluster. It runs as a
+// spread handler, since it waits for other nodes.
 func adminSubcommand(name, syntax string, arity int, spread func(*command.Context) error, summary string) *command.Spec {
 	spec := &command.Spec{Name: "cluster|" + name, Syntax: syntax, Arity: arity, Flags: command.Admin | command.NoScript | command.AlwaysSpread, Spread: spread, Summary: summary}
 	// A cluster comes here only for a call that was queued.

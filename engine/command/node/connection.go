@@ -91,7 +91,8 @@ func applyHelloOptions(c *command.Context, profile *command.Profile, args [][]by
 	for len(args) > 0 {
 		switch {
 		case command.IsWord(args[0], "auth") && len(args) >= 3:
-			if profile.User = c.Host.Users().Authenticate(args[1], args[2]); profile.User == nil {
+			profile.User = c.Host.Users().Authenticate(args[1], args[2])
+			if profile.User == nil {
 				return errWrongPassword
 			}
 			args = args[3:]

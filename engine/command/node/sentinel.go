@@ -109,7 +109,8 @@ func replyInstance(c *command.Context, node command.ClusterNode, name, role stri
 	c.ReplyStrings(fields...)
 }
 
-// role gives every offset as 0, since no replica ever answers from an older state.
+// role answers ROLE. It gives every replication offset as 0, since no replica ever answers from an
+// older state.
 func role(c *command.Context) error {
 	var replicas []command.ClusterNode
 	if c.Cluster != nil {

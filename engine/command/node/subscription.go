@@ -43,7 +43,8 @@ func confirm(c *command.Context, action string, isPattern bool, name *string) {
 		action = "p" + action
 	}
 	c.Reply.Push(3)
-	if c.Reply.String(action); name == nil {
+	c.Reply.String(action)
+	if name == nil {
 		c.Reply.Null()
 	} else {
 		c.Reply.String(*name)

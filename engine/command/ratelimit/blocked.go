@@ -17,7 +17,8 @@ type blockedKey struct {
 	left int64
 }
 
-// listBlocked walks through the keys, since an index of blocks would tax every write and every replay.
+// listBlocked finds blocks by walking through the keys, because an index of them would slow down every
+// write and every replay.
 func listBlocked(c *Context) error {
 	const usualCount, mostCount = 1000, 10_000
 	count := int64(usualCount)
@@ -43,7 +44,8 @@ func listBlocked(c *Context) error {
 	c.Reply.Array(len(found))
 	for _, blocked := range found {
 		c.Reply.Array(3)
-		if c.Reply.Bulk(blocked.name); blocked.policy == nil {
+		c.Reply.Bulk(blocked.name)
+		if blocked.policy == nil {
 			c.Reply.Null()
 		} else {
 			c.Reply.Bulk(blocked.policy)
@@ -60,7 +62,8 @@ func (c *Context) blockOn(key []byte) (blocked blockedKey) {
 		}
 	} else if stored := c.Open(key); stored.Kind() == keyspace.Limiter {
 		c.limiter.Load(stored.Value(), stored.ExpiresAt(), nil)
-		if blocked.name, blocked.left = key, max(0, c.limiter.BlockedUntil()-c.Now); c.limiter.BlockedUntil() == limiter.Never {
+		blocked.name, blocked.left = key, max(0, c.limiter.BlockedUntil()-c.Now)
+		if c.limiter.BlockedUntil() == limiter.Never {
 			blocked.left = untilLifted
 		}
 	}

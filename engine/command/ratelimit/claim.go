@@ -44,8 +44,8 @@ type fullMemoryFallback struct {
 	inPlace bool
 }
 
-// newClaim returns a claim for one token. It reuses the context's, which is
-// quicker than building one.
+// newClaim returns a claim for one token. It resets the claim in the Context, which is quicker than
+// building a new one.
 func (c *Context) newClaim(key, rule []byte) *claim {
 	claim := &c.claim
 	claim.key, claim.rule, claim.cost = key, rule, 1
@@ -53,7 +53,7 @@ func (c *Context) newClaim(key, rule []byte) *claim {
 	return claim
 }
 
-// What keeps a receipt small: it holds both the ID and the key.
+// A receipt holds both the ID and the key, so these bounds keep it small.
 const (
 	maxIDSize         = 256
 	maxLimiterKeySize = 64 << 10
@@ -134,7 +134,8 @@ func (c *Context) openLimiterKey(name []byte) error {
 }
 
 func (c *Context) loadLimiter(claim *claim, r *limiter.Rule) error {
-	if claim.shares = r.SharesWhenFull; claim.shares && !c.Key.Exists() && c.place(claim) != ownLimiter {
+	claim.shares = r.SharesWhenFull
+	if claim.shares && !c.Key.Exists() && c.place(claim) != ownLimiter {
 		return c.loadShared(claim, r)
 	}
 	c.limiter.Load(c.Key.Value(), c.Key.ExpiresAt(), r)
@@ -150,8 +151,8 @@ func (c *Context) findReceipt(claim *claim) {
 	claim.receipt, claim.repeated = receipt, found && c.limiter.Issued(receipt)
 }
 
-// openAndTake is all the steps for a claim that stands alone. It leaves the key
-// open, but the limiter need not be loaded.
+// openAndTake opens, checks and charges a claim that is the only one of its call. It leaves the key
+// open, but its fast path does not load c.limiter.
 func (c *Context) openAndTake(claim *claim, r *limiter.Rule) (limiter.Decision, error) {
 	if err := c.openLimiterKey(claim.key); err != nil {
 		return limiter.Decision{}, err
@@ -163,7 +164,8 @@ func (c *Context) openAndTake(claim *claim, r *limiter.Rule) (limiter.Decision, 
 		}
 		if value != nil {
 			key.Put(keyspace.Limiter, c.Now+decision.Reset, value)
-			if key.NoteDecision(true); c.Events != nil {
+			key.NoteDecision(true)
+			if c.Events != nil {
 				c.noteUsage(claim, &r.Rule, r.Capacity-decision.Remaining)
 			}
 			return decision, nil
@@ -175,7 +177,8 @@ func (c *Context) openAndTake(claim *claim, r *limiter.Rule) (limiter.Decision, 
 	return c.take(claim)
 }
 
-// startsAfresh reports whether a claim's open key, which does not exist, gets an unused limiter.
+// startsAfresh reports whether a claim's open key, which does not exist yet, gets a new limiter of its
+// own with no usage.
 func (c *Context) startsAfresh(claim *claim, r *limiter.Rule) bool {
 	if r.SharesWhenFull {
 		return c.place(claim) == ownLimiter
@@ -228,7 +231,8 @@ func (c *Context) takeTogether(claims []claim) (allowed bool, err error) {
 	return allowed, nil
 }
 
-// checkAll gives each claim the decision of a peek. noRoom is why they could not be charged.
+// checkAll gives each claim its decision, and charges nothing. noRoom is set if there would be no
+// memory for one of the charges.
 func (c *Context) checkAll(claims []claim) (allowed bool, noRoom, err error) {
 	allowed = true
 	for i := range claims {
@@ -237,7 +241,8 @@ func (c *Context) checkAll(claims []claim) (allowed bool, noRoom, err error) {
 			return false, nil, err
 		}
 		claim.capacity, claim.decision = c.limiter.Capacity(), c.limiter.Decide(c.check(claim, claim.cost+costBefore(claims[:i+1])))
-		if allowed = allowed && claim.decision.Allowed; noRoom == nil {
+		allowed = allowed && claim.decision.Allowed
+		if noRoom == nil {
 			noRoom = c.checkRoomFor(claim)
 		}
 	}
@@ -254,7 +259,8 @@ func (c *Context) check(claim *claim, cost int64) (allowed bool, wait int64) {
 
 func (claim *claim) changesNothing() bool { return claim.repeated || claim.cost == 0 }
 
-// charge applies an open claim, whose caller is told to wait that long.
+// charge takes or refunds an open claim's tokens and stores the limiter. wait is how long the caller
+// is told to wait before acting, which a receipt keeps for retries.
 func (c *Context) charge(claim *claim, wait int64) {
 	if claim.changesNothing() {
 		return
@@ -279,8 +285,8 @@ func (c *Context) charge(claim *claim, wait int64) {
 	c.storeLimiter()
 }
 
-// refund gives back an open claim's tokens. Under the ID of a take it gives back
-// only what is left of that take, since the newest usage may be other calls'.
+// refund gives back an open claim's tokens. If the claim has the ID of an earlier take, it gives back
+// at most what is left of that take, because the rest of the usage belongs to other calls.
 func (c *Context) refund(claim *claim) {
 	tokens, takeID := -claim.cost, keyspace.CallID{Text: claim.id.Text}
 	var take limiter.Receipt

@@ -21,13 +21,13 @@ var concurrencyCommands = []*command.Spec{
 	},
 }
 
-// concurrencyLimit is a concurrency limit: a sorted set whose scores are the times at
-// which the slots free themselves. The key expires with the last of them.
+// A concurrencyLimit is the holders of a key of RL.ACQUIRE, as a sorted set. Each holder's score is
+// the time at which its slot frees itself. The key expires with the last of them.
 type concurrencyLimit struct {
 	collection.SortedSet
 	key *keyspace.Key
 	now int64
-	// lapsed counts the first members, whose time has come.
+	// lapsed counts the holders whose slots have freed themselves. They are the first members of the set.
 	lapsed int
 }
 
@@ -58,8 +58,8 @@ func (h *concurrencyLimit) timeUntil(count int64) int64 {
 	return int64(h.ScoreAt(h.Len()-1-int(count))) - h.now
 }
 
-// dropLapsedAndStore follows a change. It drops only a few lapsed holders, so that no one
-// call pays for many, yet more than a call can add.
+// dropLapsedAndStore must be called after a change. It sets the key's expiry time, and drops a few
+// lapsed holders: more than one call can add, but not so many that one call pays for all.
 func (h *concurrencyLimit) dropLapsedAndStore() {
 	const mostPerCall = 16
 	h.lapsed = h.CountBelow(float64(h.now), true)
@@ -122,7 +122,7 @@ func release(c *Context) error {
 	return nil
 }
 
-// inspectHolders lists those whose slots end first.
+// inspectHolders describes a concurrency limit, and lists the holders whose slots end first.
 func inspectHolders(c *Context) error {
 	const mostListed = 100
 	h, err := c.openConcurrencyLimit()

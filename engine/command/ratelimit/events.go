@@ -9,9 +9,11 @@ import (
 	"github.com/sluicedb/sluice/engine/subject"
 )
 
-// noteDecision follows a decision on a claim whose key is open.
+// noteDecision counts a decision on a claim whose key is open for RL.TOP, and adds a denial to the
+// decision log.
 func (c *Context) noteDecision(claim *claim, allowed bool) {
-	if c.Key.NoteDecision(allowed); allowed || c.Events == nil {
+	c.Key.NoteDecision(allowed)
+	if allowed || c.Events == nil {
 		return
 	}
 	kind := event.Denied
@@ -21,7 +23,7 @@ func (c *Context) noteDecision(claim *claim, allowed bool) {
 	c.LogEvent(event.Event{Kind: kind, Key: claim.key, Rule: claim.rule, UnderBlock: claim.underBlock})
 }
 
-// noteUsage follows the charge of a claim, which has left so much used.
+// noteUsage logs each threshold that a claim's charge has crossed. used is the usage after the charge.
 func (c *Context) noteUsage(claim *claim, r *rule.Rule, used int64) {
 	if !event.IsLong(r) || claim.placement == sharedLimiter {
 		return
@@ -33,7 +35,7 @@ func (c *Context) noteUsage(claim *claim, r *rule.Rule, used int64) {
 	}
 }
 
-// throttleRuleText words the numbers of CL.THROTTLE as a rule. It is valid until the next one.
+// throttleRuleText writes the numbers of CL.THROTTLE as a rule. The text is valid until the next call.
 func (c *Context) throttleRuleText(r *rule.Rule) []byte {
 	text := append(append(append(append(c.ruleText[:0], c.Args[3]...), '/'), c.Args[4]...), "s,burst="...)
 	c.ruleText = strconv.AppendInt(text, r.Capacity, 10)

@@ -98,7 +98,8 @@ func replyTop(c *command.Context, totals map[string]int64, o topOptions) {
 	for _, entry := range entries {
 		c.Reply.Array(fields)
 		c.Reply.String(entry.Key[1:])
-		if c.Reply.Int(entry.Count); o.withDB {
+		c.Reply.Int(entry.Count)
+		if o.withDB {
 			c.Reply.Int(int64(entry.Key[0]))
 		}
 	}

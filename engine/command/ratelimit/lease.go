@@ -34,8 +34,10 @@ func lease(c *Context) error {
 		granted = claim.receipt.Granted
 	}
 	var decision limiter.Decision
-	if claim.cost = granted; granted == 0 {
-		if decision = c.limiter.Decide(c.check(claim, 1)); decision.Allowed {
+	claim.cost = granted
+	if granted == 0 {
+		decision = c.limiter.Decide(c.check(claim, 1))
+		if decision.Allowed {
 			decision.Wait = 0
 		}
 		c.noteDecision(claim, decision.Allowed)
@@ -83,7 +85,8 @@ func (c *Context) closeLease(lease limiter.Receipt) bool {
 // checkCost is the open limiter's Check. But if the call would pass with the
 // tokens that are out on lease, it is told to wait only until the leases end.
 func (c *Context) checkCost(cost int64) (allowed bool, wait int64) {
-	if allowed, wait = c.limiter.Check(cost); allowed || cost > c.limiter.Capacity() {
+	allowed, wait = c.limiter.Check(cost)
+	if allowed || cost > c.limiter.Capacity() {
 		return allowed, wait
 	}
 	if sum, found := c.openLeases(); found {

@@ -7,15 +7,15 @@ import (
 	"github.com/sluicedb/sluice/engine/command"
 )
 
-// RouterIDPrefix starts the IDs that a cluster makes up for a call that spans
-// shards. The caller asked for no memory, so theirs may go a little past the cap.
+// RouterIDPrefix starts the IDs that a cluster makes up for a call that spans groups. The caller did
+// not ask for these IDs, so storing them may take memory a little past the cap.
 const RouterIDPrefix = "\x00router:"
 
 var errManyIDs = errors.New("OOM this key's IDs have taken their share of --max-memory; each is forgotten after 60 s")
 
-// checkRoomFor must pass before an open claim is charged. A bucket or window
-// that exists needs no more memory. A claim that may share is changed so that it
-// needs none, in ways that can only make the limit stricter.
+// checkRoomFor returns an error if there is no memory for charging an open claim. A bucket or window
+// that exists needs no more. If the claim's rule has on_full=share, the claim is instead changed so
+// that it needs none, in ways that can only make the limit stricter.
 func (c *Context) checkRoomFor(claim *claim) error {
 	if claim.changesNothing() {
 		return nil
@@ -43,8 +43,9 @@ func (c *Context) checkRoomFor(claim *claim) error {
 	return command.CheckRoom(&c.Key)
 }
 
-// checkRoomForID drops an ID that has no room, if the call is better decided
-// without it than refused. A retry is then charged again.
+// checkRoomForID returns an error if there is no memory for the claim's ID. If the cluster made the ID
+// up, or the rule has on_full=share, it drops the ID instead, so that the call is still decided. A
+// retry is then charged again.
 func (c *Context) checkRoomForID(claim *claim) (err error) {
 	db, isRouters := c.Key.DB(), bytes.HasPrefix(claim.id.Text, []byte(RouterIDPrefix))
 	switch {

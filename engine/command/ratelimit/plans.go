@@ -82,7 +82,8 @@ func assign(c *Context) error {
 	if err != nil {
 		return err
 	}
-	if o.order.Until = c.endOf(o); o.ttl != 0 && o.order.IsRemoval() {
+	o.order.Until = c.endOf(o)
+	if o.ttl != 0 && o.order.IsRemoval() {
 		return errors.New("ERR ttl_ms is how long a plan, limits or an anchor hold, and none is given")
 	}
 	named, shown, err := c.openToChange(o)
@@ -154,8 +155,8 @@ type AssignmentPage struct {
 
 func shardOfAssignments(args [][]byte) int { return command.ShardOfCursor(args[2:]) }
 
-// listAssignments walks through the keys, for a list of its own would be one more
-// thing to keep in step. A page ends at about COUNT assignments, or sooner if they are sparse.
+// listAssignments finds assignments by walking through the keys, so that no separate list has to be
+// kept in step. A page ends at about COUNT assignments, or sooner if they are sparse.
 func listAssignments(c *Context) error {
 	const usualCount, mostCount, mostKeys = 100, 1000, 4096
 	count := int64(usualCount)

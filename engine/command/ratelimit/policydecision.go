@@ -43,7 +43,8 @@ const (
 	detailsForm
 )
 
-// replyPolicyDecision replies with the decision that binds: the longest wait, else the least remaining.
+// replyPolicyDecision replies with the decision of the binding limit, which is the one with the
+// longest wait, or else the one with the least remaining.
 func (c *Context) replyPolicyDecision(r *subject.Record, form replyForm) {
 	binding, d := r.Binding()
 	if r.Policy.Shadow {

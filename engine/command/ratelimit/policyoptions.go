@@ -99,7 +99,8 @@ nextOption:
 			if err := known.read(o, args[1:]); err != nil {
 				return nil, err
 			}
-			if args = args[1+known.values:]; !known.repeats {
+			args = args[1+known.values:]
+			if !known.repeats {
 				allowed &^= known.option
 			}
 			continue nextOption
@@ -130,7 +131,7 @@ func parseLabel(field string, arg []byte) ([]byte, error) {
 		return nil, fmt.Errorf("ERR %s: a name has 1 to %d bytes, and '%s' has not", field, policy.MaxLabelSize, command.Excerpt(arg))
 	}
 	for _, char := range arg {
-		if command.LowerCase[char] != char {
+		if 'A' <= char && char <= 'Z' {
 			return bytes.ToLower(arg), nil
 		}
 	}

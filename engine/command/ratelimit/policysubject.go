@@ -27,7 +27,8 @@ type policyScratch struct {
 	records        []*subject.Record
 }
 
-// findPolicy spares a pipeline the search, as it mostly repeats one policy.
+// findPolicy returns the policy with a name, or nil. It remembers the last one, because a pipeline
+// mostly repeats one policy.
 func (c *Context) findPolicy(name []byte) *policy.Policy {
 	m := &c.policies
 	if set := c.Host.Policies(); set != m.set || m.recent == nil || m.recent.Name != string(name) {
@@ -110,8 +111,9 @@ func (c *Context) openSecret(secret, policyName []byte) (named, digest *subject.
 	return named, digest, subjectError(err)
 }
 
-// openEither lets a subcommand of RL.POLICY reach a secret that it is given in
-// clear. If the subject's digest is known, shown is its record. Otherwise it is named.
+// openEither opens the subject of an RL.POLICY subcommand, which may be a secret that is given in
+// clear. named is the record under the name as given. shown is the record under its digest if that is
+// known, and otherwise the same as named.
 func (c *Context) openEither() (named, shown *subject.Record, err error) {
 	if named, shown, err = c.openSecret(c.Args[2], c.Args[3]); err == nil && !shown.IsKnown() {
 		shown = named
@@ -142,7 +144,8 @@ func (c *Context) placeSubject(r *subject.Record, charges bool) error {
 	}
 	key := append(r.AppendLimitsID(append(c.policies.key[:0], command.SharedPrefix...)), ":{"...)
 	key = append(append(key, c.sharedTag(r.Key())...), '}')
-	if c.policies.key = key; placement == inheritedLimiter {
+	c.policies.key = key
+	if placement == inheritedLimiter {
 		return subjectError(r.InheritShared(key))
 	}
 	err := r.Share(key)

@@ -75,7 +75,8 @@ func merge(c *Context) error {
 		return err
 	}
 	unshared, allShared := r.Merge(report)
-	if r.Save(); allShared {
+	r.Save()
+	if allShared {
 		c.Reply.OK()
 	} else {
 		c.Reply.Status(tally.Unshared + strconv.FormatUint(unshared, 10))

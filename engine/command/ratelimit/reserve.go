@@ -50,7 +50,8 @@ type DeniedBy struct {
 	Name   string `json:"name"`
 }
 
-// A reservationOutcome is what a reservation's subjects have said so far.
+// A reservationOutcome combines the answers that a reservation's subjects have given so far. A denial
+// outranks an allowance, and a longer wait outranks a shorter one.
 type reservationOutcome struct {
 	denied bool
 	// subjectIndex is the index of the subject that the denial is from.
@@ -65,7 +66,7 @@ func (v *reservationOutcome) add(other reservationOutcome) {
 	}
 }
 
-// parseReservation sets the call's ticket, but for its nonce.
+// parseReservation reads the arguments of RL.RESERVE into the call's ticket. The nonce is added later.
 func (c *Context) parseReservation() (*policyOptions, error) {
 	count, err := command.ParseBounded("the count of subjects", c.Args[1], 1, subject.MaxSubjects)
 	if err != nil {
@@ -79,7 +80,8 @@ func (c *Context) parseReservation() (*policyOptions, error) {
 	if err != nil {
 		return nil, err
 	}
-	if o.ttl = cmp.Or(o.ttl, usualTicketLifetime); o.ttl > maxTicketLifetime {
+	o.ttl = cmp.Or(o.ttl, usualTicketLifetime)
+	if o.ttl > maxTicketLifetime {
 		return nil, fmt.Errorf("ERR ttl_ms of a ticket may be at most %d, which is a week", maxTicketLifetime)
 	}
 	// A retry gets the same ticket, in whatever order it gives its costs.
@@ -166,7 +168,8 @@ func reserve(c *Context) error {
 	return nil
 }
 
-// reserveFrom asks all the records for the call's ticket. With charges, it reserves from all or from none.
+// reserveFrom decides on the call's ticket for each of the records. If charges is set, it also
+// reserves from all of them, or from none if any denies.
 func (c *Context) reserveFrom(records []*subject.Record, ticketText []byte, o *policyOptions, charges bool) (v reservationOutcome, _ error) {
 	t := &c.policies.ticket
 	reservation := subject.Reservation{Ticket: subject.HashTicket(ticketText), Nonce: t.Nonce, ExpiresAt: c.Now + o.ttl, ID: o.ID}
@@ -204,7 +207,8 @@ func (c *Context) replyReservation(v reservationOutcome) {
 		return
 	}
 	c.Reply.Array(4)
-	if c.Reply.Flag(!v.denied); !v.denied {
+	c.Reply.Flag(!v.denied)
+	if !v.denied {
 		c.Reply.Bulk(m.ticketText)
 		c.Reply.Int(wait)
 		c.Reply.Null()
@@ -251,7 +255,8 @@ func settle(c *Context) error {
 }
 
 func (c *Context) settleWith(r *subject.Record, hash uint64, actual subject.Costs) (settled bool) {
-	if settled = r.Settle(hash, c.policies.ticket.Estimates, actual); settled {
+	settled = r.Settle(hash, c.policies.ticket.Estimates, actual)
+	if settled {
 		r.Save()
 	}
 	return settled

@@ -20,7 +20,8 @@ import (
 
 // The steps of SLUICE.HOLD.
 const (
-	// lookStep keeps a caller who is being denied from borrowing what others could use.
+	// lookStep decides without charging. It comes first, so that a caller who will be denied does not
+	// briefly take tokens that others could use.
 	lookStep   = "look"
 	takeStep   = "take"
 	cancelStep = "cancel"
@@ -125,7 +126,8 @@ func spreadReserve(c *Context) error {
 	return err
 }
 
-// take starts with the first subject alone, at which calls with one ID come to agree on one ticket.
+// take reserves from the first subject before the others, so that concurrent calls with the same ID
+// agree there on one ticket.
 func (s *spreadReservation) take(all int) error {
 	changed, err := s.run(takeStep, 0, 1)
 	if changed && err == nil {
@@ -154,7 +156,8 @@ func (s *spreadReservation) run(step string, first, end int) (changed bool, _ er
 		}
 		s.add(reservationOutcome{denied, first + i, subject.Denial{Name: name, Wait: wait}})
 		if nonce != 0 && nonce != s.nonce && !changed {
-			if changed = true; first == 0 {
+			changed = true
+			if first == 0 {
 				s.nonce = nonce
 			}
 		}

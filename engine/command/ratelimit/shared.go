@@ -17,12 +17,13 @@ import (
 // shared is a subject's whole record.
 
 const (
-	// Under a flood, memory is full and not full by turns. So for this long after
-	// a shard last shared, a new limiter starts from the usage of the shared one.
-	// It is not for ever, or one flood would spend the month of every later caller.
+	// Under a flood, memory goes back and forth between full and not full. So for this long after a shard
+	// last used a shared limiter, a new limiter starts with the shared one's usage. The time is bounded,
+	// or one flood would use up the monthly quota of every later caller.
 	inheritanceTime = rule.Hour
 
-	// A longer key counts memory as full when it is half full, so that few calls cannot fill it.
+	// For a key that is longer than this, memory counts as full once it is half full, so that a few calls
+	// with huge keys cannot fill it.
 	maxModestKeySize = 2 << 10
 )
 
@@ -38,7 +39,8 @@ const (
 	sharedLimiter
 )
 
-// place chooses for a claim that may share, and whose key is open and does not exist.
+// place chooses the limiter for a claim whose rule has on_full=share, and whose key is open and does
+// not exist.
 func (c *Context) place(claim *claim) placement {
 	if db := c.Key.DB(); claim.placement == unplaced {
 		claim.placement = placementIn(db, db.Full() || len(claim.key) > maxModestKeySize && db.HalfFull(), c.Now)

@@ -22,7 +22,8 @@ func takeAll(c *Context) error {
 	var wait int64
 	for i := range claims {
 		claim := &claims[i]
-		if wait = max(wait, claim.decision.Wait); allowed && claim.repeated && !c.Shards.Whole() {
+		wait = max(wait, claim.decision.Wait)
+		if allowed && claim.repeated && !c.Shards.Whole() {
 			c.Open(claim.key).StoreReceipt(reliedOn(claim.id), claim.receipt)
 		}
 	}
@@ -34,7 +35,8 @@ func takeAll(c *Context) error {
 	return nil
 }
 
-// startTakeAllReply writes what comes before the decisions. It follows from them, so a typed session goes without.
+// startTakeAllReply writes the part of RL.TAKEALL's reply that comes before the decisions. A typed
+// session does not get it, since it can be worked out from them.
 func (c *Context) startTakeAllReply(allowed bool, wait int64, decisions int) {
 	if !c.Session.Typed {
 		c.Reply.Array(3)
@@ -70,7 +72,8 @@ func (c *Context) parseClaims(args [][]byte) ([]claim, error) {
 	return c.claims, checkDistinct(c.claims)
 }
 
-// checkDistinct sorts, for comparing all pairs of long keys would stall the shards.
+// checkDistinct refuses a key that is given twice. It sorts the keys, because comparing all pairs of
+// long keys would stall the shards.
 func checkDistinct(claims []claim) error {
 	const usualClaims = 8 // their keys stay on the stack
 	keys := make([][]byte, 0, usualClaims)

@@ -44,8 +44,9 @@ func allAllowed(decisions []Decision) bool {
 }
 
 func (t *spreadTake) run() error {
-	// A look first keeps a caller who is being denied from borrowing others'
-	// tokens. It cannot see that a call is a repeat, so one with an ID goes without.
+	// The limits are checked before any is charged, so that a caller who will be denied does not briefly
+	// take tokens that others could use. A call with an ID skips this, because the check cannot tell that
+	// a call is a repeat.
 	mayBeRepeat := t.id != nil
 	if !mayBeRepeat {
 		t.id = []byte(RouterIDPrefix + rand.Text())
@@ -129,8 +130,8 @@ func look(c *Context) error {
 	return nil
 }
 
-// reliedOn names the mark of a charge that more than one call has been granted.
-// One of them may have been admitted, so the other's denial must not undo it.
+// reliedOn returns the ID of a receipt that marks a charge as granted to more than one call with the
+// same ID. One of those may have been admitted, so the denial of another must not undo the charge.
 func reliedOn(id keyspace.CallID) keyspace.CallID {
 	return keyspace.CallID{Settlement: true, Text: append([]byte(RouterIDPrefix), id.Text...)}
 }

@@ -18,7 +18,8 @@ func checkRepeats(key []byte, members int) error {
 	return nil
 }
 
-// checkRemoval comes before the call removes count members. To remove all takes one record.
+// checkRemoval must pass before a call removes count of a collection's length members. Removing all of
+// them is always allowed, since that is logged as one record.
 func checkRemoval(c *command.Context, count, length int) error {
 	if count == 0 || count == length {
 		return nil
@@ -38,7 +39,8 @@ func openCollection[Collection any](c *command.Context, kind keyspace.Kind, view
 	return view(key), nil
 }
 
-// on returns a handler that has nothing to check before it opens its key.
+// on returns a handler that opens the call's collection and passes it to run. It suits a command that
+// has no arguments to check first.
 func on[Collection any](open func(*command.Context) (Collection, error), run func(*command.Context, Collection) error) func(*command.Context) error {
 	return func(c *command.Context) error {
 		collection, err := open(c)

@@ -100,7 +100,8 @@ func openFloatCounter(c *command.Context) (*keyspace.Key, *big.Float, error) {
 }
 
 func storeCounter(c *command.Context, key *keyspace.Key, digits []byte, expiresAt int64) error {
-	// Limiters peek by adding 0, and a saturated counter denies by adding it.
+	// Nothing is written if nothing changes. That is common: limiter libraries read a counter by adding 0,
+	// and a counter that has reached its bound stays as it is.
 	if string(digits) == string(key.Value()) && expiresAt == key.ExpiresAt() {
 		return nil
 	}

@@ -47,7 +47,8 @@ func flush(c *command.Context, empty func(shard *keyspace.Keyspace)) error {
 	return nil
 }
 
-// noteFlush leaves the event to the group of the first shard, since every group runs the command.
+// noteFlush logs a flush as a reset of all keys. Every group runs the command, so only the group of
+// the first shard logs it.
 func noteFlush(c *command.Context) {
 	if c.Shards.First == 0 {
 		c.LogEvent(event.Event{Kind: event.Reset, Key: []byte("*"), Details: c.EncodeDetails(event.Details{Command: strings.ToLower(string(c.Args[0]))})})

@@ -54,8 +54,8 @@ func timeOption(arg []byte) (form timeForm, found bool) {
 	return timeForm{}, false
 }
 
-// An expiryOption is EX or one of its siblings. Its number is read last, which
-// gives errors in Redis's order.
+// An expiryOption is EX, PX, EXAT or PXAT with its number. The number is parsed after all other
+// options, so that a call with several mistakes gets the same error as from Redis.
 type expiryOption struct {
 	form   timeForm
 	amount []byte
@@ -139,8 +139,8 @@ func (o *condition) admitsExpiry(old, at int64) bool {
 	return (!o.ifAbsent || !expires) && (!o.ifPresent || expires) && (!o.ifGreater || at > old) && (!o.ifLess || at < old)
 }
 
-// ownsExpiry reports whether the key's expiry time is part of its state. Moving
-// a limiter's would change what it has counted, or forget that early.
+// ownsExpiry reports whether the key's expiry time is part of its state, as a limiter's is. Changing
+// that time would change the limiter's usage, or make it forget the usage early.
 func ownsExpiry(key *keyspace.Key) bool {
 	return key.Kind() == keyspace.Limiter || key.Kind() == keyspace.Concurrency || key.Kind() == keyspace.Subject
 }

@@ -10,7 +10,7 @@ import (
 
 var errNotFloat = errors.New("ERR value is not a valid float")
 
-// scanFloat is protocol.ParseDouble, but for NaN.
+// scanFloat is protocol.ParseDouble, except that it refuses NaN.
 func scanFloat(text []byte) (value float64, ok bool) {
 	if whole, ok := protocol.ParseInt(text); ok {
 		return float64(whole), true
@@ -23,7 +23,8 @@ func isHex(number []byte) bool {
 	return bytes.IndexByte(number, 'x') >= 0 || bytes.IndexByte(number, 'X') >= 0
 }
 
-// isFiniteNonzero reports what a well-formed number is before it is rounded.
+// isFiniteNonzero reports whether the text of a well-formed number stands for neither zero nor
+// infinity, before any rounding.
 func isFiniteNonzero(number []byte) bool {
 	if len(number) > 0 && number[0] >= '1' && number[0] <= '9' {
 		return true

@@ -99,7 +99,8 @@ func hashIncrement(c *command.Context) error {
 	if found && !ok {
 		return errors.New("ERR hash value is not an integer")
 	}
-	if count, ok = addInts(count, amount); !ok {
+	count, ok = addInts(count, amount)
+	if !ok {
 		return errOverflow
 	}
 	if amount != 0 || !found {
@@ -125,7 +126,8 @@ func hashIncrementByFloat(c *command.Context) error {
 	}
 	count := newLong()
 	if old, found := hash.Get(c.Args[2]); found {
-		if count, ok = parseLong(old); !ok {
+		count, ok = parseLong(old)
+		if !ok {
 			return errors.New("ERR hash value is not a float")
 		}
 	}

@@ -150,7 +150,8 @@ func addIntWithin(c *command.Context, o *boundedIncrement) error {
 	sum, fits := addInts(old, o.amount)
 	count := min(max(sum, lower), upper)
 	if !fits {
-		if count = upper; o.amount < 0 {
+		count = upper
+		if o.amount < 0 {
 			count = lower
 		}
 	}

@@ -105,7 +105,8 @@ func move(c *command.Context, from, to []byte, replace bool) (moved bool, err er
 	return true, nil
 }
 
-// noteDeletion records the end of a limiter as a reset. Redis's values are no business of the log.
+// noteDeletion logs the deletion of a limiter or a subject as a reset. The decision log leaves out
+// keys of Redis's types.
 func noteDeletion(c *command.Context, name []byte, kind keyspace.Kind) {
 	switch kind {
 	case keyspace.Limiter, keyspace.Concurrency:

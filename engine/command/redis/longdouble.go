@@ -11,7 +11,7 @@ import (
 
 var errNotFinite = errors.New("ERR increment would produce NaN or Infinity")
 
-// Redis counts in the long doubles of x86, and its digits show it.
+// Redis computes with the 80-bit long doubles of x86. Sluice uses the same precision, so that it replies with the same digits.
 const (
 	longPrecision   = 64
 	longMaxExponent = 16384
@@ -77,7 +77,8 @@ func formatLong(value *big.Float) []byte {
 	default:
 		text = value.Append(nil, 'f', longDecimals)
 	}
-	if text = bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte(".")); string(text) == "-0" {
+	text = bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
+	if string(text) == "-0" {
 		return text[1:]
 	}
 	return text

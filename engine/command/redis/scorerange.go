@@ -93,7 +93,8 @@ func openRange(c *command.Context, by measure, order direction) (set collection.
 		if badRange != nil {
 			err = badRange
 		} else if err == nil {
-			if start, end = ranks.within(set.Len()); order == descending {
+			start, end = ranks.within(set.Len())
+			if order == descending {
 				start, end = set.Len()-end, set.Len()-start
 			}
 		}
@@ -108,7 +109,8 @@ type scoreBound struct {
 
 // parseScoreBound is as lenient as Redis, which takes no digits for 0.
 func parseScoreBound(arg []byte) (bound scoreBound, ok bool) {
-	if arg, bound.open = bytes.CutPrefix(arg, []byte("(")); len(arg) == 0 {
+	arg, bound.open = bytes.CutPrefix(arg, []byte("("))
+	if len(arg) == 0 {
 		return bound, true
 	}
 	bound.score, ok = scanFloat(bytes.TrimLeft(arg, " \t\n\v\f\r"))
@@ -235,7 +237,8 @@ func replyRanks(c *command.Context, set collection.SortedSet, start, end int, or
 		if shape == pairedScores {
 			c.Reply.Array(2)
 		}
-		if c.Reply.Bulk(member); shape != noScores {
+		c.Reply.Bulk(member)
+		if shape != noScores {
 			c.Reply.Double(score)
 		}
 	}

@@ -84,7 +84,8 @@ const (
 // apply fails only on an increment, which is its call's only change.
 func (o *scoreOptions) apply(set collection.SortedSet, member []byte, given float64) (score float64, change scoreChange, err error) {
 	old, found := set.Score(member)
-	if score = given; found && o.increment {
+	score = given
+	if found && o.increment {
 		score += old
 	}
 	switch {

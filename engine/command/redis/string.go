@@ -75,7 +75,8 @@ func getAndDelete(c *command.Context) error {
 	if err != nil {
 		return err
 	}
-	if replyString(c, key); key.Exists() {
+	replyString(c, key)
+	if key.Exists() {
 		key.Delete()
 	}
 	return nil
@@ -104,7 +105,8 @@ func getAndExpire(c *command.Context) error {
 			return err
 		}
 	}
-	if replyString(c, key); expiresAt != key.ExpiresAt() {
+	replyString(c, key)
+	if expiresAt != key.ExpiresAt() {
 		key.Expire(expiresAt)
 	}
 	return nil
