@@ -30,7 +30,8 @@ func (s situation) preferredLeaders() []string {
 // canLead reports whether a member could take over a group that this node leads.
 func (s situation) canLead(id string, number int) bool {
 	voters := s.own()[number].Voters
-	return id != s.self && slices.Contains(voters, id) && s.keepsUp(id, number) && s.view.isConnected(id, voters)
+	isFollower := id != s.self && !s.view[id].Groups[number].Candidate
+	return isFollower && slices.Contains(voters, id) && s.keepsUp(id, number) && s.view.isConnected(id, voters)
 }
 
 // spread hands a group to its preferred leader. Nodes that disagree on who has
@@ -69,7 +70,7 @@ func (s situation) handOversToStop() (actions []action) {
 	for _, number := range slices.Sorted(maps.Keys(s.own())) {
 		own := s.own()[number]
 		successors := slices.DeleteFunc(slices.Clone(own.Voters), func(id string) bool {
-			return id == s.self || !s.view[id].isHealthy() || s.view[id].Stopping
+			return id == s.self || !s.view[id].isHealthy() || s.view[id].Stopping || s.view[id].Groups[number].Candidate
 		})
 		if !own.Leading || len(successors) == 0 {
 			continue

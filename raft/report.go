@@ -30,7 +30,9 @@ type Report struct {
 // A GroupReport is what a node says of its member of a group.
 type GroupReport struct {
 	Leading bool
-	Term    uint64
+	// Candidate is set while the member cannot take over from a leader. See group.Group.IsCandidate.
+	Candidate bool
+	Term      uint64
 	// Last and Applied are indexes in the log.
 	Last, Applied    uint64
 	Voters, Learners []string
@@ -53,7 +55,7 @@ func (r GroupReport) has(id string) bool {
 }
 
 func reportOn(g *group.Group) GroupReport {
-	report := GroupReport{Leading: g.IsLeader(), Term: g.Term(), Last: g.LastIndex(), Applied: g.AppliedIndex()}
+	report := GroupReport{Leading: g.IsLeader(), Candidate: g.IsCandidate(), Term: g.Term(), Last: g.LastIndex(), Applied: g.AppliedIndex()}
 	report.Voters, report.Learners = g.Members()
 	report.ChangingMembers = report.Leading && g.ChangingMembers()
 	return report

@@ -83,6 +83,14 @@ func TestALeaderHandsOverBeforeItLeaves(t *testing.T) {
 	assert.Equal(t, []action{{kind: handOverToLeave, member: "c"}}, s.actions())
 }
 
+func TestALeaderThatStopsPassesOverACandidate(t *testing.T) {
+	for candidate, other := range map[string]string{"b": "c", "c": "b"} {
+		s := calm("abc", "abc")
+		s.changeGroup(candidate, func(g *GroupReport) { g.Candidate = true })
+		assert.Contains(t, s.handOversToStop(), action{kind: handOverToStop, member: other})
+	}
+}
+
 func TestNothingMovesByAnOldRoster(t *testing.T) {
 	s := calm("abcd", "abc")
 	s.placement[0] = membersOf("abd")

@@ -17,7 +17,7 @@ const pubSubDialogue = `
 	subscriber UNSUBSCRIBE < 1
 	subscriber PUNSUBSCRIBE nothing < 1
 	subscriber SUBSCRIBE < 1
-	publisher PUBLISH news early < 0
+	publisher PUBLISH unheard early < 0
 	subscriber SUBSCRIBE news sport news < 3
 	subscriber PSUBSCRIBE n[ae]* < 1
 	publisher PUBLISH news hello < 2

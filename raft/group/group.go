@@ -247,6 +247,10 @@ func (g *Group) IsLeftBehind() bool { return g.outdated.Load() == g.Term() }
 // IsLeader reports whether this member takes itself to be the leader.
 func (g *Group) IsLeader() bool { return g.raft.State() == raft.Leader }
 
+// IsCandidate reports whether this member stands for election. One that has lost an election
+// remains a candidate until the library's timeout, and until then ignores a leader's handover.
+func (g *Group) IsCandidate() bool { return g.raft.State() == raft.Candidate }
+
 // Add makes a peer a member, which gets the log but has no vote unless told.
 func (g *Group) Add(peer Peer, voter bool) error {
 	g.changes.Add(1)

@@ -271,6 +271,16 @@ func TestALeaderWhoseDiskHangsSendsNoHeartbeats(t *testing.T) {
 	assert.NoError(t, <-updated)
 }
 
+func TestACandidateRefusesAHandover(t *testing.T) {
+	n := &testNet{t: t}
+	m := n.plan("a", "a", "b", "c")
+	m.config.Timeout = patience
+	n.start(m).Campaign()
+	o := n.outsider(m)
+	err := o.transport.TimeoutNow(o.to.ID, o.to.Address, &raft.TimeoutNowRequest{RPCHeader: o.transport.header}, new(raft.TimeoutNowResponse))
+	assert.ErrorContains(t, err, "still a candidate")
+}
+
 // pair starts a group of two, and returns once one of them leads.
 func (n *testNet) pair() (leader, follower *member) {
 	leader, follower = n.plan("a", "a", "b"), n.plan("b", "a", "b")

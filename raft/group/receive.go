@@ -3,6 +3,7 @@ package group
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"time"
@@ -53,6 +54,9 @@ func (t *transport) answer(w *messageConn, k kind, body []byte) error {
 	case preVoteKind:
 		return answerJSON[raft.RequestPreVoteRequest](t, w, body)
 	case timeoutNowKind:
+		if !t.status().CanStand {
+			return errors.New("this member is still a candidate in an earlier election")
+		}
 		t.leader.noteElection(t.config.Timeout)
 		return answerJSON[raft.TimeoutNowRequest](t, w, body)
 	case snapshotKind:
