@@ -28,11 +28,11 @@ const consoleUsers = `users:
 `
 
 func manyPolicies() string {
-	text := keysPolicies
+	var text strings.Builder
 	for i := range 201 {
-		text += fmt.Sprintf("  z%03d: {limits: [%d/d]}\n", i, i)
+		fmt.Fprintf(&text, "  z%03d: {limits: [%d/d]}\n", i, i)
 	}
-	return text
+	return keysPolicies + text.String()
 }
 
 func TestConsoleActsOnKeys(t *testing.T) {
@@ -124,7 +124,7 @@ func TestConsoleActsOnKeys(t *testing.T) {
 		converse(t, client, "SELECT 1 -> +OK\nEXISTS far -> 0\nSELECT 0 -> +OK")
 	})
 
-	run("shadow blocks, holders and the last policy", func(t *testing.T, page browser) {
+	run("shadow blocks, holders and the last policy", func(_ *testing.T, page browser) {
 		page.lookUp("ada", "trial", "shadow policy")
 		page.press("#block", "calls are still allowed")
 		client.Do("RL.ACQUIRE", "jobs", "3", "7200000", "worker-1")
