@@ -190,7 +190,13 @@ func TestSnapshotsBoundTheLogAndRestoreEverything(t *testing.T) {
 	}
 	harness.Eventually(t, "the log has been cut short", func() bool {
 		c.insist(leader, "SET", "filler", value(0))
-		return folderSize(dataOf(leader)) < bound
+		// The files that are kept for reuse are not counted, since their number depends on how fast the writes came.
+		segments, _ := filepath.Glob(filepath.Join(dataOf(leader), "log", "journal.*"))
+		var size int64
+		for _, segment := range segments {
+			size += folderSize(segment)
+		}
+		return size < bound
 	})
 
 	absent.Start()
