@@ -29,10 +29,21 @@ func balance(t *testing.T, addresses ...string) string {
 			}
 			go func() {
 				defer func() { _ = near.Close() }()
-				if far, err := net.Dial("tcp", addresses[turn%len(addresses)]); err == nil {
-					go func() { _, _ = io.Copy(far, near); _ = far.Close() }()
-					_, _ = io.Copy(near, far)
+				far, err := net.Dial("tcp", addresses[turn%len(addresses)])
+				if err != nil {
+					return
 				}
+				defer func() { _ = far.Close() }()
+				// Like a real balancer, it passes on the end of each direction by itself. To close
+				// both at once could reset the connection before the client has read its last replies.
+				pump := func(to, from net.Conn) {
+					_, _ = io.Copy(to, from)
+					_ = to.(*net.TCPConn).CloseWrite()
+				}
+				var pumps sync.WaitGroup
+				pumps.Go(func() { pump(far, near) })
+				pump(near, far)
+				pumps.Wait()
 			}()
 		}
 	}()

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -194,6 +195,13 @@ func TestSlowScriptsAreRunAfterOtherCallers(t *testing.T) {
 	assert.Equal(t, ":6\r\n", l.run("INCR n"))
 }
 
+type countingLog struct {
+	memoryLog
+	appends atomic.Int32
+}
+
+func (c *countingLog) Append([]byte, int64) { c.appends.Add(1) }
+
 func TestAScriptOnABusyShardIsDeferredBehindOtherCallers(t *testing.T) {
 	l := newLab(t, 4, labStart)
 	other := newSharedLab(t, l.Set)
@@ -203,11 +211,13 @@ func TestAScriptOnABusyShardIsDeferredBehindOtherCallers(t *testing.T) {
 	l.add(script+free+" a", script+busy+" b", script+free+" c", "GET "+free)
 	other.add(script+free+" x", "GET "+free)
 
+	// The log shows how far the batch is. A read would make the free shard busy too.
+	log := new(countingLog)
+	l.Serve(log)
 	l.shards[0].writer.Lock()
 	var running sync.WaitGroup
 	running.Go(l.batch.Run)
-	observer := newSharedLab(t, l.Set)
-	require.Eventually(t, func() bool { return observer.run("STRLEN "+free) == ":2\r\n" }, time.Minute, time.Millisecond)
+	assert.Eventually(t, func() bool { return log.appends.Load() == 2 }, time.Minute, time.Millisecond)
 	l.shards[0].writer.Unlock()
 	running.Wait()
 	assert.Regexp(t, `^:[12]\r\n:1\r\n:3\r\n\$3\r\n(ax|xa)c\r\n$`, string(l.batch.Replies(0, 4)))

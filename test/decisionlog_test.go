@@ -1,10 +1,7 @@
 package test
 
 import (
-	"bytes"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -131,14 +128,10 @@ func TestTheDecisionLogOfALoneNode(t *testing.T) {
 	t.Parallel()
 	node := harness.Sluice(t, decisionLogFlags(t)...)
 	want, path := causeEvents(t, node), filepath.Join(node.Dir, "decisions.log")
-	// Denials are summed for each second, so the number of lines varies.
-	harness.Eventually(t, "all is written and counted", func() bool {
-		content, err := os.ReadFile(path)
-		require.NoError(t, err)
-		counted := fmt.Sprintf("\nsluice_decision_log_written_total %d\n", bytes.Count(content, []byte("\n")))
-		metrics := siteOf(t, node).ask("/metrics", "", "Authorization: Bearer "+secret).body
-		return strings.Contains(metrics, counted) && maps.Equal(want, loggedEvents(t, path))
+	harness.Eventually(t, "all is written", func() bool {
+		return strings.Contains(siteOf(t, node).ask("/metrics", "", "Authorization: Bearer "+secret).body, "\nsluice_decision_log_written_total 32\n")
 	})
+	assert.Equal(t, want, loggedEvents(t, path))
 
 	require.NoError(t, os.Rename(path, path+".1"))
 	node.Signal(syscall.SIGHUP)

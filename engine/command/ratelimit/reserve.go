@@ -112,7 +112,7 @@ func (c *Context) ticketPolicies(count int) []*policy.Policy {
 // expectRecords begins to open the record of each of the ticket's subjects that has a policy.
 func (c *Context) expectRecords() []*subject.Record {
 	m := &c.policies
-	m.work.Begin(c.Now)
+	c.beginWork()
 	m.records = m.records[:0]
 	for i, ref := range m.ticket.Subjects {
 		if p := m.ticketPolicies[i]; p != nil {
