@@ -72,7 +72,7 @@ func (n *Node) report() Report {
 	}
 	h := n.host.Load()
 	if h != nil {
-		report.Groups[rosterNumber] = reportOn(h.roster.Group)
+		report.Groups[rosterNumber] = h.roster.report()
 	}
 	for _, hosted := range h.hosted() {
 		about, extent := reportOn(hosted.Group), hosted.Extent()

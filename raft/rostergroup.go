@@ -65,6 +65,18 @@ func (g *rosterGroup) Restore() (err error) {
 	return err
 }
 
+// report counts a change as applied only once the node's roster has it. The library counts
+// it a moment sooner, and whoever waits for a current roster would go on with an old one.
+func (g *rosterGroup) report() GroupReport {
+	report := reportOn(g.Group)
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	if g.log.HasCommand(g.applied, report.Applied) {
+		report.Applied = g.applied
+	}
+	return report
+}
+
 // salvage loads the snapshot and the whole log, whether or not that is committed.
 func (g *rosterGroup) salvage() error {
 	if err := g.Restore(); err != nil {

@@ -254,6 +254,13 @@ func (s *Store) read(at slot) ([]byte, error) {
 	return data, nil
 }
 
+// HasCommand reports whether any entry after one index, up to another, is a command.
+func (l *Log) HasCommand(after, upTo uint64) bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.lastOfType(raft.LogCommand, after, upTo) > 0
+}
+
 // lastOfType returns the index of the last entry of a type in the range after
 // from and up to to, or 0 if there is none.
 func (l *Log) lastOfType(entryType raft.LogType, from, to uint64) uint64 {

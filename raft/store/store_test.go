@@ -108,6 +108,15 @@ func TestACheckpointKeepsAnEmptyEntryAtItsVeryEdge(t *testing.T) {
 	assert.Equal(t, append(commands, "last"), commandsOf(t, s.Log(0)))
 }
 
+func TestHasCommandPassesOverOtherEntries(t *testing.T) {
+	log := hosted(t, newStore(t), 0, "first")
+	require.NoError(t, log.StoreLog(&raft.Log{Index: 2, Term: 1, Type: raft.LogNoop}))
+	add(t, log, "third")
+	assert.True(t, log.HasCommand(0, 2))
+	assert.False(t, log.HasCommand(1, 2))
+	assert.True(t, log.HasCommand(1, 3))
+}
+
 func TestAnIdleStoreNeitherWritesNorSyncs(t *testing.T) {
 	t.Parallel()
 	var syncs atomic.Int32
