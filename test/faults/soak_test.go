@@ -52,7 +52,8 @@ func TestSoak(t *testing.T) {
 	if *soakTime == 0 {
 		t.Skip("needs -soak")
 	}
-	seed, c, web := chooseSeed(t), planCluster(t), harness.LastingAddress(t)
+	// A node keeps IDs for an hour, up to a share of its memory. With little memory it gets to that share in minutes.
+	seed, c, web := chooseSeed(t), planCluster(t, "--max-memory=128MiB"), harness.LastingAddress(t)
 	survivor := c.Nodes[0]
 	survivor.Options.Args = append(survivor.Options.Args, "--http", web)
 	c.Start()
