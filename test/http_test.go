@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -87,6 +88,13 @@ func (s site) send(method, path, body string, fields ...string) page {
 		}
 	}
 	response, err := s.client.Do(request)
+	// A node refuses a body that is too large without reading it, and closes. Go's client then reports
+	// either the response or its own failed write, whichever comes first.
+	const largeBody, attempts = 64 << 10, 5
+	for tried := 1; tried < attempts && len(body) > largeBody && (errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)); tried++ {
+		request.Body = io.NopCloser(strings.NewReader(body))
+		response, err = s.client.Do(request)
+	}
 	require.NoError(s.t, err)
 	defer func() { _ = response.Body.Close() }()
 	content, err := io.ReadAll(response.Body)
