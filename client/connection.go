@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/sluicedb/sluice/internal/wakeup"
 )
 
 const (
@@ -42,7 +44,7 @@ type connection struct {
 	inFlight chan struct{}
 	// busy wakes watchForSilence when a call starts. reads counts the socket's reads, which shows
 	// that the node is still answering.
-	busy  chan struct{}
+	busy  wakeup.Signal
 	reads atomic.Uint64
 
 	failOnce sync.Once
@@ -68,7 +70,7 @@ func dial(ctx context.Context, options *Options, address string, onFail func(*co
 
 	c := &connection{
 		options: options, onFail: onFail,
-		inFlight: make(chan struct{}, maxInFlight), busy: make(chan struct{}, 1), failed: make(chan struct{}),
+		inFlight: make(chan struct{}, maxInFlight), busy: wakeup.NewSignal(), failed: make(chan struct{}),
 	}
 	if c.redis, err = newPipeline(options, address, watchedSocket{conn, c}); err != nil {
 		return nil, options.classify(err)
@@ -222,7 +224,7 @@ func (c *connection) takePlace(ctx context.Context) error {
 		<-c.inFlight
 		return &outageError{cause: errNotSent}
 	}
-	signal(c.busy)
+	c.busy.Send()
 	return nil
 }
 
@@ -245,14 +247,6 @@ func (p *pendingCall) release() rueidis.RedisMessage {
 	reply := p.reply
 	pendingCalls.Put(p)
 	return reply
-}
-
-// signal wakes whoever waits on a channel with room for one, and never blocks.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }
 
 func isClosed(channel <-chan struct{}) bool {

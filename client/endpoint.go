@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/sluicedb/sluice/internal/wakeup"
 )
 
 const (
@@ -26,7 +28,7 @@ type endpoint struct {
 	// id is the member that a cluster named at this address. It is empty if the user gave the address.
 	id     string
 	stop   context.CancelFunc
-	redial chan struct{}
+	redial wakeup.Signal
 
 	// The router's mutex guards the remaining fields. err is why connection is nil.
 	connection  *connection
@@ -40,7 +42,7 @@ type endpoint struct {
 func (r *router) addEndpoint(address, id string) {
 	ctx, stop := context.WithCancel(r.lifetime)
 	e := &endpoint{
-		router: r, address: address, id: id, stop: stop, redial: make(chan struct{}, 1),
+		router: r, address: address, id: id, stop: stop, redial: wakeup.NewSignal(),
 		err: errNotConnected, expectedBy: clock() + r.options.connectTimeout(),
 	}
 	r.endpoints = append(r.endpoints, e)
@@ -171,7 +173,7 @@ func (e *endpoint) lose(c *connection) {
 		for _, other := range e.router.endpoints {
 			if other.connection == nil {
 				other.failedDials, other.expectedBy = 0, clock()+e.router.options.Timeout
-				signal(other.redial)
+				other.redial.Send()
 			}
 		}
 	})

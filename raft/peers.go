@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/raft/peer"
 )
 
@@ -35,7 +36,7 @@ type contact struct {
 	open context.Context
 	stop context.CancelFunc
 	// These receive a value when it is time to ask for a report, directly or through relays.
-	directDue, relayedDue chan time.Time
+	directDue, relayedDue wakeup.Signal
 
 	// The peers' mutex guards the rest.
 	route  *route
@@ -63,7 +64,7 @@ func (p *peers) follow(ctx context.Context, members []Member, polls *sync.WaitGr
 	for _, member := range members {
 		c := former[member.ID]
 		if delete(former, member.ID); c == nil {
-			c = &contact{member: member, directDue: make(chan time.Time, 1), relayedDue: make(chan time.Time, 1)}
+			c = &contact{member: member, directDue: wakeup.NewSignal(), relayedDue: wakeup.NewSignal()}
 			c.open, c.stop = context.WithCancel(ctx)
 			if c.route = p.newRoute(c, nil); member.ID != p.node.ID() {
 				polls.Go(func() { p.pollDirectly(c) })
@@ -82,8 +83,9 @@ func (p *peers) poll() {
 	p.mutex.RLock()
 	defer p.mutex.RUnlock()
 	for _, c := range p.byID {
-		if notify(c.directDue); len(c.route.via) > 0 || !c.answersDirectly() {
-			notify(c.relayedDue)
+		c.directDue.Send()
+		if len(c.route.via) > 0 || !c.answersDirectly() {
+			c.relayedDue.Send()
 		}
 	}
 }
@@ -91,14 +93,8 @@ func (p *peers) poll() {
 // Refresh has the node ask its peers for their reports at once, as when a call has found no leader.
 func (n *Node) Refresh() { n.peers.poll() }
 
-func notify(due chan<- time.Time) {
-	select {
-	case due <- time.Now():
-	default:
-	}
-}
-
-func wait(ctx context.Context, tick <-chan time.Time) {
+// wait returns when a value arrives or ctx is done.
+func wait[T time.Time | struct{}](ctx context.Context, tick <-chan T) {
 	select {
 	case <-ctx.Done():
 	case <-tick:
@@ -106,11 +102,12 @@ func wait(ctx context.Context, tick <-chan time.Time) {
 }
 
 // every calls do now, and then whenever it is due, until ctx is done.
-func every(ctx context.Context, due <-chan time.Time, do func()) {
+func every(ctx context.Context, due <-chan struct{}, do func()) {
 	for ctx.Err() == nil {
 		began := time.Now()
 		do()
-		if wait(ctx, due); time.Since(began) < leastPollGap {
+		wait(ctx, due)
+		if time.Since(began) < leastPollGap {
 			wait(ctx, time.After(leastPollGap))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/event"
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/shard/commit"
 )
 
@@ -147,13 +148,8 @@ func (b *Batch) Watch(notify func()) {
 
 // Wait is Watch for an owner that has nothing else to do.
 func (b *Batch) Wait() {
-	news := make(chan struct{}, 1)
-	b.Watch(func() {
-		select {
-		case news <- struct{}{}:
-		default:
-		}
-	})
+	news := wakeup.NewSignal()
+	b.Watch(news.Send)
 	for !b.Poll() {
 		<-news
 	}

@@ -26,7 +26,7 @@ func listPackages(t *testing.T, field, pattern string) map[string][]string {
 }
 
 func TestImportsPointDown(t *testing.T) {
-	layers := []string{"memory", "protocol", "engine", "limitheader", "caller", "client", "shard", "raft", "server", "transfer", "examples", "sdk", "cmd", "test", "bench"}
+	layers := []string{"internal", "memory", "protocol", "engine", "limitheader", "caller", "client", "shard", "raft", "server", "transfer", "examples", "sdk", "cmd", "test", "bench"}
 	layerOf := func(path string) int {
 		folder, _, _ := strings.Cut(strings.TrimPrefix(path, module), "/")
 		return slices.Index(layers, folder)

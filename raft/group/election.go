@@ -11,6 +11,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/hashicorp/raft"
 
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/raft/store"
 )
 
@@ -31,7 +32,7 @@ type leaderContact struct {
 	// gone is set if the leader has since been found to have stopped, or stepped down.
 	gone bool
 	// hungUp receives a value when a connection on which a leader spoke has closed.
-	hungUp chan struct{}
+	hungUp wakeup.Signal
 }
 
 func (c *leaderContact) noteMessage() {
@@ -46,13 +47,6 @@ func (c *leaderContact) noteElection(timeout time.Duration) {
 	defer c.mutex.Unlock()
 	if c.gone || time.Since(c.heard) > timeout/2 {
 		c.heard, c.gone = time.Now().Add(-timeout/2), false
-	}
-}
-
-func (c *leaderContact) noteHangUp() {
-	select {
-	case c.hungUp <- struct{}{}:
-	default:
 	}
 }
 

@@ -28,7 +28,7 @@ func (t *transport) serve(conn net.Conn) {
 		k, body, err := w.receive()
 		if err != nil {
 			if fromLeader {
-				t.leader.noteHangUp()
+				t.leader.hungUp.Send()
 			}
 			return
 		}

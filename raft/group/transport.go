@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/raft/store"
 )
 
@@ -39,7 +40,7 @@ func newTransport(config Config) *transport {
 		config: config, store: config.Log.Store(), pool: newPool(config.Dial), inbox: make(chan raft.RPC, 1),
 		header: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(self.ID), Addr: []byte(self.Address)},
 		// A member that has just started gives a leader a moment to find it.
-		leader: leaderContact{heard: time.Now().Add(LeastTimeout/3 - config.Timeout), hungUp: make(chan struct{}, 1)},
+		leader: leaderContact{heard: time.Now().Add(LeastTimeout/3 - config.Timeout), hungUp: wakeup.NewSignal()},
 	}
 }
 

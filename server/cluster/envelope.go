@@ -51,10 +51,3 @@ func flush(conn net.Conn, output []byte) ([]byte, error) {
 	_, err := conn.Write(output)
 	return shard.Reuse(output), err
 }
-
-func signal(channel chan<- struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
-	}
-}

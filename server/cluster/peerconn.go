@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/raft/group"
 	"github.com/sluicedb/sluice/raft/peer"
 )
@@ -26,7 +27,7 @@ const (
 type peerConn struct {
 	router *Router
 	to     string
-	wake   chan struct{}
+	wake   wakeup.Signal
 	open   context.Context
 	close  context.CancelFunc
 
@@ -46,7 +47,7 @@ func (r *Router) connTo(id string) *peerConn {
 	r.connsMutex.Lock()
 	defer r.connsMutex.Unlock()
 	if r.conns[id] == nil {
-		c := &peerConn{router: r, to: id, wake: make(chan struct{}, 1), pending: make(map[uint64]*message)}
+		c := &peerConn{router: r, to: id, wake: wakeup.NewSignal(), pending: make(map[uint64]*message)}
 		c.open, c.close = context.WithCancel(context.Background())
 		r.conns[id] = c
 		go c.run()
@@ -69,7 +70,8 @@ func (c *peerConn) enqueue(m *message) bool {
 	m.queued = time.Now()
 	m.trusted, c.pending[c.next] = m.queued, m
 	c.next++
-	if signal(c.wake); !c.checking {
+	c.wake.Send()
+	if !c.checking {
 		c.checking = true
 		time.AfterFunc(checkInterval, c.checkPending)
 	}

@@ -4,20 +4,22 @@ import (
 	"bufio"
 	"net"
 	"sync"
+
+	"github.com/sluicedb/sluice/internal/wakeup"
 )
 
 // An inboundConn is a connection on which another node sends messages. They are run in
 // the order in which they come, and answered in that in which they are committed.
 type inboundConn struct {
 	conn net.Conn
-	wake chan struct{}
+	wake wakeup.Signal
 
 	mutex sync.Mutex
 	ready []*forwardedBatch
 }
 
 func (r *Router) serve(conn net.Conn) {
-	g := &inboundConn{conn: conn, wake: make(chan struct{}, 1)}
+	g := &inboundConn{conn: conn, wake: wakeup.NewSignal()}
 	// unanswered keeps the writer going until each forwardedBatch has given back its memory.
 	var unanswered sync.WaitGroup
 	go r.writeAnswers(g, &unanswered)
@@ -36,7 +38,7 @@ func (r *Router) serve(conn net.Conn) {
 			g.mutex.Lock()
 			defer g.mutex.Unlock()
 			g.ready = append(g.ready, a)
-			signal(g.wake)
+			g.wake.Send()
 		})
 	}
 	_ = conn.Close()

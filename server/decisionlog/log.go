@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/event"
+	"github.com/sluicedb/sluice/internal/wakeup"
 )
 
 const (
@@ -42,7 +43,7 @@ type Log struct {
 	// flooded has denials dropped at once for the rest of a second, so that a flood takes little time from decisions.
 	flooded bool
 
-	wake, reopen chan struct{}
+	wake, reopen wakeup.Signal
 	stop         context.CancelFunc
 	stopped      chan struct{}
 
@@ -56,7 +57,7 @@ func Open(path string, log *slog.Logger) (*Log, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	l := &Log{wake: make(chan struct{}, 1), reopen: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{})}
+	l := &Log{wake: wakeup.NewSignal(), reopen: wakeup.NewSignal(), stop: stop, stopped: make(chan struct{})}
 	go l.run(ctx, out)
 	return l, nil
 }
@@ -82,12 +83,12 @@ func (l *Log) Add(events *event.Buffer) {
 		l.dropped.Add(dropped)
 	}
 	if size >= wakeSize {
-		signal(l.wake)
+		l.wake.Send()
 	}
 }
 
 // Reopen has the log go on in the file that is now at its path.
-func (l *Log) Reopen() { signal(l.reopen) }
+func (l *Log) Reopen() { l.reopen.Send() }
 
 // Counts returns how many events have been written and dropped. A line with a count stands for that many.
 func (l *Log) Counts() (written, dropped int64) { return l.written.Load(), l.dropped.Load() }
@@ -98,13 +99,6 @@ func (l *Log) Close() {
 	select {
 	case <-l.stopped:
 	case <-time.After(closeTime):
-	}
-}
-
-func signal(channel chan<- struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
 	}
 }
 

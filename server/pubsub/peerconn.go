@@ -6,6 +6,8 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"github.com/sluicedb/sluice/internal/wakeup"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 type peerConn struct {
 	ctx  context.Context
 	fail context.CancelFunc
-	wake chan struct{}
+	wake wakeup.Signal
 
 	mutex       sync.Mutex
 	queue       []update
@@ -31,7 +33,7 @@ type peerConn struct {
 
 // dialPeer returns a peerConn that connects in the background, and sends counts as its first updates.
 func dialPeer(cluster Cluster, id string, isRetry bool, counts []update) *peerConn {
-	c := &peerConn{wake: make(chan struct{}, 1), queue: counts}
+	c := &peerConn{wake: wakeup.NewSignal(), queue: counts}
 	c.ctx, c.fail = context.WithCancel(context.Background())
 	go func() {
 		if isRetry {
@@ -60,10 +62,7 @@ func (c *peerConn) enqueue(updates []update) {
 		c.queuedBytes += updateCost + len(u.Topic.Name) + len(u.Payload)
 	}
 	c.queue = append(c.queue, updates...)
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	c.wake.Send()
 }
 
 func (c *peerConn) take() (updates []update) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/sluicedb/sluice/internal/wakeup"
 )
 
 const (
@@ -33,7 +35,7 @@ type regionLink struct {
 	addresses []string
 	config    *Config
 	log       *slog.Logger
-	woken     chan struct{}
+	woken     wakeup.Signal
 	cutOff    atomic.Bool
 	// counter is a key in the other region that counts this link's deliveries. It falls
 	// if that region loses state, and a node that has lost its majority cannot raise it.
@@ -63,7 +65,7 @@ func newLink(name string, addresses []string, config *Config) *regionLink {
 	now := time.Now()
 	return &regionLink{
 		name: name, addresses: addresses, config: config, log: config.Log.With("region", name),
-		woken: make(chan struct{}, 1), deliveries: make(map[*delivery]struct{}), counter: "sluice:link:" + rand.Text(),
+		woken: wakeup.NewSignal(), deliveries: make(map[*delivery]struct{}), counter: "sluice:link:" + rand.Text(),
 		// The process that ran here before may have left usage unsent.
 		rescan: true, resyncSince: now, answered: now,
 	}
@@ -112,12 +114,7 @@ func (l *regionLink) resyncLocked(since time.Time) {
 	l.rescan = true
 }
 
-func (l *regionLink) wake() {
-	select {
-	case l.woken <- struct{}{}:
-	default:
-	}
-}
+func (l *regionLink) wake() { l.woken.Send() }
 
 func (l *regionLink) run(ctx context.Context, node Node) {
 	for attempt := 0; ctx.Err() == nil; attempt++ {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/memory"
 )
 
@@ -51,14 +52,13 @@ type Value[T any] struct {
 	// accepted.
 	loaded fingerprint
 	// loadedAt is when the version in use was read.
-	loadedAt atomic.Pointer[time.Time]
-	// Each of these holds at most one notice, so that its sender never waits.
-	requested, changed chan struct{}
+	loadedAt           atomic.Pointer[time.Time]
+	requested, changed wakeup.Signal
 }
 
 // Open loads the first version.
 func Open[T any](source Source[T]) (*Value[T], error) {
-	v := &Value[T]{source: source, requested: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
+	v := &Value[T]{source: source, requested: wakeup.NewSignal(), changed: wakeup.NewSignal()}
 	files, err := source.read()
 	v.loaded = fingerprintOf(files, err)
 	if err == nil {
@@ -78,14 +78,7 @@ func (v *Value[T]) Name() string { return v.source.Name }
 func (v *Value[T]) Changed() <-chan struct{} { return v.changed }
 
 // Reload has Watch read the files at once, even if they seem unchanged.
-func (v *Value[T]) Reload() { notify(v.requested) }
-
-func notify(notices chan<- struct{}) {
-	select {
-	case notices <- struct{}{}:
-	default:
-	}
-}
+func (v *Value[T]) Reload() { v.requested.Send() }
 
 // A Status describes a Value to its operator.
 type Status struct {
@@ -173,7 +166,7 @@ func (v *Value[T]) report(err error, log *slog.Logger) {
 		log.Error("the "+v.source.Name+" stay as they were, because their file is refused", "cause", err)
 		return
 	}
-	notify(v.changed)
+	v.changed.Send()
 	if v.source.Digest != nil {
 		log = log.With("digest", v.Status().Digest)
 	}

@@ -3,6 +3,8 @@ package commit
 import (
 	"sync"
 	"time"
+
+	"github.com/sluicedb/sluice/internal/wakeup"
 )
 
 // maxLinger is the longest that a commit is put off so that more callers can share it.
@@ -13,7 +15,7 @@ const maxLinger = time.Millisecond
 // calm one. One goroutine makes the commits: it calls Linger, Begin and End in
 // turn whenever Wanted tells it to.
 type Queue struct {
-	wanted, filled chan struct{}
+	wanted, filled wakeup.Signal
 
 	mutex      sync.Mutex
 	next, open round
@@ -32,7 +34,7 @@ type round struct {
 }
 
 // NewQueue returns a queue with no callers.
-func NewQueue() *Queue { return &Queue{wanted: make(chan struct{}, 1), filled: make(chan struct{}, 1)} }
+func NewQueue() *Queue { return &Queue{wanted: wakeup.NewSignal(), filled: wakeup.NewSignal()} }
 
 // Join adds callers to the next commit. It returns that commit's ticket, and how
 // long the oldest caller has been waiting.
@@ -45,20 +47,13 @@ func (q *Queue) Join(callers int) (ticket *Ticket, backlog time.Duration) {
 	now := time.Now()
 	if q.next.ticket == nil {
 		q.next.ticket, q.next.since = new(Ticket), now
-		signal(q.wanted)
+		q.wanted.Send()
 	}
 	q.next.callers += callers
 	if q.next.callers >= q.expected {
-		signal(q.filled)
+		q.filled.Send()
 	}
 	return q.next.ticket, q.backlog(now)
-}
-
-func signal(channel chan<- struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
-	}
 }
 
 // Backlog returns how long the oldest caller has been waiting.

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/sluicedb/sluice/internal/wakeup"
 )
 
 // A network carries the peers' connections. One mutex guards it and all of them.
@@ -56,7 +58,7 @@ func (n *network) change(once func(), each func(*conn)) {
 	once()
 	for c := range n.conns {
 		each(c)
-		c.wake()
+		c.news.Send()
 	}
 }
 
@@ -166,7 +168,7 @@ type conn struct {
 	sockets *sockets
 	other   *conn
 	inbound flow
-	news    chan struct{}
+	news    wakeup.Signal
 
 	// packets are on their way here. One with no data stands for the other end's close.
 	packets             []packet
@@ -180,16 +182,9 @@ type packet struct {
 }
 
 func (n *network) newConn(s *sockets, inbound flow) *conn {
-	c := &conn{sockets: s, inbound: inbound, news: make(chan struct{}, 1)}
+	c := &conn{sockets: s, inbound: inbound, news: wakeup.NewSignal()}
 	n.conns[c] = struct{}{}
 	return c
-}
-
-func (c *conn) wake() {
-	select {
-	case c.news <- struct{}{}:
-	default:
-	}
 }
 
 func (c *conn) Read(data []byte) (int, error) {
@@ -256,7 +251,7 @@ func (c *conn) Write(data []byte) (int, error) {
 func (c *conn) send(data []byte) {
 	_, _, delay := c.sockets.network.stateOf(c.other.inbound)
 	c.other.packets = append(c.other.packets, packet{data, time.Now().Add(delay)})
-	c.other.wake()
+	c.other.news.Send()
 }
 
 func (c *conn) Close() error {
@@ -270,7 +265,7 @@ func (c *conn) closeLocked() {
 	if !c.closed {
 		c.closed = true
 		c.send(nil)
-		c.wake()
+		c.news.Send()
 		delete(c.sockets.network.conns, c)
 	}
 }
@@ -279,7 +274,7 @@ func (c *conn) SetReadDeadline(deadline time.Time) error {
 	c.sockets.network.mutex.Lock()
 	defer c.sockets.network.mutex.Unlock()
 	c.deadline = deadline
-	c.wake()
+	c.news.Send()
 	return nil
 }
 
