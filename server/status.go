@@ -52,7 +52,7 @@ func (s *Server) DiskErr() error {
 	case s.config.Cluster != nil:
 		return s.config.Cluster.Node().DiskErr()
 	case s.config.Journal != nil:
-		return s.config.Journal.Health()
+		return s.config.Journal.Err()
 	}
 	return nil
 }

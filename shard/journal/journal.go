@@ -87,6 +87,8 @@ type Journal struct {
 	syncRound atomic.Pointer[chan struct{}]
 
 	writeWatch, syncWatch stopwatch
+	// unsynced runs from when the last successful sync began. Only later changes can be missing from the disk.
+	unsynced stopwatch
 
 	snapshots snapshots
 }
@@ -129,7 +131,7 @@ func (j *Journal) Commit(callers int) *commit.Ticket {
 	if j.committed.Load() >= j.appended.Load() {
 		return nil
 	}
-	if j.Err() != nil || j.options.SyncAlways || j.writeWatch.elapsed() > slowWrite {
+	if j.Err() != nil || j.options.SyncAlways || j.writeWatch.elapsed() > slowWrite || j.syncIsOverdue() {
 		return j.CommitAsync(callers)
 	}
 	return commit.Failed(j.fail(j.write()))
@@ -163,9 +165,27 @@ func (j *Journal) serveQueue() {
 			j.queue.End(j.Sync())
 		} else {
 			j.queue.Begin()
-			j.queue.End(j.fail(j.write()))
+			j.queue.End(j.fail(j.writeOrSync()))
 		}
 	}
+}
+
+// syncIsOverdue reports whether a power cut could now lose as much as is allowed, so that no further
+// change may be acknowledged before a sync has ended.
+func (j *Journal) syncIsOverdue() bool { return j.unsynced.elapsed() > maxUnsynced }
+
+// writeOrSync makes a commit that has to wait for the disk only if a sync is overdue.
+func (j *Journal) writeOrSync() error {
+	if !j.syncIsOverdue() {
+		return j.write()
+	}
+	j.syncing.Lock()
+	defer j.syncing.Unlock()
+	// The sync that held the lock may have been enough.
+	if !j.syncIsOverdue() {
+		return j.write()
+	}
+	return j.syncLocked()
 }
 
 // Sync returns once all that was appended before it is on disk. Goroutines that
@@ -292,12 +312,17 @@ var errSyncFailed = errors.New("a sync failed, and a snapshot has yet to make up
 // sync puts the journal on disk. It does nothing if another goroutine has meanwhile synced the first
 // target appends. Writes go on while it waits for the disk.
 func (j *Journal) sync(target int64) error {
-	s := &j.syncing
-	s.Lock()
-	defer s.Unlock()
+	j.syncing.Lock()
+	defer j.syncing.Unlock()
 	if j.options.SyncAlways && target > 0 && j.committed.Load() >= target {
 		return nil
 	}
+	return j.syncLocked()
+}
+
+// syncLocked is sync for a caller that holds the syncing lock.
+func (j *Journal) syncLocked() error {
+	s := &j.syncing
 	if s.failedSegment != nil {
 		return errSyncFailed
 	}
@@ -313,6 +338,7 @@ func (j *Journal) sync(target int64) error {
 	if err := j.syncRange(segments, s.mark.position, written); err != nil {
 		return err
 	}
+	j.unsynced.startWith(&j.syncWatch)
 	// The mark comes first, so that after a crash it covers all that was acknowledged.
 	err := cmp.Or(writeErr, s.mark.advance(written))
 	if err == nil && j.options.SyncAlways {

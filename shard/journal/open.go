@@ -53,6 +53,7 @@ func OpenWithPositions(options Options, sink Sink) (_ *Journal, err error) {
 		return nil, err
 	}
 	j.appending.position = j.written.Load()
+	j.unsynced.start()
 	j.committer.Go(j.serveQueue)
 	return j, nil
 }

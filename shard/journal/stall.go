@@ -28,6 +28,9 @@ type stopwatch struct {
 func (s *stopwatch) start() { s.began.Store(int64(time.Since(processStart))) }
 func (s *stopwatch) stop()  { s.began.Store(0) }
 
+// startWith makes the stopwatch run from the time at which another was started.
+func (s *stopwatch) startWith(other *stopwatch) { s.began.Store(other.began.Load()) }
+
 func (s *stopwatch) elapsed() time.Duration {
 	began := s.began.Load()
 	if began == 0 {
@@ -39,29 +42,12 @@ func (s *stopwatch) elapsed() time.Duration {
 // Stalled returns how long the disk has kept a write or a sync waiting, or 0 if none is under way.
 func (j *Journal) Stalled() time.Duration { return max(j.writeWatch.elapsed(), j.syncWatch.elapsed()) }
 
-// Health is Err, but also reports a sync that hangs while changes are still accepted.
-func (j *Journal) Health() error {
-	if j.Stalled() > hangTime {
-		return errHanging
-	}
-	return j.Err()
-}
-
-// watchForHangs fails the journal when commits hang, so that their callers get
-// an error and reads go on. A hanging sync that no commit waits for is only logged.
+// watchForHangs fails the journal while the disk hangs, so that waiting commits get an error and reads go on.
 func (j *Journal) watchForHangs(ctx context.Context) {
-	wasHanging := false
 	every(ctx, hangInterval, func() error {
-		isHanging := j.Stalled() > hangTime
-		switch {
-		case isHanging && (j.options.SyncAlways || j.writeWatch.elapsed() > hangTime):
+		if j.Stalled() > hangTime {
 			j.queue.Fail(j.fail(errHanging))
-		case isHanging && !wasHanging:
-			j.options.Log.Error("the disk does not answer a sync; a power cut would lose all changes since it began")
-		case wasHanging && !isHanging:
-			j.options.Log.Info("the disk answers again")
 		}
-		wasHanging = isHanging
 		return nil
 	})
 }

@@ -8,8 +8,10 @@ import (
 )
 
 const (
-	// Half of the promised second is left for the disk itself.
-	syncInterval   = 500 * time.Millisecond
+	// A power cut loses at most the changes that were acknowledged within maxUnsynced.
+	maxUnsynced = time.Second
+	// Half of that time is left for the disk itself.
+	syncInterval   = maxUnsynced / 2
 	upkeepInterval = 20 * time.Millisecond
 	retryInterval  = 500 * time.Millisecond
 )

@@ -54,10 +54,14 @@ func TestALoneNodeRetriesASyncThatIsInterrupted(t *testing.T) {
 
 func TestALoneNodeAnswersReadsWhileItsDiskHangs(t *testing.T) {
 	t.Parallel()
-	for _, trial := range []struct{ mode, fault, logged, write string }{
-		{"--sync-always=false", writesHang, "the disk has failed.*does not answer", "-UNKNOWN"},
-		{"--sync-always", syncsHang, "the disk has failed.*does not answer", "-UNKNOWN"},
-		{"--sync-always=false", syncsHang, "the disk does not answer a sync", "+OK"},
+	for _, trial := range []struct {
+		mode, fault string
+		// firstWrite matches the reply to the first write. By default, a sync's first second holds up no call.
+		firstWrite string
+	}{
+		{"--sync-always=false", writesHang, "^-UNKNOWN"},
+		{"--sync-always", syncsHang, "^-UNKNOWN"},
+		{"--sync-always=false", syncsHang, `^(\+OK|-UNKNOWN)`},
 	} {
 		t.Run(trial.mode+" and "+trial.fault, func(t *testing.T) {
 			t.Parallel()
@@ -79,12 +83,12 @@ func TestALoneNodeAnswersReadsWhileItsDiskHangs(t *testing.T) {
 			n.Signal(syscall.SIGCONT)
 			assert.Equal(t, "PONG", pinger.Receive().Text)
 			assert.Equal(t, "v", reader.Receive().Text)
-			assert.Equal(t, trial.write, strings.Fields(writer.Receive().String())[0])
+			assert.Regexp(t, trial.firstWrite, writer.Receive().String())
 
-			require.NotNil(t, n.AwaitLog("level=ERROR msg=\""+trial.logged))
+			require.NotNil(t, n.AwaitLog(`level=ERROR msg="the disk has failed.*does not answer`))
 			assert.False(t, isReady())
 			assert.Equal(t, "v", n.Dial(t).Do("GET", "old").Text)
-			assert.Equal(t, trial.write != "+OK", isError(writer.Do("SET", "refused", "v"), "MISCONF"))
+			assert.True(t, isError(writer.Do("SET", "refused", "v"), "MISCONF"))
 
 			setDisk(t, n, "")
 			harness.Eventually(t, "the node is ready", isReady)
