@@ -28,6 +28,14 @@ func TestImportCopiesEveryTypeAndOnlyReads(t *testing.T) {
 	assertSameKeys(t, c, node.Dial(t), harness.Patience)
 }
 
+// importsPartly runs an import that must end with the status for keys that could not be copied.
+func importsPartly(t *testing.T, node *harness.Process, args ...string) string {
+	t.Helper()
+	output, code := runOn(t, node, append([]string{"import"}, args...)...)
+	require.Equal(t, 3, code, output)
+	return output
+}
+
 func TestImportReportsWhatItSkips(t *testing.T) {
 	t.Parallel()
 	redis, node := harness.Redis(t, "--databases", "20"), harness.Sluice(t)
@@ -37,9 +45,10 @@ func TestImportReportsWhatItSkips(t *testing.T) {
 	}
 	huge := strings.Repeat("v", 32<<20+1)
 	c.Pipeline([]string{"SET", "huge", huge}, append(manyKeys("RPUSH", 600), huge))
-	output := succeedsOn(t, node, "import", "--from", "redis://"+redis.Address)
+	output := importsPartly(t, node, "--from", "redis://"+redis.Address)
 	for _, line := range []string{
 		"imported 3 keys in",
+		"5 keys could not be copied",
 		`skipped 1 key: Sluice has no type "stream" (such as "events")`,
 		`skipped 1 key: Sluice has no TTLs on the fields of a hash (such as "fields")`,
 		"skipped 1 key: Sluice has only the databases 0 to 15",
@@ -48,7 +57,10 @@ func TestImportReportsWhatItSkips(t *testing.T) {
 		assert.Contains(t, output, line)
 	}
 	converse(t, node.Dial(t), "DBSIZE -> 2\nSELECT 1 -> +OK\nKEYS * -> [\"one\"]")
-	assert.Contains(t, succeedsOn(t, node, "import", "--replace", "--from", "redis://"+redis.Address+"/0"), "skipped 4 keys: the URL names database 0")
+
+	say(c, "DEL huge key:0")
+	output = succeedsOn(t, node, "import", "--replace", "--from", "redis://"+redis.Address+"/1")
+	assert.Contains(t, output, "skipped 5 keys: the URL names another database")
 }
 
 func TestAFailedImportShowsNoPasswordAndDeletesNothing(t *testing.T) {
@@ -138,7 +150,7 @@ func TestImportFromASyncedReplicaWithOnlyTheCommandsItNeeds(t *testing.T) {
 	c := replica.Dial(t)
 	harness.Eventually(t, "the replica is in sync", func() bool { return strings.Contains(say(c, "INFO replication"), "master_link_status:up") })
 	converse(t, c, "ACL SETUSER reader on >s3cr3t ~mine +@connection +@keyspace +@string +info -> +OK")
-	output := succeedsOn(t, node, "import", "--replace", "--from", "redis://reader:s3cr3t@"+replica.Address)
+	output := importsPartly(t, node, "--replace", "--from", "redis://reader:s3cr3t@"+replica.Address)
 	assert.Contains(t, output, `skipped 1 key: the source's user may not read them (such as "other")`)
 	converse(t, node.Dial(t), `KEYS * -> ["mine"]`)
 }
@@ -150,7 +162,7 @@ func TestImportKeepsNoExpiringFieldOfValkey(t *testing.T) {
 		HSET plain a 1 b 2 -> 2
 		HSET fields a 1 b 2 -> 2
 		HEXPIRE fields 999 FIELDS 1 b -> [1]`)
-	output := succeedsOn(t, node, "import", "--from", "redis://"+valkey.Address)
+	output := importsPartly(t, node, "--from", "redis://"+valkey.Address)
 	assert.Contains(t, output, `skipped 1 key: Sluice has no TTLs on the fields of a hash (such as "fields")`)
 	converse(t, node.Dial(t), "KEYS * -> [\"plain\"]\nHMGET plain a b -> [\"1\" \"2\"]")
 }

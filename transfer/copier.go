@@ -13,11 +13,12 @@ import (
 )
 
 const (
-	errGone        skipError = "expired, deleted or replaced during the import"
-	errTooLarge    skipError = "a value is too large for Sluice"
-	errFieldExpiry skipError = "Sluice has no TTLs on the fields of a hash"
-	errMoved       skipError = "moved to another node during the import"
-	errForbidden   skipError = "the source's user may not read them"
+	errGone          skipError = "expired, deleted or replaced during the import"
+	errTooLarge      skipError = "a value is too large for Sluice"
+	errFieldExpiry   skipError = "Sluice has no TTLs on the fields of a hash"
+	errMoved         skipError = "moved to another node during the import"
+	errForbidden     skipError = "the source's user may not read them"
+	errOtherDatabase skipError = "the URL names another database"
 )
 
 // A copier copies one database of one primary.

@@ -12,7 +12,7 @@ import (
 
 // Import copies the live keys of a Redis into a node, with their TTLs, and logs
 // what it had to skip. It only ever reads the source, and leaves the node alone
-// until it has a key to write.
+// until it has a key to write. If only some keys cannot be copied, it returns an IncompleteError.
 func Import(ctx context.Context, client rueidis.Client, source Source, existing Existing, log io.Writer) error {
 	node, err := openNode(ctx, client)
 	if err != nil {
@@ -51,6 +51,7 @@ func Import(ctx context.Context, client rueidis.Client, source Source, existing 
 	if err == nil {
 		stats.progress.printf("imported %s in %s", countOfKeys(stats.copied), stats.progress.elapsed())
 		counters.report(stats.progress)
+		err = stats.checkComplete()
 	}
 	stats.reportSkips()
 	return err
@@ -87,7 +88,7 @@ func (s Source) plan(ctx context.Context, primaries []primary, stats *importStat
 func (s Source) excludes(db database) skipError {
 	switch {
 	case s.OneDatabase && db.number != s.Option.SelectDB:
-		return skipError(fmt.Sprintf("the URL names database %d", s.Option.SelectDB))
+		return errOtherDatabase
 	case db.number >= keyspace.Databases:
 		return skipError(fmt.Sprintf("Sluice has only the databases 0 to %d", keyspace.Databases-1))
 	}

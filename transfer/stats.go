@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -10,6 +11,13 @@ import (
 type skipError string
 
 func (e skipError) Error() string { return string(e) }
+
+// An IncompleteError says that an import has run to its end, but has skipped keys that it was asked to copy.
+type IncompleteError struct{ Keys int }
+
+func (e IncompleteError) Error() string {
+	return fmt.Sprintf("%s could not be copied; all others were imported", countOfKeys(e.Keys))
+}
 
 // skipped counts the keys that were left out for one reason, and names one of them.
 type skipped struct {
@@ -37,6 +45,20 @@ func (s *importStats) update() {
 func (s *importStats) checkCopied(replacesKeys bool) error {
 	if s.copied == 0 && (replacesKeys || s.skips[errForbidden].keys > 0) {
 		return errors.New("the source has no key that can be copied")
+	}
+	return nil
+}
+
+// checkComplete returns an IncompleteError if the source still has keys that were wanted and not copied.
+func (s *importStats) checkComplete() error {
+	missing := 0
+	for reason, group := range s.skips {
+		if reason != errGone && reason != errOtherDatabase {
+			missing += group.keys
+		}
+	}
+	if missing > 0 {
+		return IncompleteError{missing}
 	}
 	return nil
 }

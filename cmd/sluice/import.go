@@ -39,8 +39,18 @@ func (c *importCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	return transfer.Import(ctx, client, source, c.Existing.choice(), os.Stderr)
+	err = transfer.Import(ctx, client, source, c.Existing.choice(), os.Stderr)
+	if _, isIncomplete := errors.AsType[transfer.IncompleteError](err); isIncomplete {
+		return incompleteImportError{err}
+	}
+	return err
 }
+
+// An incompleteImportError has an exit status of its own, so that a script can tell it from a failure.
+type incompleteImportError struct{ error }
+
+// ExitCode implements kong.ExitCoder.
+func (incompleteImportError) ExitCode() int { return 3 }
 
 func (c *importCommand) source() (transfer.Source, error) {
 	source, err := transfer.ParseSource(c.From)
