@@ -159,7 +159,7 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		tasks.Go(func() error { return frontEnd(ctx, s) })
 	}
 	if config.Users != nil {
-		running.Go(func() { s.closeRemovedUsers(ctx) })
+		running.Go(func() { s.closeRevokedLogins(ctx) })
 	}
 	if config.Cluster != nil {
 		running.Go(func() { config.Cluster.Announce(ctx, config.SentinelName) })

@@ -16,8 +16,8 @@ func (s *Server) Users() *access.Users {
 	return s.config.Users.Current()
 }
 
-// closeRemovedUsers closes a user's connections when it leaves the file, until ctx is done.
-func (s *Server) closeRemovedUsers(ctx context.Context) {
+// closeRevokedLogins closes the connections whose user or password has left the files, until ctx is done.
+func (s *Server) closeRevokedLogins(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -26,13 +26,13 @@ func (s *Server) closeRemovedUsers(ctx context.Context) {
 		}
 		users, closed := s.Users(), make(map[string]int)
 		for _, c := range s.clients.all() {
-			if user := c.Published().User; user != nil && users.Find(user.Name) == nil {
+			if user := c.Published().User; user != nil && users.Renew(user) == nil {
 				c.kill()
 				closed[user.Name]++
 			}
 		}
 		for name, count := range closed {
-			s.config.Log.Info("closed the connections of a user that was removed", "user", name, "connections", count)
+			s.config.Log.Info("closed the connections whose user or password was removed", "user", name, "connections", count)
 		}
 	}
 }
@@ -44,7 +44,7 @@ func (c *conn) refreshUser(users *access.Users) {
 	if c.User == nil {
 		return
 	}
-	c.SetUser(users.Find(c.User.Name))
+	c.SetUser(users.Renew(c.User))
 	if c.User == nil {
 		c.kill()
 	}

@@ -2,6 +2,7 @@ package test
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -10,10 +11,12 @@ import (
 	"syscall"
 	"testing"
 
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/sluicedb/sluice/test/harness"
 )
@@ -46,17 +49,22 @@ func TestUsersFollowTheirFile(t *testing.T) {
   web: {role: admin, passwords: [new-s3cr3t, web-s3cr3t]}`, "reloaded the users")
 	converse(t, ops, "EXEC -> [-NOPERM\nFLUSHALL -> -NOPERM")
 	converse(t, web, "FLUSHALL -> +OK")
-	converse(t, node.Dial(t), "AUTH web new-s3cr3t -> +OK\nAUTH web web-s3cr3t -> +OK")
+	moved, subscriber := node.Dial(t), node.Dial(t)
+	converse(t, moved, "AUTH web web-s3cr3t -> +OK\nAUTH web new-s3cr3t -> +OK")
+	converse(t, subscriber, "HELLO 2 AUTH web web-s3cr3t -> [\nSUBSCRIBE news -> [")
 
 	replaceFile(t, node, file, "", "the users stay as they were")
 	converse(t, node.Dial(t), "PING -> -NOAUTH\nAUTH web new-s3cr3t -> +OK")
 	s.converse(`/metrics -> 200 sluice_files_refused{files="users"} 1`, "Authorization: "+basic("ops", "ops-s3cr3t"))
 
 	replaceFile(t, node, file, "users:\n  web: {role: app, password: new-s3cr3t}", "reloaded the users")
-	_, err := ops.TryReceive()
-	assert.NotErrorIs(t, err, os.ErrDeadlineExceeded, "the removed user's idle connection ends")
-	assert.Error(t, err)
-	converse(t, web, "PING -> +PONG")
+	for _, revoked := range []*harness.Client{ops, web, subscriber} {
+		_, err := revoked.TryReceive()
+		assert.NotErrorIs(t, err, os.ErrDeadlineExceeded, "an idle connection ends with its user or its password")
+		assert.Error(t, err)
+	}
+	converse(t, moved, "PING -> +PONG")
+	s.converse(`/metrics -> 401`, "Authorization: "+basic("web", "web-s3cr3t"))
 	converse(t, node.Dial(t), "AUTH web web-s3cr3t -> -WRONGPASS\nAUTH ops ops-s3cr3t -> -WRONGPASS")
 	s.converse(`/metrics -> 401`, "Authorization: "+basic("ops", "ops-s3cr3t"))
 	s.converse(`/metrics -> 200 sluice_files_refused{files="users"} 0`, "Authorization: "+basic("web", "new-s3cr3t"))
@@ -69,7 +77,7 @@ func TestThePasswordFileRotatesAndAHangupReloads(t *testing.T) {
 	node := harness.Sluice(t, httpFlags(t, "--ephemeral", "--password-file", file)...)
 	replaceFile(t, node, file, "a-long-new-s3cr3t\r\nold-s3cr3t\r\n", "reloaded the users")
 	c := node.Dial(t)
-	converse(t, c, "AUTH a-long-new-s3cr3t -> +OK\nAUTH old-s3cr3t -> +OK")
+	converse(t, c, "AUTH old-s3cr3t -> +OK\nAUTH a-long-new-s3cr3t -> +OK")
 	replaceFile(t, node, file, "a-long-new-s3cr3t", "reloaded the users")
 	converse(t, c, "AUTH old-s3cr3t -> -WRONGPASS\nRL.CHECK k api -> [1 2 1")
 
@@ -77,6 +85,22 @@ func TestThePasswordFileRotatesAndAHangupReloads(t *testing.T) {
 	require.NotNil(t, node.AwaitLog(`(?s)got SIGHUP.*reloaded the users`))
 	require.NotNil(t, node.AwaitLog(`reloaded the policies`))
 	converse(t, c, "RL.CHECK k api -> [1 2 0")
+}
+
+func TestAnOpenGRPCCallEndsWithItsPassword(t *testing.T) {
+	t.Parallel()
+	file := fileWith(t, "old-s3cr3t")
+	node := harness.Sluice(t, httpFlags(t, "--ephemeral", "--grpc", "127.0.0.1:0", "--password-file", file)...)
+	p, ctx := dialGRPC(t, node), metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer old-s3cr3t")
+	open, err := p.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, rls.RateLimitService_ShouldRateLimit_FullMethodName)
+	require.NoError(t, err)
+	// This call follows the open one on the connection, so the node has accepted that one's password too.
+	require.Equal(t, "OK 0/-", p.askWith(ctx, "none a=b"))
+
+	replaceFile(t, node, file, "a-long-new-s3cr3t", "reloaded the users")
+	require.NoError(t, errors.Join(open.SendMsg(envoyRequest("none a=b")), open.CloseSend()))
+	assert.Equal(t, "Unauthenticated", describeResponse(nil, open.RecvMsg(new(rls.RateLimitResponse))))
+	assert.Equal(t, "Unauthenticated", p.askWith(ctx, "none a=b"))
 }
 
 func TestAPasswordMayComeFromAPipe(t *testing.T) {

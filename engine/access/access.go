@@ -18,6 +18,9 @@ type User struct {
 	Role Role
 	// Scope is nil if the user may use all keys and policies.
 	Scope *Scope
+	// password is the digest of the password that the client gave, if it gave one. Digests all have the
+	// same length, and so can be compared in constant time.
+	password [sha256.Size]byte
 }
 
 // IsRestricted reports whether the user may do less than an App that has all keys and policies.
@@ -28,21 +31,21 @@ func (u *User) As(role Role) *User {
 	if u.Role == role {
 		return u
 	}
-	return &User{u.Name, role, u.Scope}
+	return &User{u.Name, role, u.Scope, u.password}
 }
 
 // Users are a node's accounts. With none, everyone is the default user and an
 // admin. Once filled, it is safe for concurrent use.
 type Users struct {
-	byName map[string]*User
+	// byName has an account's user once for each of its passwords.
+	byName map[string][]*User
 	logins []login
 }
 
-// A login is a name with one of its passwords. It keeps their digests, because digests all have the
-// same length and so can be compared in constant time.
+// A login is a user with the digest of its name.
 type login struct {
-	user           *User
-	name, password [sha256.Size]byte
+	user *User
+	name [sha256.Size]byte
 }
 
 var anyone = &User{Name: DefaultUser, Role: Admin}
@@ -53,21 +56,29 @@ func (u *Users) Add(user User, passwords ...string) bool {
 		return false
 	}
 	if u.byName == nil {
-		u.byName = make(map[string]*User)
+		u.byName = make(map[string][]*User)
 	}
-	u.byName[user.Name] = &user
 	for _, password := range passwords {
-		u.logins = append(u.logins, login{&user, sha256.Sum256([]byte(user.Name)), sha256.Sum256([]byte(password))})
+		user.password = sha256.Sum256([]byte(password))
+		added := login{new(user), sha256.Sum256([]byte(user.Name))}
+		u.logins = append(u.logins, added)
+		u.byName[user.Name] = append(u.byName[user.Name], added.user)
 	}
 	return true
 }
 
-// Find returns the user of this name, or nil.
-func (u *Users) Find(name string) *User {
-	if name == DefaultUser && u.Guest() != nil {
+// Renew takes a user that has logged in under any version of the accounts, and returns it with its rights
+// in this version. It returns nil if the user is gone, or no longer has the password that it logged in with.
+func (u *Users) Renew(old *User) *User {
+	if old.Name == DefaultUser && u.Guest() != nil {
 		return anyone
 	}
-	return u.byName[name]
+	for _, user := range u.byName[old.Name] {
+		if user.password == old.password {
+			return user
+		}
+	}
+	return nil
 }
 
 // Guest returns the user of a client that has not authenticated, or nil if it must.
@@ -88,7 +99,7 @@ func (u *Users) Authenticate(name, password []byte) *User {
 	var found *User
 	for i := range u.logins {
 		login := &u.logins[i]
-		if subtle.ConstantTimeCompare(nameDigest[:], login.name[:])&subtle.ConstantTimeCompare(passwordDigest[:], login.password[:]) == 1 {
+		if subtle.ConstantTimeCompare(nameDigest[:], login.name[:])&subtle.ConstantTimeCompare(passwordDigest[:], login.user.password[:]) == 1 {
 			found = login.user
 		}
 	}

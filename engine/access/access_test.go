@@ -27,8 +27,8 @@ func TestAPasswordOpensOnlyItsOwnAccount(t *testing.T) {
 	var users Users
 	require.NoError(t, users.AddFile([]byte("users:\n  ops: {role: admin, password: one}\n  web: {role: app, password: two}"), getenv))
 	assert.Nil(t, users.Guest())
-	assert.Equal(t, &User{Name: "ops", Role: Admin}, logIn(&users, "ops", "one"))
-	assert.Equal(t, &User{Name: "web", Role: App}, logIn(&users, "web", "two"))
+	assert.EqualExportedValues(t, &User{Name: "ops", Role: Admin}, logIn(&users, "ops", "one"))
+	assert.EqualExportedValues(t, &User{Name: "web", Role: App}, logIn(&users, "web", "two"))
 	for _, wrong := range [][2]string{{"ops", "two"}, {"ops", ""}, {"ops", "on"}, {"OPS", "one"}, {DefaultUser, "one"}, {DefaultUser, ""}} {
 		assert.Nil(t, logIn(&users, wrong[0], wrong[1]), wrong)
 	}
@@ -37,11 +37,22 @@ func TestAPasswordOpensOnlyItsOwnAccount(t *testing.T) {
 func TestEitherOfTwoPasswordsOpensAnAccount(t *testing.T) {
 	var users Users
 	require.NoError(t, users.AddFile([]byte("users:\n  web:\n    role: app\n    passwords:\n      - 007\n      - ${WEB_PASSWORD}"), getenv))
-	assert.Same(t, users.Find("web"), logIn(&users, "web", "007"))
-	assert.Same(t, users.Find("web"), logIn(&users, "web", "plum-tree-41"))
-	assert.NotNil(t, users.Find("web"))
+	for _, password := range []string{"007", "plum-tree-41"} {
+		assert.EqualExportedValues(t, &User{Name: "web", Role: App}, logIn(&users, "web", password))
+	}
 	assert.Nil(t, logIn(&users, "web", ""))
-	assert.Nil(t, users.Find(DefaultUser))
+}
+
+func TestALoginLastsAsLongAsItsPassword(t *testing.T) {
+	var before, after Users
+	before.Add(User{Name: "web", Role: App}, "kept", "removed")
+	before.Add(User{Name: "ops", Role: Admin}, "kept")
+	after.Add(User{Name: "web", Role: Decide}, "new", "kept")
+	after.Add(User{Name: DefaultUser, Role: Admin}, "removed")
+	assert.EqualExportedValues(t, &User{Name: "web", Role: Decide}, after.Renew(logIn(&before, "web", "kept")))
+	assert.Nil(t, after.Renew(logIn(&before, "web", "removed")))
+	assert.Nil(t, after.Renew(logIn(&before, "ops", "kept")))
+	assert.Nil(t, after.Renew(new(Users).Guest()))
 }
 
 func TestAPasswordStaysText(t *testing.T) {
@@ -73,7 +84,7 @@ func TestAPasswordIsWhatItsWriterMeant(t *testing.T) {
 func TestAUserMayTakeFieldsFromAnother(t *testing.T) {
 	var users Users
 	require.NoError(t, users.AddFile([]byte("users:\n  a: &a {role: app, password: one}\n  b: {<<: *a, password: two}\n---\n"), getenv))
-	assert.Equal(t, &User{Name: "b", Role: App}, logIn(&users, "b", "two"))
+	assert.EqualExportedValues(t, &User{Name: "b", Role: App}, logIn(&users, "b", "two"))
 	assert.Nil(t, logIn(&users, "b", "one"))
 }
 

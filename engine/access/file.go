@@ -87,7 +87,7 @@ func (u *Users) addEntry(name, entry *yaml.Node, getenv func(string) string) err
 	if err != nil {
 		return err
 	}
-	if !u.Add(User{name.Value, role, scope}, passwords...) {
+	if !u.Add(User{Name: name.Value, Role: role, Scope: scope}, passwords...) {
 		return yamlfile.Errorf(name, "this user is defined twice")
 	}
 	return nil

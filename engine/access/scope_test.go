@@ -10,8 +10,9 @@ import (
 func scopeOf(t *testing.T, fields string) *Scope {
 	var users Users
 	require.NoError(t, users.AddFile([]byte("users:\n  a:\n    role: Decide\n    password: x\n    "+fields), getenv))
-	assert.Equal(t, Decide, users.Find("a").Role)
-	return users.Find("a").Scope
+	user := logIn(&users, "a", "x")
+	assert.Equal(t, Decide, user.Role)
+	return user.Scope
 }
 
 func TestAScopeIsWhatItsWriterMeantOnEveryNode(t *testing.T) {

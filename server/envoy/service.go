@@ -38,6 +38,8 @@ func NewService(node *server.Server, options Options) *Service {
 
 type userKey struct{}
 
+var errUnauthenticated = status.Error(codes.Unauthenticated, `send the metadata "authorization" with Basic or Bearer and a valid password`)
+
 // authenticate runs before a call's message is read. Health checks are open to all.
 func (s *Service) authenticate(ctx context.Context, call *tap.Info) (context.Context, error) {
 	users := s.node.Users()
@@ -50,16 +52,20 @@ func (s *Service) authenticate(ctx context.Context, call *tap.Info) (context.Con
 			return context.WithValue(ctx, userKey{}, user), nil
 		}
 	}
-	return ctx, status.Error(codes.Unauthenticated, `send the metadata "authorization" with Basic or Bearer and a valid password`)
+	return ctx, errUnauthenticated
 }
 
 // ShouldRateLimit is the one method of the gRPC service.
 func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
 	releaseCall(ctx)
 	// A call that was not authenticated has no user, and so may run nothing.
-	user := s.node.Users().Guest()
-	if user == nil {
-		user, _ = ctx.Value(userKey{}).(*access.User)
+	users := s.node.Users()
+	user := users.Guest()
+	if authenticated, found := ctx.Value(userKey{}).(*access.User); found {
+		// A client may send its message long after its headers, when its password has been removed.
+		if user = users.Renew(authenticated); user == nil {
+			return nil, errUnauthenticated
+		}
 	}
 	return s.Decide(ctx, user, request)
 }
