@@ -9,3 +9,6 @@ func bootID() string {
 	id, _ := unix.Sysctl("kern.bootsessionuuid")
 	return id
 }
+
+// On macOS, Go has no system call that tells whether the wall clock is synchronized.
+func isUnsynchronized() bool { return false }

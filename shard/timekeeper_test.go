@@ -37,6 +37,12 @@ type machine struct {
 	began          time.Time
 	slept, wrongBy time.Duration
 	boots          int
+	// bootedAt is the age of the machine at its last boot. NTP corrects the clock ntpDelay after that, or
+	// never if that is 0.
+	bootedAt, ntpDelay time.Duration
+	// lastWrite is the wall clock's time when the node last stopped, and waited is how long its last start took.
+	lastWrite time.Time
+	waited    time.Duration
 
 	journal *journal.Journal
 	keeper  *Timekeeper
@@ -52,16 +58,33 @@ func onMachine(t *testing.T, name string, test func(*testing.T, *machine)) {
 	})
 }
 
-func (m *machine) uptime() time.Duration { return time.Since(m.began) + m.slept }
-func (m *machine) truth() time.Time      { return time.UnixMilli(labStart).Add(m.uptime()) }
+func (m *machine) age() time.Duration    { return time.Since(m.began) + m.slept }
+func (m *machine) uptime() time.Duration { return m.age() - m.bootedAt }
+func (m *machine) truth() time.Time      { return time.UnixMilli(labStart).Add(m.age()) }
+
+func (m *machine) isUnsynchronized() bool { return m.ntpDelay == 0 || m.uptime() < m.ntpDelay }
+
+func (m *machine) wall() time.Time {
+	if m.isUnsynchronized() {
+		return m.truth().Add(m.wrongBy)
+	}
+	return m.truth()
+}
 
 // restart starts the node after it has been down for a minute.
 func (m *machine) restart(wrongBy time.Duration) {
 	m.stop()
 	time.Sleep(time.Minute)
+	m.start(wrongBy)
+}
+
+func (m *machine) start(wrongBy time.Duration) {
 	m.wrongBy = wrongBy
-	clock := NewSteadyClock(func() time.Time { return m.truth().Add(m.wrongBy) })
-	clock.boot = &boot{fmt.Sprint("boot ", m.boots), m.uptime}
+	booted, began := &boot{fmt.Sprint("boot ", m.boots), m.uptime, m.isUnsynchronized}, time.Now()
+	booted.awaitWallClock(m.t.Context(), m.wall, m.lastWrite, slog.New(slog.DiscardHandler))
+	m.waited = time.Since(began)
+	clock := NewSteadyClock(m.wall)
+	clock.boot = booted
 	m.lab = &lab{t: m.t, Set: NewSet(2, memory.NewBudget(1<<30), clock.Now)}
 	m.Group, m.batch = m.Lone(), m.NewBatch(nil, nil)
 	m.caller.Start(&access.User{Name: "default", Role: access.Admin})
@@ -70,13 +93,20 @@ func (m *machine) restart(wrongBy time.Duration) {
 	m.keeper = NewTimekeeper(m.Group, clock, m.journal, slog.New(slog.DiscardHandler))
 }
 
-func (m *machine) reboot(wrongBy time.Duration) {
+// reboot turns the machine off for a minute, and then starts the node.
+func (m *machine) reboot(wrongBy time.Duration) { m.rebootAfter(time.Minute, wrongBy, 0) }
+
+func (m *machine) rebootAfter(downtime, wrongBy, ntpDelay time.Duration) {
+	m.stop()
+	time.Sleep(downtime)
 	m.boots++
-	m.restart(wrongBy)
+	m.bootedAt, m.ntpDelay = m.age(), ntpDelay
+	m.start(wrongBy)
 }
 
 func (m *machine) stop() {
 	if m.journal != nil {
+		m.lastWrite = m.wall()
 		require.NoError(m.t, m.journal.Close())
 		m.Set.Close()
 	}
@@ -120,7 +150,7 @@ func TestUsageIsKeptThroughAWrongClock(t *testing.T) {
 						m.requireTrueTime()
 						assert.Equal(t, time.Hour-m.truth().Sub(first), m.wait("before 1/h"))
 						assert.Equal(t, time.Hour-m.truth().Sub(second), m.wait("during 1/h"))
-						assert.Equal(t, day-m.uptime(), m.wait("daily fixed:1/day"))
+						assert.Equal(t, day-m.age(), m.wait("daily fixed:1/day"))
 						assert.Equal(t, fmt.Sprintf(":%d\r\n", first.Unix()+600), m.run("EXPIRETIME dated"))
 						m.restart(0)
 					}
@@ -140,7 +170,7 @@ func TestUsageIsKeptWhenTheMachineBootsWithAWrongClock(t *testing.T) {
 			m.reboot(0)
 			m.requireTrueTime()
 			if wrongBy > -50*year {
-				assert.InDelta(t, time.Hour, m.wait("during 1/h"), float64(2*time.Minute))
+				assert.InDelta(t, time.Hour, m.wait("during 1/h"), float64(2*time.Minute+maxSyncWait))
 			}
 		})
 	}
@@ -153,6 +183,41 @@ func TestDowntimeAcrossABootCounts(t *testing.T) {
 		m.reboot(0)
 		assert.Equal(t, 59*time.Minute, m.wait("k 1/h"))
 	})
+}
+
+func TestAClockThatIsAheadAtBootRefillsNothingBeforeNTPCorrectsIt(t *testing.T) {
+	const ntpDelay = 12 * time.Second
+	for _, wrongBy := range []time.Duration{10 * time.Minute, day, 9 * year} {
+		onMachine(t, wrongBy.String(), func(t *testing.T, m *machine) {
+			m.restart(0)
+			m.run("RL.TAKE hourly 1/h", "RL.TAKE daily fixed:1/day")
+			m.rebootAfter(time.Minute, wrongBy, ntpDelay)
+			m.requireTrueTime()
+			assert.Equal(t, 59*time.Minute-ntpDelay, m.wait("hourly 1/h"))
+			assert.Equal(t, day-m.age(), m.wait("daily fixed:1/day"))
+		})
+	}
+}
+
+func TestANodeWaitsOnlyForALongDowntimeThatNTPMayYetConfirm(t *testing.T) {
+	for name, c := range map[string]struct{ downtime, ntpDelay, wait time.Duration }{
+		"an ordinary reboot":   {trustedDowntime, 0, 0},
+		"NTP confirms a night": {8 * time.Hour, 3 * time.Second, 3 * time.Second},
+		"there is no NTP":      {8 * time.Hour, 0, maxSyncWait},
+	} {
+		onMachine(t, name, func(t *testing.T, m *machine) {
+			m.restart(0)
+			assert.Zero(t, m.waited, "a node with no state")
+			m.run("RL.TAKE k 1/d")
+			m.rebootAfter(c.downtime, 0, c.ntpDelay)
+			assert.Equal(t, c.wait, m.waited)
+			assert.Equal(t, day-c.downtime-c.wait, m.wait("k 1/d"))
+
+			time.Sleep(recentBoot)
+			m.restart(day)
+			assert.Zero(t, m.waited, "a machine that booted long ago")
+		})
+	}
 }
 
 func TestAFolderWithNoNoteAndAClockAheadOpensAtTheRightTime(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"github.com/sluicedb/sluice/server/metrics"
 	"github.com/sluicedb/sluice/server/policyfile"
 	"github.com/sluicedb/sluice/server/web"
+	"github.com/sluicedb/sluice/shard"
 )
 
 type serveCommand struct {
@@ -71,6 +72,11 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	tlsConfig, err := c.Access.tlsConfig(reloads)
 	if err != nil {
 		return err
+	}
+	// No port is open during this wait, so that clients fail at once.
+	shard.AwaitWallClock(ctx, c.Storage.lastSynced(), log)
+	if ctx.Err() != nil {
+		return nil
 	}
 	listener, err := c.Access.listen("--listen", c.Listen, users.Current())
 	if err != nil {

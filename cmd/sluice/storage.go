@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/raft"
+	"github.com/sluicedb/sluice/raft/store"
 	"github.com/sluicedb/sluice/server"
 	"github.com/sluicedb/sluice/shard"
 	"github.com/sluicedb/sluice/shard/journal"
@@ -64,6 +65,14 @@ func (f *storageFlags) open(shards *shard.Group, log *slog.Logger) (*journal.Jou
 	shards.Serve(opened)
 	log.Info("loaded the state", "dir", f.Dir, "took", time.Since(started).Round(time.Millisecond))
 	return opened, nil
+}
+
+// lastSynced returns when the node last put a change on disk, or zero if it has no state.
+func (f *storageFlags) lastSynced() time.Time {
+	if f.Ephemeral {
+		return time.Time{}
+	}
+	return cmp.Or(store.LastSynced(f.Dir), journal.LastSynced(f.Dir))
 }
 
 func hasFile(dir, name string) bool {

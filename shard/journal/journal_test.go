@@ -186,6 +186,16 @@ func TestTheMarkOutlivesOneTornCopy(t *testing.T) {
 	assertRefused(t, folder.write(t), markName, "damaged")
 }
 
+func TestAFolderTellsWhenAChangeWasLastSynced(t *testing.T) {
+	dir, longAgo := t.TempDir(), time.Now().Add(-time.Hour).Truncate(time.Second)
+	assert.Zero(t, LastSynced(dir))
+	assertOpens(t, dir, "")
+	require.NoError(t, os.Chtimes(filepath.Join(dir, markName), longAgo, longAgo))
+	assert.Equal(t, longAgo, LastSynced(dir))
+	assertOpens(t, dir, "!")
+	assert.True(t, LastSynced(dir).After(longAgo))
+}
+
 func TestAFirstStartThatWasCutShortIsMadeAgain(t *testing.T) {
 	assertOpens(t, files{markName: "SLU", "snapshot.1.part": "SLU"}.write(t), "")
 }

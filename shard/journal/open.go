@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sluicedb/sluice/shard/commit"
 	"github.com/sluicedb/sluice/shard/frame"
@@ -69,6 +70,16 @@ func Read(dir string, sink frame.Sink) error {
 func Exists(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, SnapshotName))
 	return err == nil
+}
+
+// LastSynced returns when a folder's journal last put a change on disk, by the wall clock of that time.
+// It returns zero if the folder has no journal.
+func LastSynced(dir string) time.Time {
+	mark, err := os.Stat(filepath.Join(dir, markName))
+	if err != nil {
+		return time.Time{}
+	}
+	return mark.ModTime()
 }
 
 // Remove deletes the journal's files from a folder that the caller has locked.
