@@ -65,6 +65,7 @@ end
 
 core.register_action("sluice", { "http-req" }, function(txn, address, query, time, credentials)
   local header = header_for(txn, query, credentials)
+  query = query .. "&trusted_headers=X-Forwarded-Method,X-Forwarded-Host"
   local status, answer = ask(address, query .. "&hold=false", header, seconds_of(time))
   if status == "425" then
     status, answer = ask(address, query, header, leaky_seconds)

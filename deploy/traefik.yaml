@@ -12,11 +12,13 @@ http:
         customRequestHeaders:
           # If Sluice has a password: "Bearer PASSWORD".
           Sec-Sluice-Authorization: "none"
-          # Traefik then gives Sluice the real method, whatever a load balancer has passed on.
+          # Traefik then gives Sluice the real method and host, whatever a load balancer has passed on.
+          # The app finds the host in Host.
           X-Forwarded-Method: ""
+          X-Forwarded-Host: ""
     sluice:
       forwardAuth:
-        address: http://127.0.0.1:8080/v1/forward-auth?policy=api&key_header=X-Api-Key&address_policy=api&trusted_hops=1&timeout=200ms
+        address: http://127.0.0.1:8080/v1/forward-auth?policy=api&key_header=X-Api-Key&address_policy=api&trusted_hops=1&trusted_headers=X-Forwarded-Method,X-Forwarded-Host&timeout=200ms
         # An entry point keeps X-Forwarded-For only from its forwardedHeaders.trustedIPs,
         # so one more hop is safe to trust. List your load balancer there.
         trustForwardHeader: true

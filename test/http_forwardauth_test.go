@@ -79,7 +79,8 @@ func TestForwardAuthFindsItsSubject(t *testing.T) {
 		{"Bearer k1", "key_header=authorization", "Authorization: bEARER \t k1"},
 		{"Bearer k2", "key_header=Authorization", "Authorization: Other k2"},
 		{"a.test", "key_header=Host", "Host: A.test.:8000"},
-		{"b.test", "key_header=host", "X-Forwarded-Host: b.test:443"},
+		{"b.test", "key_header=host&trusted_headers=x-forwarded-host", "X-Forwarded-Host: a.test|X-Forwarded-Host: a.test, b.test:443"},
+		{"c.test", "key_header=Host", "Host: c.test|X-Forwarded-Host: C.test:443"},
 		{"ip:192.0.2.1", "key_header=key", "X-Forwarded-For: 10.0.0.1|X-Forwarded-For: 10.0.0.2, 192.0.2.1:4711"},
 		{"ip:192.0.2.2", "key_header=key", "X-Forwarded-For: ::ffff:192.0.2.2|Key: ip:192.0.2.1"},
 		{"ip:192.0.2.3", "key_header=key", "X-Forwarded-For: [64:ff9b::192.0.2.3]:1|Key: " + digestOf(t, "alice")},
@@ -94,6 +95,27 @@ func TestForwardAuthFindsItsSubject(t *testing.T) {
 	for _, end := range []string{"a", "b"} {
 		assert.Equal(t, 2, s.admitted("policy=api&key_header=key", "Key: "+strings.Repeat("k", 50_000)+end))
 	}
+}
+
+func TestForwardAuthBelievesOnlyTheHeadersThatItsURLTrusts(t *testing.T) {
+	t.Parallel()
+	s := siteOf(t, proxyNode(t))
+	asPreflight := func(fields ...string) []string { return append(fields, preflightFields...) }
+	const trusting = "policy=api&trusted_headers=X-Forwarded-Method"
+	assert.Equal(t, 10, s.admitted(trusting, asPreflight("X-Forwarded-Method: OPTIONS")...))
+	assert.Equal(t, 2, s.admitted("policy=api", asPreflight("X-Forwarded-Method: OPTIONS")...))
+	assert.Zero(t, s.admitted("policy=api&trusted_headers=X-Forwarded-Host", asPreflight("X-Forwarded-Method: OPTIONS")...))
+	assert.Zero(t, s.admitted(trusting, asPreflight("X-Forwarded-Method: OPTIONS", "X-Forwarded-Method: GET")...), "the proxy has appended its own")
+	assert.Zero(t, s.admitted(trusting, asPreflight("X-Original-Method: OPTIONS", "X-HTTP-Method-Override: OPTIONS")...))
+	assert.Zero(t, s.admitted("policy=api", "X-Real-IP: 192.0.2.2", "Forwarded: for=192.0.2.2"))
+	realPreflight := s.send(http.MethodOptions, "/v1/forward-auth?policy=api", "", asPreflight(noCredentials, "X-Forwarded-For: 192.0.2.1")...)
+	assert.Equal(t, http.StatusOK, realPreflight.status)
+
+	s.converse(`
+		/v1/forward-auth?policy=api -> 400 X-Forwarded-For
+		/v1/forward-auth?policy=api&key_header=Host -> 400 add trusted_headers=X-Forwarded-Host
+		/v1/forward-auth?policy=api&trusted_headers=X-Real-IP -> 400 must give X-Forwarded-Method`,
+		noCredentials, "X-Forwarded-Method: GET", "X-Forwarded-Host: made-up.test")
 }
 
 func TestForwardAuthReportsAProxysMistakes(t *testing.T) {

@@ -125,7 +125,11 @@ func TestBehindRealProxies(t *testing.T) {
 func TestProxiesNameTheHost(t *testing.T) {
 	t.Parallel()
 	forEachProxy(t, func(t *testing.T, p reverseProxy) {
-		s := p.patiently(t, proxyNode(t), "key_header=X-Api-Key&address_policy=api", "key_header=Host")
+		// The test stands for a trusted load balancer that passes on its caller's X-Forwarded-Host.
+		if p == traefik {
+			p.args += " --entrypoints.web.forwardedheaders.trustedips=127.0.0.1"
+		}
+		s := p.patiently(t, proxyNode(t), "key_header=X-Api-Key&address_policy=api", "key_header=Host", "(sluice) {", "(sluice) {\ntrusted_proxies 127.0.0.1")
 		assert.Equal(t, 2, s.passes("/", "Host: a.test"))
 		assert.Zero(t, s.passes("/", "Host: A.test:80", "X-Forwarded-Host: c.test"))
 		assert.Equal(t, 2, s.passes("/", "Host: b.test"))

@@ -24,6 +24,9 @@ type authOptions struct {
 	showsKey bool
 	// proxies are the trusted proxies in front of the one that asks.
 	proxies caller.Proxies
+	// trustsMethod and trustsHost are set if the proxy writes X-Forwarded-Method and X-Forwarded-Host
+	// itself. Many proxies pass on their callers' headers, so neither is believed by default.
+	trustsMethod, trustsHost bool
 	// timeout is how long a decision may take, or 0 for no limit.
 	timeout time.Duration
 	// deniesWith403 is for nginx, which takes only 401 and 403 for a denial.
@@ -87,6 +90,8 @@ func (o *authOptions) set(name, value string) (err error) {
 	case "trusted_proxies":
 		o.proxies.Networks, err = parseNetworks(value)
 		return expect(err == nil, "addresses or ranges, such as 10.0.0.0/8,192.0.2.1")
+	case "trusted_headers":
+		return o.trustHeaders(value)
 	case "timeout":
 		o.timeout, err = time.ParseDuration(value)
 		return expect(err == nil && o.timeout > 0, "a time, such as 200ms")
@@ -97,7 +102,21 @@ func (o *authOptions) set(name, value string) (err error) {
 		o.mayWait, err = strconv.ParseBool(value)
 		return expect(err == nil, "true or false")
 	default:
-		return errors.New("is none of policy, address_policy, key_header, show_key, cost, trusted_hops, trusted_proxies, timeout, hold and deny_status")
+		return errors.New("is none of policy, address_policy, key_header, show_key, cost, trusted_hops, trusted_proxies, trusted_headers, timeout, hold and deny_status")
+	}
+	return nil
+}
+
+func (o *authOptions) trustHeaders(list string) error {
+	for name := range strings.SplitSeq(list, ",") {
+		switch http.CanonicalHeaderKey(strings.TrimSpace(name)) {
+		case forwardedMethod:
+			o.trustsMethod = true
+		case forwardedHost:
+			o.trustsHost = true
+		default:
+			return errors.New("must give " + forwardedMethod + ", " + forwardedHost + ", or both with a comma between")
+		}
 	}
 	return nil
 }
@@ -132,26 +151,4 @@ func (o *authOptions) denialStatus(w http.ResponseWriter, status int) int {
 	}
 	w.Header().Set(statusField, strconv.Itoa(status))
 	return http.StatusForbidden
-}
-
-// isPreflight reports whether a browser is only asking if it may send a request
-// to another origin.
-func (o *authOptions) isPreflight(r *http.Request) bool {
-	// Caddy and Traefik set X-Forwarded-Method. Behind nginx, it could be the caller's.
-	isOptions := r.Method == http.MethodOptions || !o.deniesWith403 && headerValue(r, "X-Forwarded-Method") == http.MethodOptions
-	return isOptions && caller.AsksForPermission(r)
-}
-
-var errNoAddress = errors.New("the proxy must put its caller's IP address last in X-Forwarded-For")
-
-// addressOf returns the address of the proxy's caller.
-func (o *authOptions) addressOf(r *http.Request) (caller.Address, error) {
-	earlier, last := caller.CutLastHop(strings.Join(r.Header["X-Forwarded-For"], ","))
-	peer, valid := caller.ParseAddress(last)
-	// For a caller on a Unix socket, nginx writes "unix:", and Caddy sends its other headers alone.
-	hasNone := last == "unix:" || last == "unknown" || last == "" && headerValue(r, "X-Forwarded-Method") != ""
-	if !valid && !hasNone {
-		return peer, errNoAddress
-	}
-	return o.proxies.Trace(peer, earlier), nil
 }

@@ -81,8 +81,11 @@ func (cs *claims) gather(r *http.Request, options *authOptions, p, addressPolicy
 
 // addKeys claims every key of a request, since any of them may be the one that the application reads.
 func (cs *claims) addKeys(r *http.Request, options *authOptions, p *policy.Policy) error {
-	if host := headerValue(r, "X-Forwarded-Host"); options.keyHeader == "Host" && host != "" {
-		_, host = caller.CutLastHop(host)
+	if options.keyHeader == "Host" {
+		host, err := options.hostOf(r)
+		if err != nil {
+			return err
+		}
 		r = &http.Request{Host: host}
 	}
 	cs.keys = caller.AppendKeys(cs.keys[:0], r, options.keyHeader)

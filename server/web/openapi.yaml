@@ -333,6 +333,7 @@ paths:
         - {name: show_key, in: query, description: "Store and show the key, and not its digest.", schema: {type: boolean, default: false}}
         - {name: trusted_hops, in: query, description: How many load balancers stand in front of the proxy., schema: {type: integer, minimum: 0}}
         - {name: trusted_proxies, in: query, description: "The ranges of further load balancers, with commas between.", schema: {type: string}}
+        - {name: trusted_headers, in: query, description: "Which of X-Forwarded-Method and X-Forwarded-Host the proxy always sets itself, with a comma between.", schema: {type: string}}
         - {name: timeout, in: query, description: "How long a decision may take before on_failure answers, such as 200ms.", schema: {type: string}}
         - {name: hold, in: query, description: Whether the answer may wait for its turn in a leaky queue., schema: {type: boolean, default: true}}
         - {name: cost, in: query, schema: {$ref: "#/components/schemas/Cost"}}
