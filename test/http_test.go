@@ -5,9 +5,9 @@ import (
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -88,13 +88,6 @@ func (s site) send(method, path, body string, fields ...string) page {
 		}
 	}
 	response, err := s.client.Do(request)
-	// A node refuses a body that is too large without reading it, and closes. Go's client then reports
-	// either the response or its own failed write, whichever comes first.
-	const largeBody, attempts = 64 << 10, 5
-	for tried := 1; tried < attempts && len(body) > largeBody && (errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)); tried++ {
-		request.Body = io.NopCloser(strings.NewReader(body))
-		response, err = s.client.Do(request)
-	}
 	require.NoError(s.t, err)
 	defer func() { _ = response.Body.Close() }()
 	content, err := io.ReadAll(response.Body)
@@ -342,6 +335,43 @@ func TestHTTPBoundsItsClients(t *testing.T) {
 	assert.Equal(t, http.StatusBadRequest, statusAfter(slowBody))
 	_, err := io.ReadAll(slowHeader.Conn)
 	assert.NoError(t, err, "the server hangs up")
+}
+
+// Many clients read nothing until they have sent their whole request.
+func TestARefusalReachesAClientThatIsStillSending(t *testing.T) {
+	t.Parallel()
+	id := newIdentity(t)
+	flags := httpFlags(t, "--ephemeral", "--max-client-memory=1MiB", "--password-file", fileWith(t, secret))
+	plain := httpAddress(t, harness.Sluice(t, flags...))
+	encrypted := httpAddress(t, harness.Sluice(t, append(flags, "--tls-cert", id.cert, "--tls-key", id.key)...))
+	const login = "\r\nAuthorization: Bearer " + secret
+	body := make([]byte, 16<<20) // more than the sockets' buffers hold
+	var clients sync.WaitGroup
+	for start, want := range map[string]int{
+		"POST /v1/take HTTP/1.1" + login:                                   http.StatusRequestEntityTooLarge,
+		"POST /json HTTP/1.1" + login:                                      http.StatusRequestEntityTooLarge,
+		"PUT /v1/take HTTP/1.1" + login:                                    http.StatusMethodNotAllowed,
+		"POST /v1/tak HTTP/1.1" + login:                                    http.StatusNotFound,
+		"POST /v1/take HTTP/1.1":                                           http.StatusUnauthorized,
+		"POST /v1/take HTTP/1.1\r\nno header":                              http.StatusBadRequest,
+		"POST /v1/take HTTP/1.1\r\nCookie: " + strings.Repeat("c", 70<<10): http.StatusRequestHeaderFieldsTooLarge,
+	} {
+		conns := []net.Conn{harness.Dial(t, plain).Conn}
+		if want == http.StatusRequestEntityTooLarge {
+			conns = append(conns, tls.Client(harness.Dial(t, encrypted).Conn, &tls.Config{RootCAs: id.pool, ServerName: "127.0.0.1"}))
+		}
+		for _, conn := range conns {
+			clients.Go(func() {
+				request := net.Buffers{fmt.Appendf(nil, "%s\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", start, len(body)), body}
+				_, err := request.WriteTo(conn)
+				assert.NoError(t, err, want)
+				answer, err := io.ReadAll(conn)
+				assert.NoError(t, err, want)
+				assert.Contains(t, string(answer), fmt.Sprint("HTTP/1.1 ", want))
+			})
+		}
+	}
+	clients.Wait()
 }
 
 func (s site) expectMetrics(lines string) (all string) {

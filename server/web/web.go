@@ -66,8 +66,9 @@ func Serve(ctx context.Context, listener net.Listener, node *server.Server, opti
 	defer runtime.KeepAlive(memory.Ballast())
 	config := node.Config()
 	config.Log.Info("listening for HTTP", "http", listener.Addr())
+	listener = gateway.NewMeter(listener, node.ClientMemory(), config.Log)
 	// Further connections wait in the kernel's queue.
-	listener = gateway.NewMeter(netutil.LimitListener(listener, config.MaxClients), node.ClientMemory(), config.Log)
+	listener = lingeringListener{netutil.LimitListener(listener, config.MaxClients)}
 	if config.TLS != nil {
 		listener = tls.NewListener(listener, config.TLS)
 	}
