@@ -44,10 +44,24 @@ export function startActions(refreshState) {
     }
   });
   forms.grant.addEventListener("input", () => (grantID = newID()));
-  for (const form of Object.values(forms)) {
-    menu(form, "unit").addEventListener("change", () => followUnit(form));
-    followUnit(form);
-  }
+  addLengthField(forms.block, { title: "Block for", endless: "until lifted", unit: "3600000" });
+  for (const form of [forms.assign, forms.grant]) addLengthField(form, { title: "Valid for", endless: "no end", unit: "" });
+}
+
+/**
+ * Puts a field for a length of time before a form's buttons.
+ * @param {HTMLElement} form
+ * @param {{title: string, endless: string, unit: string}} field `endless` names the choice that has no end, and `unit` is the first choice.
+ */
+function addLengthField(form, { title, endless, unit }) {
+  const copy = document.importNode(find(document, "#length-field", HTMLTemplateElement).content, true);
+  find(copy, ".field", HTMLElement).prepend(title);
+  const units = menu(copy, "unit");
+  units.add(new Option(endless, ""));
+  units.value = unit;
+  units.addEventListener("change", () => followUnit(form));
+  find(form, "button", HTMLButtonElement).before(copy);
+  followUnit(form);
 }
 
 /** @param {boolean} allowed */
