@@ -184,8 +184,12 @@ func TestHTTPNamesWhatIsWrong(t *testing.T) {
 		/v1/take {"key":"","rule":"1/s"} -> 400 missing or empty
 		/v1/take {"key":7,"rule":"1/s"} -> 400 must be a string
 		/v1/take {"key":[[[[ -> 400 must be a string
-		/v1/take {"key":"k"} -> 400 give either
-		/v1/take {"key":"k","rule":"1/s","policy":"api"} -> 400 give either
+		/v1/take {"key":"k"} -> 400 names no limit; give either
+		/v1/adjust {"key":"k","delta":1} -> 400 names no limit
+		/v1/block {"key":"k","policy":"","ms":5} -> 400 \"policy\" is empty
+		/v1/usage {"key":"k"} -> 400 \"policy\" is missing
+		/v1/reserve {"subjects":[{"key":"k"}]} -> 400 \"policy\" is missing
+		/v1/take {"key":"k","rule":"1/s","policy":"api"} -> 400 not both
 		/v1/take {"key":"k","rule":""} -> 400 rule
 		/v1/take {"key":"k","rule":"1/fortnight"} -> 400 fortnight
 		/v1/take {"key":"k","policy":"gold"} -> 400 unknown policy 'gold'

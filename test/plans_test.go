@@ -86,7 +86,10 @@ func reservationsWorkOverHTTP(t *testing.T, node *harness.Process) {
 		/v1/acquire {"key":"slots","max":1,"ttl_ms":600000,"holder":"a"} -> 200 "remaining":0
 		/v1/acquire {"key":"slots","max":1,"ttl_ms":600000,"holder":"b"} -> 429 "allowed":false
 		/v1/release {"key":"slots","holder":"a"} -> 200 {"released":true}
-		/v1/block {"key":"plain","ms":-1} -> 200 {"blocked":true}
+		/v1/block {"key":"plain","ms":-1} -> 200 {"blocked":true,"note":"there was no such key; to block a subject of a policy or lift its block, give the policy too"}
+		/v1/take {"key":"plain2","rule":"9/d"} -> 200
+		/v1/block {"key":"plain2","ms":-1} -> 200 {"blocked":true}
+		/v1/block {"key":"plain2","policy":"key","ms":0} -> 200 {"blocked":false}
 		/v1/take {"key":"plain","rule":"9/s"} -> 429 "wait_ms":-1`,
 		reserve("$a", 300, "1"), reserve("$a", 1, "2"), reserve("$b", 201, "3"), reserve("$a", 7, "1"), first.Ticket)))
 	assert.Equal(t, "default calls=1 tokens=100 streams=0", usageOf(c, acrossShards("$a"), "key"))

@@ -24,6 +24,8 @@ type exchange struct {
 	body     bytes.Buffer
 	args     [][]byte
 	outcomes []server.Outcome
+	// mayLackPolicy is set if the caller may have meant a subject of a policy, and not a plain key.
+	mayLackPolicy bool
 
 	response response
 	// rule is the last rule that was parsed. It is kept because a client seldom uses many.
@@ -67,6 +69,7 @@ func (h *handler) api(w http.ResponseWriter, r *http.Request, op *operation) {
 	defer h.exchanges.idle.Put(x)
 	err := x.read(r, op)
 	if err == nil {
+		x.mayLackPolicy = op.checksKey && x.isUnknownPlainKey(user)
 		x.call(op, user)
 		err = gateway.ReadRefusal(x.outcomes[0].Reply)
 	}
@@ -116,8 +119,12 @@ func (x *exchange) read(r *http.Request, op *operation) error {
 	}
 	hasRule, hasPolicy := x.given.has(ruleField), x.given.has(policyField)
 	switch {
-	case hasRule && hasPolicy, !hasRule && !hasPolicy && op.needsLimit:
-		return errors.New(`give either "rule" or "policy"`)
+	case hasRule && hasPolicy:
+		return errors.New(`give either "rule" or "policy", and not both`)
+	case !hasRule && !hasPolicy && op.needsLimit:
+		return errors.New(`the call names no limit; give either "rule" or "policy"`)
+	case hasPolicy && len(x.values[policyField]) == 0:
+		return errors.New(`"policy" is empty; give a policy's name, or leave the field out`)
 	case hasPolicy, !op.optional.has(policyField):
 		return nil
 	}
@@ -142,6 +149,18 @@ func (x *exchange) parseRule() error {
 		x.sharingRule = append(x.sharingRule[:0], parsed.String()...)
 	}
 	return err
+}
+
+var existsWord = []byte("EXISTS")
+
+// isUnknownPlainKey reports whether a call gives neither a rule nor a policy, for a key that does
+// not exist. A caller who forgets the policy makes such a call, which leaves the subject as it was.
+func (x *exchange) isUnknownPlainKey(user *access.User) bool {
+	if x.given&limitFields != 0 {
+		return false
+	}
+	x.outcomes = x.node.Decide(x.outcomes, user, [][]byte{existsWord, x.values[keyField]})
+	return string(x.outcomes[0].Reply) == ":0\r\n"
 }
 
 // call runs the operation's command with the body's fields as arguments, and leaves its outcome in

@@ -427,7 +427,12 @@ components:
       description: Whether a block was set, and not lifted.
       content:
         application/json:
-          schema: {type: object, required: [blocked], properties: {blocked: {type: boolean}}}
+          schema:
+            type: object
+            required: [blocked]
+            properties:
+              blocked: {type: boolean}
+              note: {type: string, description: "Says that a key given without a policy did not exist, on a node that has policies."}
     Released:
       description: Whether the holder had a slot.
       content:

@@ -17,7 +17,9 @@ type operation struct {
 	required, optional fieldSet
 	// needsLimit is set if a request must have either a rule or a policy.
 	needsLimit bool
-	answer     func(*exchange, http.ResponseWriter) error
+	// checksKey is set if the answer has a note for a plain key that did not exist.
+	checksKey bool
+	answer    func(*exchange, http.ResponseWriter) error
 }
 
 const (
@@ -51,7 +53,7 @@ var operations = map[string]*operation{
 		required: 1 << keyField, optional: limitFields, answer: (*exchange).answerReset,
 	},
 	"/v1/block": {
-		command: gateway.Words("RL.BLOCK"), byPolicy: gateway.Words("RL.POLICY BLOCK"),
+		command: gateway.Words("RL.BLOCK"), byPolicy: gateway.Words("RL.POLICY BLOCK"), checksKey: true,
 		required: 1<<keyField | 1<<msField, optional: 1<<policyField | 1<<secretField, answer: (*exchange).answerBlock,
 	},
 	"/v1/takeall": {command: gateway.Words("RL.TAKEALL"), required: 1 << takesField, optional: 1 << idField, answer: (*exchange).answerTakeAll},
@@ -114,7 +116,14 @@ func (x *exchange) answerReset(w http.ResponseWriter) error {
 }
 
 func (x *exchange) answerBlock(w http.ResponseWriter) error {
-	sendJSON(w, http.StatusOK, map[string]bool{"blocked": string(x.values[msField]) != "0"})
+	answer := struct {
+		Blocked bool   `json:"blocked"`
+		Note    string `json:"note,omitempty"`
+	}{Blocked: string(x.values[msField]) != "0"}
+	if x.mayLackPolicy && len(x.node.Config().Policies.Policies().All()) > 0 {
+		answer.Note = "there was no such key; to block a subject of a policy or lift its block, give the policy too"
+	}
+	sendJSON(w, http.StatusOK, answer)
 	return nil
 }
 
