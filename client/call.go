@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -19,22 +20,27 @@ type call struct {
 	words []string
 	// repeatable is set if running the call twice has the same effect as running it once.
 	repeatable bool
-	// refunds is set if the call gives tokens back, so that running it twice would let too much
-	// pass.
-	refunds bool
 }
 
 // do sends a call, and retries it where that is safe. A node that fails loses its rank in the
 // routes, so the next attempt goes to another node.
-func (r *router) do(ctx context.Context, c call) (reply rueidis.RedisMessage, _ error) {
+func (r *router) do(ctx context.Context, c call) (rueidis.RedisMessage, error) {
+	var unanswered error
 	for attempt := 1; ; attempt++ {
+		var reply rueidis.RedisMessage
 		conn, err := r.connectionFor(ctx, c.key)
-		if err != nil {
+		if err == nil {
+			reply, err = conn.send(ctx, c.words...)
+		}
+		if err == nil || !errors.Is(err, ErrUnavailable) {
 			return reply, err
 		}
-		reply, err = conn.send(ctx, c.words...)
-		if err == nil || attempt == maxAttempts || !c.mayRetryAfter(err, conn.nodeID != "") {
-			return reply, err
+		// Once an attempt may have run, so may the call, whatever becomes of the later attempts.
+		if unanswered == nil && mayHaveRun(err) {
+			unanswered = err
+		}
+		if conn == nil || attempt == maxAttempts || !c.mayRetryAfter(err) {
+			return reply, cmp.Or(unanswered, err)
 		}
 		time.Sleep(retryPause)
 	}
@@ -56,19 +62,14 @@ func (r *router) connectionFor(ctx context.Context, key string) (*connection, er
 	return nil, ctx.Err()
 }
 
-// mayRetryAfter reports whether it is safe, and of any use, to send the call again after an error.
-func (c call) mayRetryAfter(err error, inCluster bool) bool {
-	failure, failed := errors.AsType[*outageError](err)
+// mayRetryAfter reports whether it is safe, and of any use, to send the call again after an outage.
+func (c call) mayRetryAfter(outage error) bool {
+	failure, _ := errors.AsType[*outageError](outage)
 	switch {
-	case !failed || errors.Is(err, errSilent):
+	case errors.Is(outage, errSilent):
 		return false
-	case failure.code == "TRYAGAIN" || errors.Is(err, errNotSent):
-		return true
-	case failure.code == "":
-		// The connection broke. A node that stops in good order has answered all that
-		// it ran. One that crashed may have charged this call, but a second charge
-		// errs on the side of the limit, and the cluster's other nodes can decide.
-		return c.repeatable || inCluster && !c.refunds
+	case failure.mayHaveRun:
+		return c.repeatable
 	}
-	return failure.code == "UNKNOWN" && c.repeatable
+	return failure.code == "" || failure.code == "TRYAGAIN"
 }

@@ -49,9 +49,7 @@ func (c claim) adjustment(tokens int64, id string) call {
 	if c.limitName != "" {
 		words = append(words, "LIMIT", c.limitName)
 	}
-	adjustment := callOptions{cost: 1, id: id}.call(c.key, words...)
-	adjustment.refunds = tokens < 0
-	return adjustment
+	return callOptions{cost: 1, id: id}.call(c.key, words...)
 }
 
 // ask sends a call that concerns the limiters of some claims. It first reports what was admitted
@@ -72,7 +70,7 @@ func (c *Client) decide(ctx context.Context, request call, action action, id str
 	sent := clock()
 	reply, err := c.ask(ctx, request, only)
 	if errors.Is(err, ErrUnavailable) {
-		each, err := c.decideLocally(err, action, id, []claim{only})
+		each, err := c.decideLocally(err, request, action, id, []claim{only})
 		if err != nil {
 			return Decision{}, err
 		}
@@ -91,25 +89,34 @@ func (c *Client) decide(ctx context.Context, request call, action action, id str
 	return d, err
 }
 
-// decideLocally has the fallback apply all of the claims or none, and queues a report of what it
-// admitted.
-func (c *Client) decideLocally(cause error, action action, id string, claims []claim) ([]Decision, error) {
-	c.outages.note(cause)
-	each, charges, err := c.fallback.decide(claims, action, id, cause)
+// decideLocally has the fallback apply all of the claims or none, in place of a request that met an
+// outage. It sees to it that the server is charged for what was admitted, but never twice.
+func (c *Client) decideLocally(outage error, request call, action action, id string, claims []claim) ([]Decision, error) {
+	c.outages.note(outage)
+	each, charges, err := c.fallback.decide(claims, action, id, outage)
 	if len(charges) == 0 {
 		return each, err
 	}
-	if failure, _ := errors.AsType[*outageError](cause); failure.late == nil {
-		c.fallback.queueCharges(charges)
-	} else {
-		// The call was sent, and a server that was only paused will run it when it wakes. The
-		// charges are reported only if it does not make them itself.
-		go func() {
-			if err := <-failure.late.done; err != nil || action == taking && !replyAllows(failure.late.reply) {
-				c.fallback.queueCharges(charges)
-			}
-		}()
+	reportAfter := func(failure error) {
+		if !mayHaveRun(failure) {
+			c.fallback.queueCharges(charges)
+		} else if request.repeatable {
+			// The request has an ID, by which the server can tell whether it has run.
+			c.fallback.queueRepeat(charges[0].limiterID, request, charges[0].expiresAt)
+		}
 	}
+	failure, _ := errors.AsType[*outageError](outage)
+	if failure.late == nil {
+		reportAfter(outage)
+		return each, nil
+	}
+	// The call was sent, and a server that was only paused will run it when it wakes. The charges
+	// are reported only if it does not make them itself.
+	go func() {
+		if err := <-failure.late.done; err != nil || action == taking && !replyAllows(failure.late.reply) {
+			reportAfter(err)
+		}
+	}()
 	return each, nil
 }
 

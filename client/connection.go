@@ -6,11 +6,14 @@ import (
 	"errors"
 	"net"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
+
+	"github.com/sluicedb/sluice/protocol"
 
 	"github.com/sluicedb/sluice/internal/wakeup"
 )
@@ -28,6 +31,8 @@ const (
 var (
 	errSilent  = errors.New("the server has been silent for the timeout")
 	errNotSent = errors.New("the connection has ended")
+	// errFarewell ends a connection whose node has answered every call that it ran.
+	errFarewell = errors.New("the server has closed the connection in good order")
 )
 
 // A connection carries pipelined calls to one node. Once it has broken or gone silent it takes no
@@ -72,10 +77,12 @@ func dial(ctx context.Context, options *Options, address string, onFail func(*co
 		options: options, onFail: onFail,
 		inFlight: make(chan struct{}, maxInFlight), busy: wakeup.NewSignal(), failed: make(chan struct{}),
 	}
-	if c.redis, err = newPipeline(options, address, watchedSocket{conn, c}); err != nil {
+	if c.redis, err = newPipeline(options, address, &watchedSocket{Conn: conn, owner: c}); err != nil {
 		return nil, options.classify(err)
 	}
 	go c.watchForSilence()
+	// If this fails, so does the caller's next call, or else the connection just has no farewell.
+	_, _ = c.send(ctx, "CLIENT", "FAREWELL")
 	return c, nil
 }
 
@@ -113,12 +120,20 @@ func newPipeline(options *Options, address string, conn net.Conn) (rueidis.Clien
 type watchedSocket struct {
 	net.Conn
 	owner *connection
+	// tail has the last bytes that were read. The farewell is looked for there, because rueidis
+	// drops the push messages that it does not know.
+	tail []byte
 }
 
-func (s watchedSocket) Read(buffer []byte) (int, error) {
+func (s *watchedSocket) Read(buffer []byte) (int, error) {
 	size, err := s.Conn.Read(buffer)
 	s.owner.reads.Add(1)
-	if err != nil {
+	const tailSize = len(protocol.FarewellPush)
+	s.tail = append(s.tail, buffer[max(0, size-tailSize):size]...)
+	s.tail = slices.Delete(s.tail, 0, max(0, len(s.tail)-tailSize))
+	if err != nil && string(s.tail) == protocol.FarewellPush {
+		s.owner.fail(errFarewell)
+	} else if err != nil {
 		s.owner.fail(err)
 	}
 	return size, err
@@ -134,7 +149,9 @@ func (c *connection) fail(cause error) {
 
 func (c *connection) hasFailed() bool { return isClosed(c.failed) }
 
-func (c *connection) wentSilent() bool { return c.hasFailed() && errors.Is(c.failure, errSilent) }
+func (c *connection) failedWith(cause error) bool {
+	return c.hasFailed() && errors.Is(c.failure, cause)
+}
 
 // close waits up to a second for the replies that are still due.
 func (c *connection) close() {
@@ -199,8 +216,8 @@ func (c *connection) send(ctx context.Context, words ...string) (none rueidis.Re
 		return none, ctx.Err()
 	case <-c.failed:
 	}
-	if c.wentSilent() && len(pending.done) == 0 {
-		return none, &outageError{cause: errSilent, late: pending}
+	if c.failedWith(errSilent) && len(pending.done) == 0 {
+		return none, &outageError{cause: errSilent, mayHaveRun: true, late: pending}
 	}
 	// A broken connection ends its calls at once, some with the reply that came just before.
 	err := <-pending.done
@@ -234,12 +251,27 @@ func (c *connection) roundTrip(pending *pendingCall, words []string) {
 	pending.reply, err = c.redis.Do(context.Background(), c.redis.B().Arbitrary(words...).Build()).ToMessage()
 	<-c.inFlight
 	if err != nil {
-		err = c.options.classify(err)
-		if code := codeOf(err); code == "TRYAGAIN" || code == "UNKNOWN" {
-			c.leaderless.Store(c.nodeID != "")
-		}
+		err = c.explain(err)
 	}
 	pending.done <- err
+}
+
+// explain classifies the error of a call that was handed to rueidis, and works out whether the call
+// may have run.
+func (c *connection) explain(err error) error {
+	err = c.options.classify(err)
+	failure, isOutage := errors.AsType[*outageError](err)
+	switch {
+	case !isOutage:
+	case failure.code == "TRYAGAIN" || failure.code == "UNKNOWN":
+		c.leaderless.Store(c.nodeID != "")
+		failure.mayHaveRun = failure.code == "UNKNOWN"
+	case failure.code == "" && c.failedWith(errFarewell):
+		failure.cause = errFarewell
+	case failure.code == "":
+		failure.mayHaveRun = !errors.Is(err, errNotSent)
+	}
+	return err
 }
 
 // release returns the reply, and puts the pendingCall back in its pool.

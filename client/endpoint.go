@@ -61,7 +61,7 @@ func (e *endpoint) keepConnected(ctx context.Context) {
 	var last *connection
 	for ctx.Err() == nil {
 		started := clock()
-		c, v, err := e.connect(ctx, last != nil && last.wentSilent())
+		c, v, err := e.connect(ctx, last != nil && last.failedWith(errSilent))
 		if err != nil {
 			nextDial := started + e.noteFailedDial(err)
 			select {

@@ -16,19 +16,31 @@ import (
 // An outageKind takes a node away, and returns what brings it back.
 type outageKind func(*harness.Node) (end func())
 
+// awaitOutage returns once the client has noticed that its server is gone. A call that was sent
+// before then may have run, as far as the client can tell.
+func awaitOutage(t *testing.T, c *Client) {
+	harness.Eventually(t, "the client has lost its connection", func() bool { return c.router.err() != nil })
+}
+
 // inEachOutage runs a test with a node that pauses, and so later runs the calls
 // that it was sent, and with one that crashes.
 func inEachOutage(t *testing.T, test func(t *testing.T, node *harness.Node, c *Client, begin outageKind), flags ...string) {
 	t.Parallel()
-	for name, kind := range map[string]outageKind{
-		"pause": func(node *harness.Node) func() { node.Freeze(); return func() { node.Signal(syscall.SIGCONT) } },
-		"crash": func(node *harness.Node) func() { node.Kill(); return node.Start },
-	} {
+	for _, name := range []string{"pause", "crash"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			node := harness.PlanLoneNode(t, flags...)
 			node.Start()
-			test(t, node, connect(t, Options{Timeout: time.Second}, node.Address), kind)
+			c := connect(t, Options{Timeout: time.Second}, node.Address)
+			test(t, node, c, func(node *harness.Node) func() {
+				if name == "pause" {
+					node.Freeze()
+					return func() { node.Signal(syscall.SIGCONT) }
+				}
+				node.Kill()
+				awaitOutage(t, c)
+				return node.Start
+			})
 		})
 	}
 }

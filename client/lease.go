@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
@@ -95,7 +96,7 @@ func (h *hotKey) giveBack(id string, tokens int64) {
 	c := h.owner.client
 	request := call{key: h.key, words: []string{"RL.RETURN", h.key, h.ruleText, id, decimal(tokens)}, repeatable: true}
 	if _, err := c.router.do(context.Background(), request); errors.Is(err, ErrUnavailable) {
-		c.fallback.queueReturn(limiterID{key: h.key}, id, request)
+		c.fallback.queueRepeat(limiterID{key: h.key}, request, limiter.Never)
 	}
 }
 

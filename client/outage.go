@@ -16,6 +16,8 @@ type outageError struct {
 	cause error
 	// code is the first word of the server's reply, if it gave one.
 	code string
+	// mayHaveRun is set if the call was sent, and the client cannot tell whether the server ran it.
+	mayHaveRun bool
 	// late is the call, if it was sent and its reply may still come.
 	late *pendingCall
 }
@@ -24,12 +26,10 @@ func (o *outageError) Error() string        { return ErrUnavailable.Error() + ":
 func (o *outageError) Unwrap() error        { return o.cause }
 func (o *outageError) Is(target error) bool { return target == ErrUnavailable }
 
-// codeOf returns the code of an outage that the server replied with, or "".
-func codeOf(err error) string {
-	if failure, failed := errors.AsType[*outageError](err); failed {
-		return failure.code
-	}
-	return ""
+// mayHaveRun reports whether an error leaves it open if the server ran the call.
+func mayHaveRun(err error) bool {
+	failure, isOutage := errors.AsType[*outageError](err)
+	return isOutage && failure.mayHaveRun
 }
 
 // classify wraps an error as an outage if it is one. Any error reply that is not known to be the

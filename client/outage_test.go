@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/redcon"
 
+	"github.com/sluicedb/sluice/protocol"
 	"github.com/sluicedb/sluice/test/harness"
 )
 
@@ -206,6 +208,7 @@ func TestOnlySafeCallsAreRetried(t *testing.T) {
 		{"UNKNOWN perhaps", ID("a"), true},
 		{hangUp, Cost(1), false},
 		{hangUp, ID("a"), true},
+		{protocol.FarewellPush, Cost(1), true},
 		{"MISCONF not executed", ID("a"), false},
 		{"OOM no room", ID("a"), false},
 		{"ERR max number of clients reached", Cost(1), false},
@@ -214,7 +217,8 @@ func TestOnlySafeCallsAreRetried(t *testing.T) {
 			switch {
 			case call > 1:
 				conn.WriteRaw([]byte(allowingReply))
-			case c.first == hangUp:
+			case c.first == hangUp || c.first == protocol.FarewellPush:
+				_, _ = io.WriteString(conn.NetConn(), c.first)
 				_ = conn.Close()
 			default:
 				conn.WriteError(c.first)

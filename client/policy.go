@@ -64,7 +64,7 @@ func (c *Client) Check(ctx context.Context, subject string, policy Policy, optio
 	reply, err := c.ask(ctx, request, append(claims, claim{limiterID: whole})...)
 	switch {
 	case errors.Is(err, ErrUnavailable):
-		return c.checkLocally(err, Subject{subject, policy}, cached, opts.id, claims)
+		return c.checkLocally(err, request, Subject{subject, policy}, cached, opts.id, claims)
 	case err != nil:
 		return Decision{}, err
 	case withDetails:
@@ -168,13 +168,13 @@ func (c *Client) modeFor(s Subject, cached *policy.Policy, claims []claim) Failu
 	return FailLocal
 }
 
-func (c *Client) checkLocally(outage error, s Subject, cached *policy.Policy, id string, claims []claim) (Decision, error) {
+func (c *Client) checkLocally(outage error, request call, s Subject, cached *policy.Policy, id string, claims []claim) (Decision, error) {
 	mode := c.modeFor(s, cached, claims)
 	if mode != FailLocal {
 		c.outages.note(outage)
 		return c.fallback.uncounted(mode, outage), nil
 	}
-	each, err := c.decideLocally(outage, taking, id, claims)
+	each, err := c.decideLocally(outage, request, taking, id, claims)
 	if err != nil {
 		return Decision{}, err
 	}

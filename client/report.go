@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -36,7 +37,7 @@ type unreportedUsage struct {
 	// sum adds up the charges, so that a limiter needs one report however many calls it had.
 	sum charge
 	// queued are calls that are safe to repeat, and are repeated until the server has answered
-	// them. Each is stored under its ID, or under the holder of its slot.
+	// them. Each is stored under its ID, its words or the holder of its slot.
 	queued map[string]queuedReport
 }
 
@@ -86,11 +87,13 @@ func (f *fallback) queueCharges(charges []charge) {
 	}
 }
 
-// queueReturn queues the return of a lease, for as long as the server remembers its ID.
-func (f *fallback) queueReturn(target limiterID, id string, request call) {
+// queueRepeat queues a call that names an ID which the server may have seen. The call is dropped at
+// expiresAt, or sooner when the server forgets the ID.
+func (f *fallback) queueRepeat(target limiterID, request call, expiresAt int64) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	f.unreportedFor(target.digest()).queue(id, request, unixMilliseconds(clock())+limiter.ReceiptLifetime)
+	expiresAt = min(expiresAt, unixMilliseconds(clock())+limiter.ReceiptLifetime)
+	f.unreportedFor(target.digest()).queue(strings.Join(request.words, " "), request, expiresAt)
 }
 
 // dueReports returns the calls to send next for a limiter: those that are queued, or else one for

@@ -95,7 +95,8 @@ func (c *Client) reserveLocally(outage error, subjects []Subject, opts callOptio
 			counted = append(counted, claims...)
 		}
 	}
-	each, err := c.decideLocally(outage, taking, opts.id, counted)
+	// The request is not offered for a later repeat, which would take slots that no one frees.
+	each, err := c.decideLocally(outage, call{}, taking, opts.id, counted)
 	r := Reservation{Allowed: err == nil, Outage: outage}
 	for i, d := range each {
 		if !d.Allowed && (r.Allowed || d.Wait > r.Wait) {

@@ -52,10 +52,11 @@ func (c *Client) TakeAll(ctx context.Context, requests []Request, options ...Opt
 		claims[i] = r.claim()
 	}
 	// The first key's node takes the call, and reaches the others.
+	request := callOptions{cost: 1, id: shared.id}.call(requests[0].Key, words...)
 	sent := clock()
-	reply, err := c.ask(ctx, callOptions{cost: 1, id: shared.id}.call(requests[0].Key, words...), claims...)
+	reply, err := c.ask(ctx, request, claims...)
 	if errors.Is(err, ErrUnavailable) {
-		each, err := c.decideLocally(err, taking, shared.id, claims)
+		each, err := c.decideLocally(err, request, taking, shared.id, claims)
 		if err != nil {
 			return Decisions{}, err
 		}

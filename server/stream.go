@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/sluicedb/sluice/protocol"
 )
 
 const (
@@ -90,7 +92,10 @@ func (s *stream) serve() {
 // farewell returns the reply that follows all others. Without it a client cannot tell a node
 // that stops from one that crashes, and so whether its unanswered calls are safe to send again.
 func (s *stream) farewell() []byte {
-	reply := []byte("-GOODBYE the connection is closing, and no further call has run\r\n")
+	reply := []byte(protocol.FarewellError)
+	if s.conn.RESP3 {
+		reply = []byte(protocol.FarewellPush)
+	}
 	if s.conn.tlsSession != nil {
 		return s.conn.tlsSession.encrypt(nil, reply)
 	}
