@@ -286,8 +286,8 @@ export class Sluice {
     const session = this.#session;
     const { words, spends, options, subject } = question;
     const chosen = this.#mode(options);
-    const denial = session.recallDenial(words);
-    if (denial) return denial;
+    const recalled = options.id ? session.recallAdmission(words) : session.recallDenial(words);
+    if (recalled) return recalled;
     if (session.fallback.debts.size > 0) await session.report(question.claims());
     const repeatable = !spends || Boolean(options.id);
     try {
@@ -300,7 +300,9 @@ export class Sluice {
       const mode = subject ? session.policies.failureMode(subject, chosen) : chosen;
       const claims = mode === "local" ? question.claims() : [];
       if (claims.length === 0) return uncounted(mode !== "closed", error);
-      return binding(session.fallback.decide(claims, spends, error));
+      const decision = binding(session.fallback.decide(claims, spends, error));
+      if (decision.allowed && options.id) session.rememberAdmission(words, decision);
+      return decision;
     }
   }
 
@@ -332,10 +334,10 @@ export class Sluice {
   async #finish({ ticket, costs }: Reservation, subjects: readonly Subject[]): Promise<void> {
     if (!ticket) return;
     try {
-      await this.#session.settleEventually(withOptions(["RL.SETTLE", ticket], { costs }));
+      await this.#session.sendEventually(withOptions(["RL.SETTLE", ticket], { costs }));
     } catch (error) {
       // Bad costs must not keep the slots taken.
-      await this.#session.settleEventually(["RL.SETTLE", ticket]);
+      await this.#session.sendEventually(["RL.SETTLE", ticket]);
       throw error;
     }
     if (Object.keys(costs).length > 0) await this.#observe(subjects);

@@ -18,6 +18,10 @@ export class Recent<Value> {
   #newer = new Map<string, Value>();
   #older = new Map<string, Value>();
 
+  get isEmpty(): boolean {
+    return this.#newer.size === 0;
+  }
+
   get(key: string): Value | undefined {
     return this.#newer.get(key) ?? this.#older.get(key);
   }

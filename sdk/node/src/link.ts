@@ -98,18 +98,21 @@ export class Link {
 
   /** Makes a call. One that may have run is sent again only if it is repeatable. */
   async call(words: Words, repeatable: boolean): Promise<Reply> {
+    // Once an attempt may have run, so may the call, whatever becomes of the later attempts.
+    let unanswered: UnavailableError | undefined;
     for (let attempt = 1; ; attempt++) {
       if (!this.connection) await this.#search?.released;
       const { connection } = this;
-      if (!connection) throw unsent(this.#error);
+      if (!connection) throw unanswered ?? unsent(this.#error);
       try {
         return await connection.send(words);
       } catch (error) {
         if (!(error instanceof UnavailableError)) throw error;
         const { code } = error;
+        if (error.mayHaveRun) unanswered ??= error;
         if (code === "TRYAGAIN" || code === "UNKNOWN") this.#noteLeaderless(connection);
         const safe = code === "UNSENT" || code === "TRYAGAIN" || (repeatable && ["BROKEN", "UNKNOWN"].includes(code));
-        if (!safe || attempt === maxAttempts) throw error;
+        if (!safe || attempt === maxAttempts) throw unanswered ?? error;
       }
       await sleep(tickMs);
     }

@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignoreFailure, UnavailableError } from "./errors.js";
-import { type Claim, Fallback, maxKeys } from "./fallback.js";
+import { accountOf, type Claim, Fallback, maxKeys, Recent } from "./fallback.js";
 import { Link } from "./link.js";
 import type { Logger, Settings } from "./options.js";
 import { Policies } from "./policies.js";
@@ -12,6 +12,10 @@ const upkeepIntervalMs = 1000;
 /** A denial with a longer wait is repeated for this long. It is also how late a reset or a grant can show. */
 const denialLifetimeMs = 100;
 const maxDenials = 4096;
+/** How long the server remembers an ID. */
+const idLifetimeMs = 60_000;
+
+const nameOfCall = (words: Words): string => accountOf("call", JSON.stringify(words));
 
 export class Session {
   readonly fallback = new Fallback();
@@ -19,7 +23,10 @@ export class Session {
   readonly link: Link;
   readonly #logger: Logger;
   readonly #denials = new Map<string, { until: number; denial: Decision }>();
-  readonly #settlements = new Set<Words>();
+  /** The calls with IDs that were admitted in an outage. */
+  readonly #admissions = new Recent<{ until: number; admission: Decision }>();
+  /** Calls that are safe to repeat and still await the server, each with the time until which it is worth sending. */
+  readonly #postponed = new Map<Words, number>();
   #degradedCalls = 0;
 
   constructor(settings: Settings) {
@@ -39,6 +46,19 @@ export class Session {
     this.#denials.set(JSON.stringify(words), { until: performance.now() + denialLifetimeMs, denial });
   }
 
+  /** Recognises a repeat of a call that was admitted in an outage. The server cannot, as reports are sums. */
+  recallAdmission(words: Words): Decision | undefined {
+    const known = this.#admissions.isEmpty ? undefined : this.#admissions.get(nameOfCall(words));
+    return known && performance.now() < known.until ? { ...known.admission } : undefined;
+  }
+
+  /** Keeps the local decision on a call with an ID. If the call may have run, it is repeated in place of a report. */
+  rememberAdmission(words: Words, admission: Decision): void {
+    const now = performance.now();
+    this.#admissions.set(nameOfCall(words), { until: now + idLifetimeMs, admission });
+    if (admission.outage?.mayHaveRun) this.#postpone(words, now + Math.min(idLifetimeMs, admission.resetMs));
+  }
+
   noteOutage(outage: UnavailableError): void {
     if (++this.#degradedCalls === 1) this.#logger.warn(`deciding without the server: ${outage.message}`);
   }
@@ -54,20 +74,25 @@ export class Session {
     return this.link.call(words, true).finally(() => this.#denials.clear());
   }
 
-  /** Sends a settlement now, and again in the background if an outage prevents that. */
-  async settleEventually(words: Words): Promise<void> {
-    this.#settlements.delete(words);
+  /** Sends a repeatable call now, and again in the background if an outage prevents that. */
+  async sendEventually(words: Words, until = Infinity): Promise<void> {
+    this.#postponed.delete(words);
+    if (until <= performance.now()) return;
     try {
       await this.change(words);
     } catch (error) {
       if (!(error instanceof UnavailableError)) throw error;
-      if (this.#settlements.size < maxKeys) this.#settlements.add(words);
+      this.#postpone(words, until);
     }
   }
 
   async close(): Promise<void> {
     await this.#catchUp();
     this.link.close();
+  }
+
+  #postpone(words: Words, until: number): void {
+    if (this.#postponed.size < maxKeys) this.#postponed.set(words, until);
   }
 
   async #report(account: string): Promise<void> {
@@ -86,7 +111,7 @@ export class Session {
     if (!this.link.connection) return;
     await Promise.allSettled([
       ...[...this.fallback.debts.keys()].map((account) => this.#report(account)),
-      ...[...this.#settlements].map((words) => this.settleEventually(words)),
+      ...[...this.#postponed].map(([words, until]) => this.sendEventually(words, until)),
     ]);
   }
 

@@ -46,7 +46,7 @@ function open(t: TestContext, port: number, options: Partial<ClientOptions> = {}
 /** Connects a client through a proxy that keeps what it writes, and can lose a reply or refuse connections. */
 async function start(t: TestContext) {
   const { port } = await startServer(t);
-  const proxy = { writes: [] as string[], losesReplyTo: "nothing", refuses: false };
+  const proxy = { writes: [] as string[], losesReplyTo: "nothing", refuses: false, refusesAfterLoss: false };
   const listener = createServer((client) => {
     const server = connect(port, "127.0.0.1");
     const end = () => [client.destroy(), server.destroy()];
@@ -57,6 +57,7 @@ async function start(t: TestContext) {
       if (proxy.refuses) return end();
       proxy.writes.push(String(data));
       if (data.includes(proxy.losesReplyTo)) [losing, proxy.losesReplyTo] = [true, "nothing"];
+      if (losing) proxy.refuses = proxy.refusesAfterLoss;
       return server.write(data);
     });
   });
@@ -147,6 +148,28 @@ test("a call that may have run is sent again only with an ID", async (t) => {
     assert.equal((await sluice.peek(key, "9/d")).remaining, 8);
   }
   assert.equal(takesIn(proxy.writes.join("")), 3);
+});
+
+test("a call with an ID is charged once, however an outage meets it", async (t) => {
+  const { sluice, proxy, port } = await start(t);
+  const other = open(t, port);
+  const take = (key: string) => sluice.take(key, "9/d", { id: "request-1" });
+  proxy.losesReplyTo = "RL.TAKE";
+  proxy.refusesAfterLoss = true;
+  assert.ok((await take("ran")).outage?.mayHaveRun);
+  for (let i = 0; i < 2; i++) assert.equal((await take("unsent")).remaining, 8);
+  proxy.refuses = false;
+  await eventually(async () => !(await sluice.peek("k", "9/d")).degraded);
+  proxy.refuses = true;
+  assert.ok((await take("lost")).outage?.mayHaveRun);
+  proxy.refuses = false;
+  await eventually(async () => !(await sluice.peek("k", "9/d")).degraded);
+  assert.ok((await take("unsent")).allowed);
+  await sluice.close();
+  for (const key of ["ran", "unsent", "lost"]) {
+    await eventually(async () => (await other.peek(key, "9/d")).remaining < 9);
+    assert.equal((await other.peek(key, "9/d")).remaining, 8, key);
+  }
 });
 
 test("calls share a write, and a long denial is remembered", async (t) => {

@@ -56,7 +56,7 @@ class Proxy:
     def __init__(self, server: Server) -> None:
         self.writes: list[bytes] = []
         self.loses_reply_to = b"nothing"
-        self.refuses = False
+        self.refuses = self.refuses_after_loss = False
         self._port = int(server.address.partition(":")[2])
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
@@ -78,6 +78,7 @@ class Proxy:
                 if self.loses_reply_to in data:
                     self.loses_reply_to = b"nothing"
                     losing.set()
+                    self.refuses = self.refuses_after_loss
                 server.sendall(data)
 
     def _reply(self, server: socket.socket, client: socket.socket, losing: threading.Event) -> None:

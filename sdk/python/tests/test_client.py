@@ -109,6 +109,29 @@ def test_a_call_that_may_have_run_is_sent_again_only_with_an_id(
     assert proxy.count(b"RL.TAKE") == 3
 
 
+def test_a_call_with_an_id_is_charged_once_however_an_outage_meets_it(
+    client: sluice.Client, proxy: Proxy, server: Server
+) -> None:
+    def take(key: str) -> sluice.Decision:
+        return client.take(key, "9/d", id="request-1")
+
+    def end_outage() -> None:
+        proxy.refuses = False
+        eventually(lambda: not client.peek("k", "9/d").degraded)
+
+    proxy.loses_reply_to, proxy.refuses_after_loss = b"RL.TAKE", True
+    assert take("ran").source == "local"
+    assert [take("unsent").remaining for _ in range(2)] == [8, 8]
+    end_outage()
+    proxy.refuses = True
+    assert take("lost").source == "local"
+    end_outage()
+    assert take("unsent")
+    client.close()
+    with sluice.Client(server.address, timeout=PATIENCE) as other:
+        assert [other.peek(key, "9/d").remaining for key in ("ran", "unsent", "lost")] == [8, 8, 8]
+
+
 def test_calls_share_a_write(proxy: Proxy) -> None:
     async def burst() -> None:
         async with sluice.AsyncClient(proxy.address, timeout=PATIENCE) as client:

@@ -84,8 +84,8 @@ class Calls:
             check_text(key=key, rule=rule)
             words += (key, rule, amount("cost", cost))
         words += options(id=id)
-        if session.denials and (denial := session.recall_denial(words)) is not None:
-            return denial
+        if (id or session.denials) and (recalled := session.recall(words, id)) is not None:
+            return recalled
         claims = [_claim(key, rule, cost, key) for key, rule in rules.items()]
         if session.fallback.debts:
             await session.report(claims)
@@ -93,7 +93,7 @@ class Calls:
         try:
             reply = await session.link().call(words, bool(id))
         except Unavailable as outage:
-            return self._decide_alone(outage, mode, claims, spend=True)
+            return self._decide_alone(outage, mode, claims, True, words, id)
         allowed, _, parts = items(reply)
         each = [read_decision(part, key) for key, part in zip(rules, items(parts), strict=True)]
         for claim, decision in zip(claims, each, strict=True):
@@ -229,10 +229,10 @@ class Calls:
             return
         settlement = ("RL.SETTLE", reservation.ticket)
         try:
-            await self._session.settle_eventually(settlement + options(costs=reservation.costs))
+            await self._session.send_eventually(settlement + options(costs=reservation.costs))
         except (SluiceError, TypeError, ValueError):
             # Bad costs must not keep the slots taken.
-            await self._session.settle_eventually(settlement)
+            await self._session.send_eventually(settlement)
             raise
         if reservation.costs:
             await self._observe(subjects)
@@ -255,15 +255,15 @@ class Calls:
             check_text(key=key, rule=rule)
         session, mode, spend = self._session, self._mode(on_failure), command == "RL.TAKE"
         words = (command, key, rule, *options(cost, None, id))
-        if session.denials and (denial := session.recall_denial(words)) is not None:
-            return denial
+        if (id or session.denials) and (recalled := session.recall(words, id)) is not None:
+            return recalled
         if session.fallback.debts:
             await session.report([_claim(key, rule, cost)])
         sent_at = time.monotonic()
         try:
             decision = read_decision(await session.link().call(words, bool(id) or not spend))
         except Unavailable as outage:
-            return self._decide_alone(outage, mode, [_claim(key, rule, cost)], spend)
+            return self._decide_alone(outage, mode, [_claim(key, rule, cost)], spend, words, id)
         session.fallback.remember(account_of(rule, key), decision, sent_at)
         if not decision.allowed and spend and not id:
             session.remember_denial(words, decision)
@@ -283,8 +283,8 @@ class Calls:
         session, mode = self._session, self._mode(on_failure)
         command = ("RL.CHECK",) if spend else ("RL.POLICY", "PEEK")
         words = (*command, subject, policy, *options(cost, costs, id), "DETAILS")
-        if session.denials and (denial := session.recall_denial(words)) is not None:
-            return denial
+        if (id or session.denials) and (recalled := session.recall(words, id)) is not None:
+            return recalled
         if session.fallback.debts:
             await session.report(session.policies.claims(subject, policy, cost, costs))
         sent_at = time.monotonic()
@@ -292,17 +292,23 @@ class Calls:
             reply = await session.link().call(words, bool(id) or not spend)
         except Unavailable as outage:
             mode = session.policies.failure_mode(subject, policy, mode)
-            return self._decide_alone(outage, mode, session.policies.claims(subject, policy, cost, costs), spend)
+            claims = session.policies.claims(subject, policy, cost, costs)
+            return self._decide_alone(outage, mode, claims, spend, words, id)
         decision = session.policies.read_details(reply, subject, policy, sent_at)
         if not decision.allowed and spend and not id:
             session.remember_denial(words, decision)
         return decision
 
-    def _decide_alone(self, outage: Unavailable, mode: FailureMode, claims: Sequence[Claim], spend: bool) -> Decision:
+    def _decide_alone(
+        self, outage: Unavailable, mode: FailureMode, claims: Sequence[Claim], spend: bool, words: Words, id: str | None
+    ) -> Decision:
         self._session.note_outage(outage)
         if mode != "local" or not claims:
             return uncounted(mode != "closed", outage)
-        return binding(self._session.fallback.decide(claims, spend, outage))
+        decision = binding(self._session.fallback.decide(claims, spend, outage))
+        if decision.allowed and id:
+            self._session.remember_admission(words, decision)
+        return decision
 
     def _reserve_alone(
         self, outage: Unavailable, chosen: FailureMode, subjects: Subjects, costs: Mapping[str, int] | None

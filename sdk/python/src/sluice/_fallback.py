@@ -32,6 +32,9 @@ class Recent(Generic[Value]):
         self._newer: dict[str, Value] = {}
         self._older: dict[str, Value] = {}
 
+    def is_empty(self) -> bool:
+        return not self._newer
+
     def get(self, key: str) -> Value | None:
         return self._newer.get(key, self._older.get(key))
 

@@ -84,17 +84,22 @@ class Link:
     async def call(self, words: Words, repeatable: bool) -> Reply:
         """Makes a call. One that may have run is sent again only if it is `repeatable`."""
         attempts = 0
+        # Once an attempt may have run, so may the call, whatever becomes of the later attempts.
+        unanswered: Unavailable | None = None
         while True:
-            connection = self.connection or await self._await_connection()
+            if not (connection := self.connection or await self._await_connection()):
+                raise unanswered or failure_of_call(self._error, sent=False)
             try:
                 return await connection.send(words)
             except Unavailable as outage:
                 attempts += 1
+                if outage.may_have_run:
+                    unanswered = outage
                 if outage.code in ("TRYAGAIN", "UNKNOWN"):
                     self._note_leaderless(connection)
                 safe = outage.code in ("UNSENT", "TRYAGAIN") or (repeatable and outage.code in ("BROKEN", "UNKNOWN"))
                 if not safe or attempts == MAX_ATTEMPTS:
-                    raise
+                    raise unanswered or outage from None
             await self.runtime.sleep(TICK)
 
     async def follow_cluster(self) -> None:
@@ -120,14 +125,12 @@ class Link:
         if connection:
             connection.close()
 
-    async def _await_connection(self) -> Connection:
+    async def _await_connection(self) -> Connection | None:
         with self._lock:
             search = self._search
         if search:
             await search.released.wait()
-        if connection := self.connection:
-            return connection
-        raise failure_of_call(self._error, sent=False)
+        return self.connection
 
     def _lose(self, connection: Connection, failure: SluiceError) -> None:
         with self._lock:

@@ -2,13 +2,14 @@
 
 import dataclasses
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from ._errors import SluiceError, Unavailable
-from ._fallback import MAX_KEYS, Claim, Fallback
+from ._fallback import MAX_KEYS, Claim, Fallback, Recent, account_of
 from ._link import Link
 from ._options import Settings
 from ._policies import Policies
@@ -21,6 +22,12 @@ UPKEEP_INTERVAL = 1.0
 # A denial with a longer wait is repeated for this long. It is also how late a reset or a grant can show.
 DENIAL_LIFETIME = 0.1
 MAX_DENIALS = 4096
+# How long the server remembers an ID.
+ID_LIFETIME = 60.0
+
+
+def _name_of_call(words: Words) -> str:
+    return account_of("call", repr(words))
 
 
 class Session:
@@ -33,7 +40,10 @@ class Session:
         self.fallback = Fallback()
         self.policies = Policies(self.fallback)
         self.denials: dict[Words, tuple[float, Decision]] = {}
-        self._settlements: set[Words] = set()
+        # The calls with IDs that were admitted in an outage.
+        self._admissions: Recent[tuple[float, Decision]] = Recent()
+        # Calls that are safe to repeat and still await the server, each with the time until which it is worth sending.
+        self._postponed: dict[Words, float] = {}
 
     def link(self) -> Link:
         """Returns the link, which is opened by the first call in each event loop."""
@@ -47,7 +57,11 @@ class Session:
                 self._link.runtime.spawn(self._keep_up(self._link))
             return self._link
 
-    def recall_denial(self, words: Words) -> Decision | None:
+    def recall(self, words: Words, id: str | None) -> Decision | None:
+        """Returns an earlier decision that also answers this call."""
+        return self._recall_admission(words) if id else self._recall_denial(words)
+
+    def _recall_denial(self, words: Words) -> Decision | None:
         until, denial = self.denials.get(words, (0, None))
         return dataclasses.replace(denial, source="memory") if denial is not None and time.monotonic() < until else None
 
@@ -56,6 +70,18 @@ class Session:
             if len(self.denials) >= MAX_DENIALS:
                 self.denials.clear()
             self.denials[words] = (time.monotonic() + DENIAL_LIFETIME, denial)
+
+    def _recall_admission(self, words: Words) -> Decision | None:
+        """Recognises a repeat of a call that was admitted in an outage. The server cannot, as reports are sums."""
+        known = None if self._admissions.is_empty() else self._admissions.get(_name_of_call(words))
+        return dataclasses.replace(known[1]) if known and time.monotonic() < known[0] else None
+
+    def remember_admission(self, words: Words, admission: Decision) -> None:
+        """Keeps the local decision on a call with an ID. If it may have run, it is repeated in place of a report."""
+        now = time.monotonic()
+        self._admissions.set(_name_of_call(words), (now + ID_LIFETIME, admission))
+        if admission.outage and admission.outage.may_have_run:
+            self._postpone(words, now + min(ID_LIFETIME, admission.reset))
 
     def note_outage(self, outage: Unavailable) -> None:
         self._degraded_calls += 1
@@ -75,18 +101,18 @@ class Session:
         finally:
             self.denials.clear()
 
-    async def settle_eventually(self, words: Words) -> None:
-        """Sends a settlement now, and again in the background if an outage or a cancellation prevents that."""
-        if len(self._settlements) < MAX_KEYS:
-            self._settlements.add(words)
+    async def send_eventually(self, words: Words, until: float = math.inf) -> None:
+        """Sends a repeatable call now, and again in the background if an outage or a cancellation prevents that."""
+        self._postpone(words, until)
         try:
-            await self.change(words)
+            if time.monotonic() < until:
+                await self.change(words)
         except Unavailable:
             return
         except SluiceError:
-            self._settlements.discard(words)
+            self._postponed.pop(words, None)
             raise
-        self._settlements.discard(words)
+        self._postponed.pop(words, None)
 
     async def close(self) -> None:
         link = self._link
@@ -95,6 +121,10 @@ class Session:
             link.close()
             await link.runtime.stop()
         self._closed = True
+
+    def _postpone(self, words: Words, until: float) -> None:
+        if len(self._postponed) < MAX_KEYS:
+            self._postponed[words] = until
 
     async def _report(self, account: str) -> None:
         link = self.link()
@@ -111,10 +141,10 @@ class Session:
         for account in list(self.fallback.debts):
             with suppress(SluiceError):
                 await self._report(account)
-        for words in list(self._settlements):
+        for words, until in self._postponed.copy().items():
             with suppress(SluiceError):
                 if link.connection:
-                    await self.settle_eventually(words)
+                    await self.send_eventually(words, until)
 
     async def _keep_up(self, link: Link) -> None:
         while link is self._link and not link.closed:
