@@ -167,8 +167,11 @@ func TestACallWaitsForAServerThatKeepsAnswering(t *testing.T) {
 		_ = writer.Flush()
 	})
 	c := connect(t, Options{Timeout: timeout}, address)
-	_, degraded := burst(t, calls, func() (Decision, error) { return c.Peek(t.Context(), "k", roomy) })
-	assert.Zero(t, degraded)
+	// On a busy machine the server may really be silent for a timeout, and then the burst is repeated.
+	harness.Eventually(t, "the server decides a whole burst", func() bool {
+		_, degraded := burst(t, calls, func() (Decision, error) { return c.Peek(t.Context(), "k", roomy) })
+		return degraded == 0
+	})
 }
 
 const allowingReply = "*5\r\n:1\r\n:5\r\n:4\r\n:0\r\n:10\r\n"

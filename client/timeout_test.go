@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -11,6 +12,17 @@ import (
 
 	"github.com/sluicedb/sluice/test/harness"
 )
+
+// clusterWithDefaults starts three nodes as users run them: on a disk, and with the default election timeout.
+func clusterWithDefaults(b *testing.B) *harness.Cluster {
+	cluster := harness.PlanCluster(b, 3, harness.Options{})
+	for _, node := range cluster.Nodes {
+		node.Options.Dir = b.TempDir()
+		node.Options.Args = slices.DeleteFunc(node.Options.Args, func(arg string) bool { return arg == harness.SteadyLeaders })
+	}
+	cluster.Start()
+	return cluster
+}
 
 // BenchmarkSilence reports the longest that a healthy server leaves a lone caller
 // waiting, which the default timeout must exceed.
@@ -37,9 +49,9 @@ func BenchmarkSilence(b *testing.B) {
 	}
 	idle := func() { time.Sleep(time.Second) }
 	b.Run("node", func(b *testing.B) { measure(b, harness.Sluice(b).Address, idle) })
-	b.Run("cluster", func(b *testing.B) { measure(b, harness.NewCluster(b, 3).Nodes[0].Address, idle) })
+	b.Run("cluster", func(b *testing.B) { measure(b, clusterWithDefaults(b).Nodes[0].Address, idle) })
 	b.Run("restarts", func(b *testing.B) {
-		cluster := harness.NewCluster(b, 3)
+		cluster := clusterWithDefaults(b)
 		measure(b, cluster.Nodes[0].Address, func() {
 			for _, node := range cluster.Nodes {
 				node.Stop()

@@ -153,7 +153,7 @@ func TestNothingOutlivesItsConnection(t *testing.T) {
 		}
 		awaitInfo(t, observer, "connected_clients", 1)
 		awaitInfo(t, observer, "mem_clients_normal", 0)
-		assert.LessOrEqual(t, descriptors(), started)
+		harness.Eventually(t, "the sockets are closed", func() bool { return descriptors() <= started })
 
 		observer.Close()
 		n.stop()

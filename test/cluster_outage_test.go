@@ -49,7 +49,6 @@ func TestClientsThroughAFailoverAndAnOutage(t *testing.T) {
 func TestTakeAllNeverRefundsAnAdmissionWhileAShardIsDown(t *testing.T) {
 	t.Parallel()
 	c := harness.NewCluster(t, 2, "--replicas=1", "--groups=6")
-	c.SpreadLeaders()
 	leaders := c.AwaitLeaders()
 	lost := 1
 	for leaders[lost] == leaders[0] {
@@ -72,7 +71,6 @@ func TestTakeAllNeverRefundsAnAdmissionWhileAShardIsDown(t *testing.T) {
 func TestTakeAllAcrossShardsKeepsEarlierChargesAndWorksAtTheMemoryCap(t *testing.T) {
 	t.Parallel()
 	c := harness.NewCluster(t, 1, "--max-memory=8MiB", "--groups=6")
-	c.AwaitLeaders()
 	keys := strings.NewReplacer("$a", keyOn(0, "k"), "$b", keyOn(1, "k"), "$new", keyOn(1, "new")).Replace
 	client := c.Nodes[0].Dial(t)
 	converse(t, client, keys(`

@@ -16,9 +16,7 @@ import (
 // move would break watches and backups.
 func steadyCluster(t *testing.T, flags ...string) *harness.Cluster {
 	t.Helper()
-	c := harness.NewCluster(t, 3, flags...)
-	c.SpreadLeaders()
-	return c
+	return harness.NewCluster(t, 3, flags...)
 }
 
 type clusterTest struct {

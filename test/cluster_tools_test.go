@@ -3,7 +3,7 @@ package test
 import (
 	"encoding/json"
 	"fmt"
-	"net"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -131,8 +131,11 @@ func TestTheLocalClusterScript(t *testing.T) {
 	script, err := filepath.Abs("../scripts/local-cluster")
 	require.NoError(t, err)
 	require.FileExists(t, script) // which also has go test notice a change to it
-	_, port, _ := net.SplitHostPort(harness.LastingAddress(t))
-	run := harness.Start(t, harness.Program(t, "bash"), harness.Options{Args: []string{script}, Env: []string{"PORT=" + port}})
+	port := harness.LastingPorts(t, 0, 1, 2, 100, 101, 102)
+	// The script builds Sluice. With the harness's own build flags, it finds every package compiled.
+	env := []string{fmt.Sprint("PORT=", port), "GOFLAGS=" + os.Getenv("GOFLAGS") + " -pgo=off -buildvcs=false"}
+	harness.Binary(t)
+	run := harness.Start(t, harness.Program(t, "bash"), harness.Options{Args: []string{script, harness.SteadyLeaders}, Env: env})
 	// Only the script can stop the nodes, so it must not be killed.
 	defer func() {
 		if !run.Exited() {

@@ -106,7 +106,7 @@ func TestConsoleInChromium(t *testing.T) {
 	})
 
 	t.Run("cluster", func(t *testing.T) {
-		flags := []string{"--shards", "2", "--groups", "2", "--election-timeout", "1s", "--http", "127.0.0.1:0", "--region", "eu", "--regions", "us=" + harness.Listen(t).Addr().String()}
+		flags := []string{"--shards", "2", "--groups", "2", "--http", "127.0.0.1:0", "--region", "eu", "--regions", "us=" + harness.Listen(t).Addr().String()}
 		cluster := harness.PlanCluster(t, 3, harness.Options{Args: flags})
 		for _, node := range cluster.Nodes {
 			node.Options.Env = []string{"SLUICE_POLICIES=" + consolePolicyFile(t, consolePolicies+"  only-"+node.Name+": {limits: [1/s]}\n")}

@@ -147,7 +147,7 @@ func TestTheDecisionLogOfALoneNode(t *testing.T) {
 
 func TestAClusterLogsEachEventOnce(t *testing.T) {
 	t.Parallel()
-	c := harness.PlanCluster(t, 3, harness.Options{Args: append(decisionLogFlags(t), "--shards=2", "--groups=2", "--election-timeout=1s")})
+	c := harness.PlanCluster(t, 3, harness.Options{Args: append(decisionLogFlags(t), "--shards=2", "--groups=2")})
 	c.Login = []string{"AUTH", secret}
 	c.Start()
 	c.SpreadLeaders()

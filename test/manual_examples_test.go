@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -31,6 +32,7 @@ func TestManualExamples(t *testing.T) {
 	for _, p := range readPages(t) {
 		t.Run(p.path, func(t *testing.T) {
 			t.Parallel()
+			stayClearOfMidnight()
 			r := newReader(t)
 			for _, b := range p.blocks {
 				r.follow(b)
@@ -39,6 +41,15 @@ func TestManualExamples(t *testing.T) {
 				checkMention(t, span)
 			}
 		})
+	}
+}
+
+// stayClearOfMidnight waits for the next day if this one is about to end in UTC, because the daily and
+// monthly windows of a page's examples would start again between two of its commands.
+func stayClearOfMidnight() {
+	const day, margin = 24 * time.Hour, 20 * time.Second
+	if left := time.Until(time.Now().Truncate(day).Add(day)); left < margin {
+		time.Sleep(left + time.Second)
 	}
 }
 

@@ -97,14 +97,20 @@ func (r *manualReader) serve(line string) {
 			r.write(name, string(content))
 		}
 	}
+	var otherFounders []*harness.Process
 	if _, peers, found := strings.Cut(line, "--peers "); found {
+		line += " " + harness.SteadyLeaders
 		for _, match := range founderEntry.FindAllStringSubmatch(peers, -1)[1:] {
 			own := "node-" + match[1] + ":6379"
-			r.start(strings.Replace(nodeFlag.ReplaceAllString(line, "--node "+match[1]), "0.0.0.0:6379", own, 1), r.t.TempDir(), own)
+			ownLine := strings.Replace(nodeFlag.ReplaceAllString(line, "--node "+match[1]), "0.0.0.0:6379", own, 1)
+			otherFounders = append(otherFounders, r.start(ownLine, r.t.TempDir(), own))
 		}
 	}
 	node := r.start(line, r.folder, defaultAddress)
 	r.awaitServing(defaultAddress, node)
+	for _, founder := range otherFounders {
+		require.NotNil(r.t, founder.AwaitLog("msg=serving"), "%s: a founder did not start", r.place)
+	}
 	if strings.Contains(line, "--http ") {
 		require.NotNil(r.t, node.AwaitLog("listening for HTTP"), r.place)
 	}

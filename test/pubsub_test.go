@@ -79,7 +79,7 @@ func awaitSameCounts(t *testing.T, a, b *harness.Client, channels string) {
 
 func TestPubSubAnswersLikeRedis(t *testing.T) {
 	t.Parallel()
-	redis, lone, cluster := harness.Redis(t), harness.Sluice(t, "--shards", "8"), harness.NewCluster(t, 3, "--election-timeout", "1s")
+	redis, lone, cluster := harness.Redis(t), harness.Sluice(t, "--shards", "8"), harness.NewCluster(t, 3)
 	leader, follower := cluster.Leader(0).Process, cluster.Follower(0).Process
 	play := func(protocol string, subscribeOn, publishOn *harness.Process) []string {
 		subscriber, publisher := subscribeOn.Dial(t), publishOn.Dial(t)
@@ -163,8 +163,8 @@ func expectEverywhere(t *testing.T, subscribers []*harness.Client, payload strin
 
 func TestNoMessageLeavesALeaderWithoutItsMajority(t *testing.T) {
 	t.Parallel()
-	// The long timeout keeps the leader serving after its followers have stopped.
-	cluster := harness.NewCluster(t, 3, "--election-timeout", "1s")
+	// The leader goes on serving for an election timeout after its followers have stopped.
+	cluster := harness.NewCluster(t, 3)
 	leader := cluster.Leader(0)
 	subscriber, publisher := leader.Dial(t), leader.Dial(t)
 	subscriber.Do("SUBSCRIBE", "news")

@@ -19,7 +19,6 @@ func TestScriptsOnUndeclaredKeysAreAtomicInACluster(t *testing.T) {
 		redis.call("INCRBY", ARGV[1], 7)
 		return redis.call("INCR", "payments")`
 	cluster := harness.NewCluster(t, 3)
-	cluster.AwaitSettled()
 	leader := cluster.Leader(0)
 	crowd := append(harness.NewCrowd(t, leader.Address, clients/2), harness.NewCrowd(t, cluster.Follower(0).Address, clients/2)...)
 	stop := keepBusy(harness.NewCrowd(t, leader.Address, 1), func(c *harness.Client, _ int) { assert.Zero(t, balance(c)) })

@@ -33,7 +33,6 @@ func TestEveryNodeIsASentinel(t *testing.T) {
 		t.Run(groups+" groups", func(t *testing.T) {
 			t.Parallel()
 			cluster := harness.NewCluster(t, 3, "--groups", groups, "--sentinel-name", "limits")
-			cluster.SpreadLeaders()
 			for _, node := range cluster.Nodes {
 				c := node.Dial(t)
 				// An overloaded machine may have an election at any time.
@@ -69,7 +68,7 @@ func namesLeader(cluster *harness.Cluster, node *harness.Node, c *harness.Client
 
 func TestAFailoverIsAnnounced(t *testing.T) {
 	t.Parallel()
-	cluster := harness.NewCluster(t, 3, "--election-timeout", "500ms")
+	cluster := harness.NewCluster(t, 3)
 	former, witness := cluster.Leader(0), cluster.Follower(0)
 	c, subscriber := witness.Dial(t), witness.Dial(t)
 	subscriber.Do("SUBSCRIBE", "+switch-master")

@@ -17,7 +17,6 @@ func TestOthersGetTheirTurnBetweenRunawayScripts(t *testing.T) {
 	// With one core, all connections share one event loop.
 	lone := harness.SluiceWith(t, harness.Options{Env: []string{"GOMAXPROCS=1"}}).Address
 	cluster := harness.NewCluster(t, 3)
-	cluster.AwaitSettled()
 	leader, follower := cluster.Leader(0).Address, cluster.Follower(0).Address
 	t.Run("lone node", func(t *testing.T) { takeTurnsWithRunaways(t, 1, lone, lone) })
 	t.Run("leader", func(t *testing.T) { takeTurnsWithRunaways(t, 1, leader, leader, follower) })

@@ -33,8 +33,8 @@ func startRouters(t *testing.T, names ...string) []*Router {
 	var starting sync.WaitGroup
 	for i, name := range names {
 		config := raft.Config{
-			Dir: t.TempDir(), Name: name, Address: founders[name], Founders: founders, Shards: onlyGroup.End, Groups: 1, Replicas: len(names),
-			ElectionTimeout: group.LeastTimeout, PolicyDigest: func() string { return "" },
+			Dir: harness.QuickFolder(t), Name: name, Address: founders[name], Founders: founders, Shards: onlyGroup.End, Groups: 1, Replicas: len(names),
+			ElectionTimeout: group.MostTimeout, PolicyDigest: func() string { return "" },
 			Memory: memory.NewBudget(1 << 30), Log: slog.New(slog.DiscardHandler),
 		}
 		starting.Go(func() {

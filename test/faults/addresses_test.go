@@ -43,9 +43,10 @@ func TestALoneNodeMovesSingleAddressesToTheirNetworksBeforeItServes(t *testing.T
 
 func TestSingleAddressesMoveAcrossGroupsOnce(t *testing.T) {
 	t.Parallel()
-	c := planCluster(t, "--groups=3", "--policies="+addressSample(t, "policies.yaml"))
+	c := planCluster(t, harness.SteadyLeaders, "--groups=3", "--policies="+addressSample(t, "policies.yaml"))
 	c.goBackTo(addressSampleTime.Add(time.Second))
 	c.Start()
+	c.SpreadLeaders()
 	n := c.Nodes[0]
 	c.run(n, "restore", addressSample(t, "backup"))
 	client := n.Dial(t)

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/raft/group"
 	"github.com/sluicedb/sluice/test/harness"
 )
 
@@ -24,15 +26,13 @@ type cluster struct {
 // newCluster starts three nodes. Each setting is a flag, or a variable for the rigging.
 func newCluster(t *testing.T, settings ...string) cluster {
 	c := planCluster(t, settings...)
-	for _, n := range c.Nodes {
-		n.Options.Dir = harness.QuickFolder(t)
-	}
 	c.Start()
 	return c
 }
 
 func planCluster(t *testing.T, settings ...string) cluster {
-	var setup harness.Options
+	// Most of these tests allow for an election at any time, and their faults are timed for the default.
+	setup := harness.Options{Args: []string{fmt.Sprint("--election-timeout=", group.DefaultTimeout)}}
 	for _, setting := range settings {
 		if strings.HasPrefix(setting, "--") {
 			setup.Args = append(setup.Args, setting)
@@ -118,7 +118,7 @@ func (c cluster) expect(n *harness.Node, lines string) {
 		var reply harness.Reply
 		harness.Eventually(c.t, command+" is executed", func() bool {
 			reply = client.Do(strings.Fields(command)...)
-			return !isError(reply, "TRYAGAIN") || strings.HasPrefix(want, "-TRYAGAIN")
+			return !isError(reply, "TRYAGAIN") && !isError(reply, "UNKNOWN") || strings.HasPrefix(want, "-TRYAGAIN")
 		})
 		assert.True(c.t, strings.HasPrefix(reply.String(), want), "%s on %s gave %v, not %s", command, n.Name, reply, want)
 	}

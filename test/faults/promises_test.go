@@ -72,7 +72,7 @@ func logged(t *testing.T, n *harness.Node) (size int) {
 
 func TestAFloodOfDenialsIsNotLogged(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t)
+	c := newCluster(t, steadyLeaders)
 	leader := c.Leader(0)
 	take := []string{"RL.TAKE", "flooded", "0/s,burst=1"}
 	c.insist(leader, take...)
@@ -145,7 +145,7 @@ func TestANodeElectedAsItStartsKeepsQuotas(t *testing.T) {
 func TestARollingRestartShowsNoErrors(t *testing.T) {
 	t.Parallel()
 	// A busy machine starves no leader for this long, and no failover is quick enough to pass for a handover.
-	c := newCluster(t, "--shards=3", "--groups=3", "--election-timeout=2s")
+	c := newCluster(t, "--shards=3", "--groups=3", steadyLeaders)
 	for range c.Nodes {
 		n := c.Leader(0)
 		c.insist(n, "FLUSHALL")

@@ -56,6 +56,9 @@ func TestSoak(t *testing.T) {
 	seed, c, web := chooseSeed(t), planCluster(t, "--max-memory=128MiB"), harness.LastingAddress(t)
 	survivor := c.Nodes[0]
 	survivor.Options.Args = append(survivor.Options.Args, "--http", web)
+	for _, n := range c.Nodes {
+		n.Options.Dir = t.TempDir() // on a real disk
+	}
 	c.Start()
 	load := c.startMixedLoad(seed)
 

@@ -65,7 +65,7 @@ func TestANodeThatMissedSplitsCatchesUp(t *testing.T) {
 	for name, setting := range map[string]string{"from the log": "--ack=majority", "from snapshots": oftenSnapshots} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := newCluster(t, setting)
+			c := newCluster(t, setting, harness.SteadyLeaders)
 			absent, n := c.Nodes[0], c.Nodes[1]
 			checks := c.fillShards(n, "before")
 			absent.Kill()
@@ -90,7 +90,7 @@ func TestANodeThatMissedSplitsCatchesUp(t *testing.T) {
 // A new group has no snapshot of its own at first, and is loaded from its parent's files.
 func TestKillingAllNodesAroundASplitLosesNothing(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t)
+	c := newCluster(t, harness.SteadyLeaders)
 	checks := c.fillShards(c.Nodes[0], "")
 	load := c.startWorkload(1, c.Nodes...)
 	for round, delay := range []time.Duration{0, 20 * time.Millisecond, 250 * time.Millisecond} {

@@ -123,7 +123,7 @@ func TestASplitUnderLoadShowsNoErrorAndLosesNothing(t *testing.T) {
 
 // loneGroups returns three nodes that have one group each, and a key of each group.
 func loneGroups(t *testing.T) (c cluster, keys [3]string) {
-	c = newCluster(t, "--groups=3", "--replicas=1")
+	c = newCluster(t, "--groups=3", "--replicas=1", harness.SteadyLeaders)
 	for group := range keys {
 		keys[group] = harness.KeyOn(group, len(keys), "key")
 		c.insist(c.Nodes[0], "SET", keys[group], "v")
@@ -180,7 +180,7 @@ func TestAConnectionWaitsOnlyForItsOwnCalls(t *testing.T) {
 // No replica of the new group is there to tell a node that starts where its parent now ends.
 func TestAGroupServesWhileOneThatWasSplitOffItIsDown(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, "--groups=1", "--replicas=1")
+	c := newCluster(t, "--groups=1", "--replicas=1", harness.SteadyLeaders)
 	c.run(c.Nodes[0], "cluster", "split")
 	kept, lost := harness.KeyOn(0, 2, "key"), harness.KeyOn(1, 2, "key")
 	c.expect(c.Nodes[0], "SET "+kept+" v -> +OK")

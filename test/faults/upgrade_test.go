@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -30,9 +31,14 @@ var (
 
 const samples = "testdata/format1"
 
+var samplePeersInUse sync.Mutex
+
 // planSampleCluster returns three nodes that have the folders of a six-group cluster of format 1.
 func planSampleCluster(t *testing.T) cluster {
-	// The folders fix the addresses, so other runs of this test have to wait their turn.
+	// The folders fix the peer addresses, so tests have to take turns. Those of this process wait for
+	// as long as it takes, and the UDP port keeps other processes out.
+	samplePeersInUse.Lock()
+	t.Cleanup(samplePeersInUse.Unlock)
 	harness.Eventually(t, "the sample's addresses are free", func() bool {
 		claim, err := net.ListenPacket("udp", samplePeers[0])
 		if err == nil {
@@ -45,7 +51,7 @@ func planSampleCluster(t *testing.T) cluster {
 	defer func() { _ = archive.Close() }()
 	c := cluster{harness.PlanCluster(t, len(samplePeers), harness.Options{}), newNetwork(t)}
 	for i, n := range c.Nodes {
-		n.Options.Dir, n.PeerAddress = harness.QuickFolder(t), samplePeers[i]
+		n.PeerAddress = samplePeers[i]
 		n.Options.Args[slices.Index(n.Options.Args, "--peers")+1] = "a=" + samplePeers[0] + ",b=" + samplePeers[1] + ",c=" + samplePeers[2]
 		folder, err := fs.Sub(archive, n.Name)
 		require.NoError(t, errors.Join(err, os.CopyFS(dataOf(n), folder)))
@@ -119,7 +125,7 @@ func TestAClusterOfFormat1IsUpgradedThroughKillsAndBecomesOneGroup(t *testing.T)
 	backup := filepath.Join(t.TempDir(), "backup")
 	c.SpreadLeaders()
 	c.run(b, "backup", backup)
-	single := planCluster(t)
+	single := planCluster(t, harness.SteadyLeaders)
 	single.goBackTo(sampleTime.Add(time.Since(began) + time.Second))
 	single.Start()
 	single.run(single.Nodes[0], "restore", backup)
@@ -129,7 +135,7 @@ func TestAClusterOfFormat1IsUpgradedThroughKillsAndBecomesOneGroup(t *testing.T)
 
 func TestABackupOfFormat1IsRestored(t *testing.T) {
 	t.Parallel()
-	c := planCluster(t)
+	c := planCluster(t, harness.SteadyLeaders)
 	c.goBackTo(sampleTime)
 	c.Start()
 	backup, err := filepath.Abs(filepath.Join(samples, "backup"))

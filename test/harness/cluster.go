@@ -2,9 +2,6 @@ package harness
 
 import (
 	"encoding/json"
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +14,11 @@ import (
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/protocol"
 )
+
+// SteadyLeaders is the election timeout of a Cluster's nodes, unless a test gives another. With the
+// default timeout, a busy machine can delay a leader for long enough to have it replaced in mid-test.
+// A leader that is killed is still replaced at once.
+const SteadyLeaders = "--election-timeout=1s"
 
 // A Cluster is Sluice processes on loopback, named a, b, c and so on.
 type Cluster struct {
@@ -37,11 +39,13 @@ type Node struct {
 	t       testing.TB
 }
 
-// NewCluster founds a cluster of count nodes with flags, and waits until it has settled.
+// NewCluster founds a cluster of count nodes with flags, and waits until its leaders are where
+// they will stay.
 func NewCluster(t testing.TB, count int, flags ...string) *Cluster {
 	t.Helper()
 	c := PlanCluster(t, count, Options{Args: flags})
 	c.Start()
+	c.SpreadLeaders()
 	return c
 }
 
@@ -63,29 +67,11 @@ func PlanCluster(t testing.TB, count int, setup Options) *Cluster {
 func (c *Cluster) plan() *Node {
 	n := &Node{Name: string(rune('a' + len(c.Nodes))), PeerAddress: LastingAddress(c.t), t: c.t}
 	n.Options = Options{
-		Args: slices.Concat([]string{"serve", "--node", n.Name, "--listen", LastingAddress(c.t)}, c.Setup.Args),
-		Env:  slices.Clone(c.Setup.Env), Dir: c.t.TempDir(),
+		Args: slices.Concat([]string{"serve", "--node", n.Name, "--listen", LastingAddress(c.t), SteadyLeaders}, c.Setup.Args),
+		Env:  slices.Clone(c.Setup.Env), Dir: QuickFolder(c.t),
 	}
 	c.Nodes = append(c.Nodes, n)
 	return n
-}
-
-// LastingAddress returns a free address below the ports that the kernel hands
-// out, so that no connection takes it while its node is down.
-func LastingAddress(t testing.TB) (address string) {
-	const first, count = 10_000, 22_000
-	Eventually(t, "a port is free", func() bool {
-		address = fmt.Sprint("127.0.0.1:", first+rand.N(count))
-		// Holding the UDP port of the same number keeps other tests, in any process, from choosing it too.
-		claim, err := net.ListenPacket("udp", address)
-		if err != nil {
-			return false
-		}
-		t.Cleanup(func() { _ = claim.Close() })
-		listener, err := net.Listen("tcp", address)
-		return err == nil && listener.Close() == nil
-	})
-	return address
 }
 
 // Start starts the nodes that are not running, all at once, and waits until the cluster has settled.

@@ -10,8 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const anyLoopbackPort = "127.0.0.1:0"
-
 // Sluice runs "sluice serve" with flags on a free loopback port, and waits until it serves.
 func Sluice(t testing.TB, flags ...string) *Process {
 	t.Helper()
@@ -46,19 +44,12 @@ func Valkey(t testing.TB, flags ...string) *Process {
 
 func startRedis(t testing.TB, program string, flags []string) *Process {
 	t.Helper()
-	// Redis cannot choose a port itself, and another process may take ours first.
-	const attempts = 5
-	for range attempts {
-		address := FreeAddress(t)
-		host, port, _ := net.SplitHostPort(address)
-		p := Start(t, program, Options{Args: slices.Concat([]string{"--bind", host, "--port", port, "--save", ""}, flags)})
-		if p.AwaitLog("Ready to accept connections") != nil {
-			p.Address = address
-			return p
-		}
-	}
-	t.Fatal(program, "exited before it served")
-	return nil
+	address := LastingAddress(t)
+	host, port, _ := net.SplitHostPort(address)
+	p := Start(t, program, Options{Args: slices.Concat([]string{"--bind", host, "--port", port, "--save", ""}, flags)})
+	require.NotNil(t, p.AwaitLog("Ready to accept connections"), "%s exited before it served", program)
+	p.Address = address
+	return p
 }
 
 // RedisProgram is Program for redis-server and its tools, which must be as new
@@ -75,23 +66,6 @@ func RedisProgram(t testing.TB, name string) string {
 		Missing(t, name+" "+version[0]+" is older than 8.8")
 	}
 	return program
-}
-
-// Listen listens on a free loopback port.
-func Listen(t testing.TB) net.Listener {
-	t.Helper()
-	listener, err := net.Listen("tcp", anyLoopbackPort)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	return listener
-}
-
-// FreeAddress returns a loopback address that was free a moment ago.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	listener := Listen(t)
-	require.NoError(t, listener.Close())
-	return listener.Addr().String()
 }
 
 // Dial connects to a server.

@@ -16,7 +16,7 @@ func TestLibrariesThatNeedOneRedis(t *testing.T) {
 		"redis":  func(t *testing.T) []string { return []string{harness.Redis(t).Port()} },
 		"sluice": func(t *testing.T) []string { return []string{harness.Sluice(t, "--shards", "8").Port()} },
 		"cluster": func(t *testing.T) (ports []string) {
-			for _, node := range harness.NewCluster(t, 3, "--election-timeout", "1s").Nodes {
+			for _, node := range harness.NewCluster(t, 3).Nodes {
 				ports = append(ports, node.Port())
 			}
 			return ports

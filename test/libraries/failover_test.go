@@ -52,7 +52,7 @@ func goRedisFailover(ctx context.Context, name string, client redis.UniversalCli
 func TestClientsFollowAFailover(t *testing.T) {
 	t.Parallel()
 	node, python := nodeProgram(t), pythonProgram(t)
-	cluster := harness.NewCluster(t, 3, "--election-timeout", "500ms")
+	cluster := harness.NewCluster(t, 3)
 	leader, follower := cluster.Leader(0), cluster.Follower(0)
 	args := []string{leader.Port(), follower.Port()}
 	scripts := []*harness.Process{

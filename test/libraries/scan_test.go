@@ -15,9 +15,7 @@ func TestAScanOfSeveralGroupsGivesEachKeyOnce(t *testing.T) {
 	for _, groups := range []string{"2", "6"} {
 		t.Run(groups, func(t *testing.T) {
 			t.Parallel()
-			// An election in between would repeat keys.
-			cluster := harness.NewCluster(t, 3, "--groups", groups, "--election-timeout", "1s")
-			cluster.SpreadLeaders()
+			cluster := harness.NewCluster(t, 3, "--groups", groups)
 			args := []string{scriptPath(t, "python/scan.py")}
 			for _, node := range cluster.Nodes {
 				args = append(args, node.Port())
