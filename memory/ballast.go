@@ -3,7 +3,7 @@ package memory
 import "sync"
 
 // Ballast returns heap memory that is never touched. Code that makes much garbage should keep it
-// alive. The keys lie outside the heap, which is therefore so small that an HTTP or gRPC server
-// would cause a collection every thousand calls. The ballast lets this much more garbage build up
-// between collections, whatever the size of the heap.
+// alive. The keys lie outside the heap, which is therefore so small that an HTTP server or a Raft
+// log would cause many collections a second. The ballast lets a fixed amount of garbage build up
+// between collections. A higher GOGC would instead multiply whatever else the heap holds.
 var Ballast = sync.OnceValue(func() []byte { return make([]byte, 32<<20) })

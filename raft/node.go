@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/rpc"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -151,6 +152,8 @@ func Start(ctx context.Context, config Config, serveForwarding func(net.Conn)) (
 	ctx, n.stop = context.WithCancel(context.Background())
 	n.running.Go(func() { n.shards.Reclaim(ctx) })
 	n.running.Go(func() {
+		// Every entry of the log passes through the heap.
+		defer runtime.KeepAlive(memory.Ballast())
 		if err := n.supervise(ctx, h); ctx.Err() != nil {
 			n.closeErr = err
 		} else {

@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"strconv"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -38,13 +37,8 @@ func serveDefaults() kong.Vars {
 	}
 }
 
-// setUpMemory tunes Go's garbage collector, except where the operator has set GOGC or GOMEMLIMIT.
+// setUpMemory keeps Go's heap within the machine's memory, unless the operator has set GOMEMLIMIT.
 func (c *serveCommand) setUpMemory(log *slog.Logger) {
-	if c.Cluster.inCluster() && os.Getenv("GOGC") == "" {
-		// Every entry of the Raft log passes through the heap, which is so small that it would
-		// otherwise be collected ten times a second.
-		debug.SetGCPercent(400)
-	}
 	available := byteSize(machineMemory())
 	if available == 0 {
 		return
