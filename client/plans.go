@@ -55,8 +55,7 @@ type Assigned struct {
 	PlanMissing bool
 }
 
-// Digest returns the subject under which forward auth keeps the state of an API key.
-// Give that to Assign, Grant and Block, and the server never stores the key itself.
+// Digest returns the name under which a secret policy, or forward auth, stores and lists an API key.
 func Digest(key string) string { return string(policy.AppendDigest(nil, []byte(key))) }
 
 // Usage returns a subject's plan, its block, and the state of each of its limits.

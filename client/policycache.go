@@ -85,6 +85,8 @@ func readPolicy(name string, reply rueidis.RedisMessage) (*policy.Policy, []poli
 	if err = errors.Join(err, modeErr, shadowErr, pairsErr); err != nil {
 		return nil, nil, err
 	}
+	secret := fields["secret"]
+	isSecret, _ := secret.AsBool()
 	unitsField := fields["units"]
 	units, _ := unitsField.AsStrMap()
 	page := make([]policy.Override, len(pairs))
@@ -96,7 +98,7 @@ func readPolicy(name string, reply rueidis.RedisMessage) (*policy.Policy, []poli
 		page[i].Subject, _ = pair[0].ToString()
 		page[i].Limits = readLimits(pair[1], units)
 	}
-	return &policy.Policy{Name: name, FailClosed: mode == "closed", Shadow: isShadow, Limits: readLimits(fields["limits"], units)}, page, nil
+	return &policy.Policy{Name: name, FailClosed: mode == "closed", Secret: isSecret, Shadow: isShadow, Limits: readLimits(fields["limits"], units)}, page, nil
 }
 
 // readLimits keeps only each limit's name, unit and rule text. The rule is parsed when it is

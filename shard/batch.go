@@ -155,6 +155,7 @@ func (b *Batch) Execute() {
 	if b.ran == 0 {
 		b.begin()
 	}
+	b.readPolicies()
 	unrun := len(b.requests) + b.heldCalls
 	b.execute(callRange{first: b.ran, end: len(b.calls), ranAlone: -1})
 	for next := 0; next < len(b.deferred); next++ { //nolint:intrange // it grows meanwhile
@@ -171,12 +172,19 @@ func (b *Batch) Execute() {
 	b.ran, b.context.Decisions = len(b.calls), command.Decisions{}
 }
 
+// readPolicies fixes the policies that the next calls are routed and decided by.
+func (b *Batch) readPolicies() {
+	if host := b.context.Host; host != nil {
+		b.context.Policies = host.Policies()
+	}
+}
+
 // execute runs a range of calls, or puts them in lanes.
 func (b *Batch) execute(s callRange) {
 	// A pipeline mostly repeats one command. A call in a lane does not change its session, so the calls
 	// that resemble it need not be admitted again. This holds only if the key is the first argument, since
 	// otherwise they could differ in a subcommand. A restricted user's calls are each admitted, because
-	// the answer depends on their keys.
+	// the answer depends on their keys. So are calls that may name a secret, which needs a second shard.
 	var previous *call
 	for i := s.first; i < s.end; i++ {
 		call := &b.calls[i]
@@ -196,9 +204,9 @@ func (b *Batch) execute(s callRange) {
 			b.refuse(call, err)
 			continue
 		}
-		if key, only := call.spec.OnlyKey(call.args); only {
+		if key, only := call.spec.OnlyKey(call.args); only && !b.context.NamesSecret(call.spec, call.args) {
 			b.enqueue(i, key)
-			if call.spec.Keys.First == 1 && !call.caller.IsRestricted() {
+			if call.spec.Keys.First == 1 && !call.caller.IsRestricted() && !b.context.MayNameSecret(call.spec) {
 				previous = call
 			}
 		} else if exec := b.enqueueTransaction(i); exec > 0 {

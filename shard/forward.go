@@ -302,6 +302,7 @@ func (b *Batch) resetForwarding() {
 func (b *Batch) RunSpread(session *command.Session, request *command.Request, room int) {
 	c := &b.context
 	c.Session, c.Reply.Limit = session, max(1, room)
+	b.readPolicies()
 	c.SetTime(b.now())
 	if c.RunSpread(request); c.Reply.Overflowed() {
 		request.Err = ErrNoRoom

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/shard/commit"
 )
 
@@ -88,3 +89,5 @@ func TestMessagesLeaveInOrderAndOnlyAfterTheirCommits(t *testing.T) {
 	assert.Equal(t, []string{"first", "second", "third"}, broker.payloads)
 	assert.Empty(t, l.published.waiting)
 }
+
+func (brokerHost) Policies() *policy.Set { return nil }

@@ -19,6 +19,7 @@ import (
 const loggedPolicies = `policies:
   llm: {limits: {day: 10/d, tokens: {rule: 1000/d, unit: tokens}}, plans: {pro: {day: 100/d}}}
   closed: {limits: {none: 0/m}}
+  secret: {limits: [1/m], secret: true}
   login: {limits: {tries: 0/m}, penalty: [1h]}
   trial: {limits: {none: 0/m}, shadow: true}
 `
@@ -80,8 +81,8 @@ func causeEvents(t *testing.T, node *harness.Process) map[string]int {
 		RL.CHECK eve login -> [0
 		RL.CHECK eve login -> [0
 		RL.CHECK eve trial -> [1
-		RL.POLICY BLOCK sk-1 closed 60000 SECRET -> +OK
-		RL.POLICY RESET sk-1 closed -> +OK
+		RL.POLICY BLOCK sk-1 secret 60000 -> +OK
+		RL.POLICY RESET sk-1 secret -> +OK
 		SELECT 1 -> +OK`)
 	c.Do("EVAL", "for i = 1, 3 do redis.call('RL.TAKE', KEYS[1], '0/s') end", "1", "scripted")
 	c.Do("FLUSHDB")
@@ -113,8 +114,8 @@ func causeEvents(t *testing.T, node *harness.Process) map[string]int {
 		"event:blocked,key:eve,policy:login,ms:3600000,penalty:true,user:ops":                   1,
 		"event:denied,key:eve,policy:login,name:tries,rule:0/m,blocked:true,user:ops":           1,
 		"event:shadow_denied,key:eve,policy:trial,name:none,rule:0/m,user:ops":                  1,
-		"event:blocked,key:" + digest("sk-1") + ",policy:closed,ms:60000,user:ops":              1,
-		"event:reset,key:" + digest("sk-1") + ",policy:closed,user:ops":                         1,
+		"event:blocked,key:" + digest("sk-1") + ",policy:secret,ms:60000,user:ops":              1,
+		"event:reset,key:" + digest("sk-1") + ",policy:secret,user:ops":                         1,
 		"event:denied,key:scripted,db:1,rule:0/s,user:ops":                                      3,
 		"event:reset,key:*,db:1,command:flushdb,user:ops":                                       1,
 		"event:denied,key:web,rule:bucket:0/1s,user:default":                                    1,

@@ -17,6 +17,7 @@ import (
 
 // No limit here refills, so that no test depends on the time.
 const planPolicies = `policies:
+  secret: {secret: true, limits: {calls: "0/s,burst=3"}, plans: {pro: {calls: "0/s,burst=6"}}}
   key:
     limits:
       calls: 0/s,burst=3
@@ -113,11 +114,9 @@ func badPlanCallsNameTheirField(t *testing.T, node *harness.Process) {
 		/v1/settle {"ticket":"made-up"} -> 400 ticket:
 		/v1/settle {} -> 400 \"ticket\" is missing
 		/v1/take {"key":"x","rule":"1/s","costs":{"tokens":1}} -> 400 \"costs\" is only for
-		/v1/block {"key":"x","ms":5,"secret":true} -> 400 \"secret\" is only for
 		/v1/assign {"key":"x","policy":"key","plan":"gold"} -> 400 plan: the policy 'key' has no plan named 'gold'
 		/v1/assign {"key":"x","policy":"key","plan":"pro","limits":{"rpm":"1/s"}} -> 400 limits: the policy 'key' has no limit named 'rpm'
 		/v1/assign {"key":"x","policy":"key","anchor":"the 31st"} -> 400 anchor must be
-		/v1/assign {"key":"x","policy":"key","plan":"pro","secret":"yes"} -> 400 \"secret\" must be true or false
 		/v1/grant {"key":"x","policy":"key","name":"tokens","amount":-5} -> 400 amount must be
 		/v1/grant {"key":"x","policy":"key","amount":5} -> 400 \"name\" is missing
 		/v1/grant {"key":"x","policy":"global","name":"budget","amount":5} -> 400 a global policy takes no grants`)
@@ -127,14 +126,20 @@ func badPlanCallsNameTheirField(t *testing.T, node *harness.Process) {
 func gatewaysApplyPlans(t *testing.T, node *harness.Process) {
 	s, c := siteOf(t, node), node.Dial(t)
 	s.converse(`
-		/v1/assign {"key":"sk_1","policy":"key","plan":"pro","secret":true} -> 200 "plan":"pro"
-		/v1/grant {"key":"sk_1","policy":"key","name":"calls","amount":2,"id":"pay"} -> 200 "credits":2
-		/v1/assign {"key":"tenant","policy":"key","limits":{"calls":"0/s,burst=1","streams":9},"secret":false} -> 200 "limit":9
+		/v1/assign {"key":"sk_1","policy":"secret","plan":"pro"} -> 200 "plan":"pro"
+		/v1/grant {"key":"sk_1","policy":"secret","name":"calls","amount":2,"id":"pay"} -> 200 "credits":2
+		/v1/assign {"key":"tenant","policy":"key","limits":{"calls":"0/s,burst=1","streams":9}} -> 200 "limit":9
 		/v1/grant {"key":"tenant","policy":"key","name":"calls","amount":1} -> 200 "credits":1`)
-	assert.Equal(t, 8, s.admitted("policy=key&key_header=Key", "Key: sk_1"))
+	assert.Equal(t, 8, s.admitted("policy=secret&key_header=Key", "Key: sk_1"))
 	assert.Equal(t, 1, s.admitted("policy=key&key_header=Key&address_policy=login", "Key: sk_2", "X-Forwarded-For: 2001:db8::7"))
 	s.converse(`/v1/block {"key":"sk_2","policy":"key","ms":-1} -> 200`)
 	assert.Zero(t, s.admitted("policy=key&key_header=Key", "Key: sk_2"))
+	s.converse(`
+		/v1/take {"key":"sk_1","policy":"secret"} -> 429
+		/v1/take {"key":"sk_3","policy":"secret"} -> 200 "remaining":2`)
+	ticket := c.Do("RL.RESERVE", "3", "sk_3", "secret", "sk_4", "secret", "sk_5", "secret").Items[1].Text
+	assert.Equal(t, "1", say(c, "RL.SETTLE "+ticket))
+	assert.Equal(t, 1, s.admitted("policy=secret&key_header=Key", "Key: sk_3"))
 	assert.NotContains(t, say(c, "KEYS *"), "sk_")
 
 	dialGRPC(t, node).converse(`

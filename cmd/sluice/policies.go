@@ -24,7 +24,7 @@ func (c *policiesCheckCommand) Run() error {
 		return err
 	}
 	for _, p := range file.Policies().All() {
-		fmt.Printf("%s: %s%s%s%s%s\n", p.Name, describeLimits(p.Limits), when(p.Shadow, "; shadow"), when(p.FailClosed, "; fails closed"),
+		fmt.Printf("%s: %s%s%s%s%s%s\n", p.Name, describeLimits(p.Limits), when(p.Secret, "; secret"), when(p.Shadow, "; shadow"), when(p.FailClosed, "; fails closed"),
 			when(p.Global, "; global"), when(p.Share, "; keeps to its share while cut off"))
 		if len(p.Penalty) > 0 {
 			fmt.Printf("  penalty: %s\n", describeTimes(p.Penalty))

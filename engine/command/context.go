@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluicedb/sluice/engine/event"
 	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/protocol"
 )
 
@@ -24,6 +25,9 @@ func (d *Decisions) Count(allowed bool) {
 type Environment struct {
 	Table *Table
 	Host  Host
+	// Policies are the host's as they were when the calls began. A reload must not come between choosing
+	// a call's shards and running it, because the policy decides whether it needs the shard of a digest.
+	Policies *policy.Set
 	// Cluster is nil on a lone node.
 	Cluster Cluster
 	// Shards, Scripts and Backups are those of the group that the call runs in.

@@ -59,9 +59,10 @@ func (c *Context) addShards(needed *shardSet, call Call) {
 		// Any shard will do to make the call a part of its group's commit.
 		needed.add(c.Shards.First)
 	}
+	needsDigests := call.Spec.Flags&OnDigest != 0 || c.NamesSecret(call.Spec, call.Args)
 	for key := range call.Spec.KeysOf(call.Args) {
 		needed.add(c.ShardOf(key))
-		if call.Spec.Flags&OnDigest != 0 {
+		if needsDigests {
 			needed.add(c.ShardOf(c.DigestOf(key)))
 		}
 	}

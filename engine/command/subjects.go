@@ -11,6 +11,28 @@ func (c *Context) DigestOf(secret []byte) []byte {
 	return c.digest
 }
 
+// MayNameSecret reports whether any call of a command could name a subject that its policy keeps secret.
+func (c *Context) MayNameSecret(spec *Spec) bool {
+	return spec.Flags&NamesSubjects != 0 && c.Policies.HasSecrets()
+}
+
+// NamesSecret reports whether a call names a subject that its policy keeps secret. Such a call also
+// needs the shard of the subject's digest.
+func (c *Context) NamesSecret(spec *Spec, args [][]byte) bool {
+	return c.MayNameSecret(spec) && c.namesSecret(spec, args)
+}
+
+func (c *Context) namesSecret(spec *Spec, args [][]byte) bool {
+	keys := spec.Keys.within(args)
+	for i := keys.First; i <= keys.Last; i += keys.Step {
+		// Each subject is followed by its policy.
+		if c.Policies.Hides(args[i], args[i+1]) {
+			return true
+		}
+	}
+	return false
+}
+
 // NameSubjects rewrites each subject that is an IP address to its canonical form. The form decides the
 // subject's shard, so this must be done before the call is routed.
 func (s *Spec) NameSubjects(args [][]byte) {

@@ -83,6 +83,9 @@ func (r *reader) addPolicy(key, body *yaml.Node) error {
 			plans = value
 		case "penalty":
 			p.Penalty, err = parsePenalty(value)
+		case "secret":
+			p.Secret, err = parseChoice(key, value, "false no off", "true yes on")
+			r.set.hasSecrets = r.set.hasSecrets || p.Secret
 		case "shadow":
 			p.Shadow, err = parseChoice(key, value, "false no off", "true yes on")
 		case "on_failure":
@@ -93,7 +96,7 @@ func (r *reader) addPolicy(key, body *yaml.Node) error {
 			partition = key
 			p.Share, err = parseChoice(key, value, "full", "share")
 		default:
-			err = yamlfile.Errorf(key, "unknown field %q; a policy has limits, plans, overrides, penalty, shadow, on_failure, scope and on_partition", key.Value)
+			err = yamlfile.Errorf(key, "unknown field %q; a policy has limits, plans, overrides, penalty, secret, shadow, on_failure, scope and on_partition", key.Value)
 		}
 		return err
 	})
@@ -164,7 +167,7 @@ func (r *reader) addOverrides(p *Policy, overrides *yaml.Node) error {
 func digest(set *Set) string {
 	hash := sha256.New()
 	for _, p := range set.All() {
-		_, _ = fmt.Fprintln(hash, p.Name, p.Shadow, p.FailClosed, p.Global, p.Share)
+		_, _ = fmt.Fprintln(hash, p.Name, p.Secret, p.Shadow, p.FailClosed, p.Global, p.Share)
 		describe := func(heading string, limits []Limit) {
 			_, _ = fmt.Fprintf(hash, "%q\n", heading)
 			for _, limit := range limits {

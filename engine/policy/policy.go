@@ -12,9 +12,10 @@ import (
 // A Set is the policies of one file. It does not change once it is in use.
 type Set struct {
 	// Digest is a short hash of the policies, by which nodes can tell whether theirs are the same.
-	Digest string
-	byName map[string]*Policy
-	sorted []*Policy
+	Digest     string
+	byName     map[string]*Policy
+	sorted     []*Policy
+	hasSecrets bool
 }
 
 // A Policy gives each subject limits that are taken together.
@@ -28,6 +29,8 @@ type Policy struct {
 	// Penalty lists how long a subject is blocked after its first, second and later denials in a
 	// row, in milliseconds.
 	Penalty []int64
+	// Secret is set if the subjects are API keys or the like. See Hides.
+	Secret bool
 	// Shadow counts what would be denied, and denies nothing.
 	Shadow bool
 	// FailClosed has a gateway deny when no decision can be had.
@@ -40,12 +43,11 @@ type Policy struct {
 	Counts      *Counts
 	LimitCounts map[string]*LimitCounts
 
-	exact    map[string]*Override
-	networks networks
-	patterns wildcard.List[*Override]
-	plans    map[string]*Plan
-	// overridesByID is only for a global policy. See AppendOverrideID.
-	overridesByID map[string]*Override
+	exact         map[string]*Override
+	networks      networks
+	patterns      wildcard.List[*Override]
+	plans         map[string]*Plan
+	overridesByID map[OverrideID]*Override
 }
 
 // An Override gives some subjects other limits. With none, they are unlimited.
@@ -54,6 +56,8 @@ type Override struct {
 	Limits  []Limit
 	// Plan is set if the limits are those of a plan.
 	Plan string
+	// ID is filled in by SetOverrides.
+	ID OverrideID
 }
 
 // Find returns a policy by its name in any letter case, or nil. The set may be nil.
@@ -78,11 +82,14 @@ func (s *Set) All() []*Policy {
 // SetOverrides gives a new policy its overrides, in the order of its file.
 func (p *Policy) SetOverrides(overrides []Override) {
 	p.Overrides, p.exact = overrides, make(map[string]*Override, len(overrides))
+	p.overridesByID = make(map[OverrideID]*Override, len(overrides))
 	var patterns []*Override
 	for i := range overrides {
 		override := &overrides[i]
 		p.networks.add(override)
 		p.exact[override.Subject] = override
+		appendHash(override.ID[:0], []byte(override.Subject), overrideIDSize)
+		p.overridesByID[override.ID] = override
 		if wildcard.IsPattern(override.Subject) {
 			patterns = append(patterns, override)
 		}
@@ -92,11 +99,13 @@ func (p *Policy) SetOverrides(overrides []Override) {
 	for _, override := range patterns {
 		p.patterns.Add(override.Subject, override)
 	}
-	p.indexOverrideIDs()
 }
 
 // LimitsFor returns the limits that the file gives a subject, which are none if it is unlimited.
 func (p *Policy) LimitsFor(subject []byte) []Limit {
+	if len(p.Overrides) > 0 && p.Hides(subject) {
+		subject = p.ListedAs(subject, AppendDigest(nil, subject))
+	}
 	if override := p.OverrideFor(subject); override != nil {
 		return override.Limits
 	}
@@ -109,8 +118,12 @@ func (p *Policy) OverrideFor(subject []byte) *Override {
 	if len(p.Overrides) == 0 {
 		return nil
 	}
-	if override := p.exact[string(subject)]; override != nil {
+	if override := p.ExactOverride(subject); override != nil {
 		return override
+	}
+	if IsDigest(subject) {
+		// Patterns are meant for the secret, so only the one that matches everything applies.
+		return p.patterns.Find(nil)
 	}
 	if override := p.networks.find(subject); override != nil {
 		return override

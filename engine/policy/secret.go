@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 
+	"github.com/sluicedb/sluice/engine/wildcard"
 	"github.com/sluicedb/sluice/protocol"
 )
 
@@ -33,6 +34,30 @@ func IsDigest(subject []byte) bool {
 	return len(subject) > tagStart && subject[tagStart] == '{' && bytes.HasPrefix(subject, []byte(digestPrefix))
 }
 
+// Hides reports whether a subject is a secret under the policy, and so must be stored and shown only
+// as its digest. Addresses are not secret, so that one policy can limit both keys and addresses.
+func (p *Policy) Hides(subject []byte) bool {
+	return p.Secret && !IsDigest(subject) && !bytes.HasPrefix(subject, []byte(AddressPrefix))
+}
+
+// HasSecrets reports whether any of the policies is secret. The set may be nil.
+func (s *Set) HasSecrets() bool { return s != nil && s.hasSecrets }
+
+// Hides is Policy.Hides for the policy with a name, which the set need not have.
+func (s *Set) Hides(subject, policyName []byte) bool {
+	p := s.Find(policyName)
+	return p != nil && p.Hides(subject)
+}
+
+// ShownName returns the name under which users see an override. That is the digest if the override
+// names one secret.
+func (p *Policy) ShownName(override *Override) string {
+	if name := []byte(override.Subject); p.Hides(name) && !wildcard.IsPattern(override.Subject) {
+		return string(AppendDigest(nil, name))
+	}
+	return override.Subject
+}
+
 // Lists reports whether an override names exactly this subject.
 func (p *Policy) Lists(subject []byte) bool { return p.exact[string(subject)] != nil }
 
@@ -45,22 +70,25 @@ func (p *Policy) ListedAs(secret, digest []byte) []byte {
 	return secret
 }
 
-// AppendOverrideID appends the ID by which regions tell each other of a subject's override. They
-// need it because another region sees only the digest of a secret or of a long subject, and cannot
-// match that with the overrides.
-func AppendOverrideID(id []byte, override *Override) []byte {
-	return appendHash(id, []byte(override.Subject), overrideIDSize)
+// An OverrideID is the start of the hash of an override's subject. The state of a secret or of a
+// long subject holds the ID of its override. That lets a call or another region find the override
+// when it has only the digest, which no pattern can match.
+type OverrideID [2 * overrideIDSize]byte
+
+// OverrideByID returns the override with an ID, or nil.
+func (p *Policy) OverrideByID(id []byte) *Override {
+	if len(id) != len(OverrideID{}) {
+		return nil
+	}
+	return p.overridesByID[OverrideID(id)]
 }
 
-// OverrideByID returns an override of a global policy, or nil.
-func (p *Policy) OverrideByID(id []byte) *Override { return p.overridesByID[string(id)] }
-
-func (p *Policy) indexOverrideIDs() {
-	if !p.Global {
-		return
+// ExactOverride returns the override that names a subject, or the secret whose digest the subject
+// is. It returns nil if there is none.
+func (p *Policy) ExactOverride(subject []byte) *Override {
+	if override := p.exact[string(subject)]; override != nil || !IsDigest(subject) {
+		return override
 	}
-	p.overridesByID = make(map[string]*Override, len(p.Overrides))
-	for i := range p.Overrides {
-		p.overridesByID[string(AppendOverrideID(nil, &p.Overrides[i]))] = &p.Overrides[i]
-	}
+	// A digest starts with the same hash as the ID of an override that names its secret.
+	return p.OverrideByID(subject[len(digestPrefix):][:len(OverrideID{})])
 }

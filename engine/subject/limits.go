@@ -141,16 +141,14 @@ func (r *Record) followOverride() []policy.Limit {
 	p := r.Policy
 	override := p.OverrideFor(r.listedAs)
 	switch {
-	case !p.Global:
 	case string(r.name) != string(r.listedAs):
 		r.overrideID = nil
 		if override != nil {
-			start := len(r.arena)
-			r.arena = policy.AppendOverrideID(r.arena, override)
-			r.overrideID = r.arena[start:]
+			r.overrideID = override.ID[:]
 		}
-	case len(r.overrideID) > 0 && !p.Lists(r.name):
-		override = cmp.Or(p.OverrideByID(r.overrideID), override)
+	case len(r.overrideID) > 0:
+		// The call has only the digest or the short form, which no pattern can match.
+		override = cmp.Or(p.ExactOverride(r.name), p.OverrideByID(r.overrideID), override)
 	}
 	if override == nil {
 		return p.Limits

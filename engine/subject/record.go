@@ -100,8 +100,10 @@ type extras struct {
 	assignment assignment
 	grants     []grant
 
-	// The rest is for a global policy.
+	// overrideID is the policy.OverrideID of a secret or a long subject that has an override.
 	overrideID []byte
+
+	// The rest is for a global policy.
 	tally      tally.Stored
 	tallyUntil int64
 }

@@ -8,11 +8,14 @@ import (
 // A secret is a subject that must not be stored or shown, such as an API key. Its state is kept
 // under its digest.
 //
-// There may also be state under the secret's cleartext name, left by a command that could not know
-// that it was a secret. The digest's record then has at least as much usage and as long a block as
-// that one, spends its credits, and follows its assignment unless it has one of its own. The
-// cleartext state is never moved, because a caller could then clear any subject's usage by giving
-// its name as a secret.
+// There may also be state under the secret's cleartext name, if its policy is not secret or has not
+// always been. The digest's record then has at least as much usage and as long a block as that one,
+// spends its credits, and follows its assignment unless it has one of its own.
+//
+// Under a policy that is not secret, the cleartext state is never moved, because a caller could then
+// take over any subject's state by giving its name as a secret. Under a secret policy, every call
+// reaches the digest. So the parts that may never expire are moved there, and the cleartext name
+// goes when its usage has been restored.
 
 // OpenSecret returns the record of a secret's digest, which lies in db. cleartext is the open
 // record of the secret's own name.
@@ -25,12 +28,34 @@ func (w *Workspace) OpenSecret(db *keyspace.DB, cleartext *Record, secret, diges
 	r.listedAs = p.ListedAs(secret, digest)
 	if cleartext.Exists() {
 		r.cleartext = cleartext
+		if cleartext.IsHidden() {
+			r.takeOver(cleartext)
+		}
 	}
 	r.resolve()
 	if r.cleartext != nil {
 		r.inherit(cleartext)
 	}
 	return r, nil
+}
+
+// IsHidden reports whether the record is under the cleartext name of a subject that its policy keeps
+// secret. Nothing new may be stored there.
+func (r *Record) IsHidden() bool { return r.Policy.Hides(r.listedAs) }
+
+// takeOver moves another record's block, assignment and credits to this one. It changes no key before Save.
+func (r *Record) takeOver(from *Record) {
+	if from.blockedUntil == 0 && from.assignment.keptUntil == 0 && len(from.grants) == 0 {
+		return
+	}
+	r.Block(from.blockedUntil)
+	if from.assignment.keptUntil != 0 && from.assignment.compare(&r.assignment) > 0 {
+		r.assignment, r.unsent = from.assignment, r.Policy.Global
+	}
+	for _, g := range from.grants {
+		r.addCredits(g)
+	}
+	from.blockedUntil, from.assignment, from.grants, from.changed = 0, assignment{}, from.grants[:0], true
 }
 
 // inherit makes each limit at least as used as it is in another record. It changes no key before Save.

@@ -106,7 +106,7 @@ func describeFile(file *policyfile.File, scope *access.Scope, totals map[string]
 			Allowed: counted.Allowed, Denied: counted.Denied, ShadowDenied: counted.ShadowDenied,
 		}
 		for _, o := range overrides[:min(len(overrides), maxOverridesShown)] {
-			entry.Overrides = append(entry.Overrides, override{keyText(o.Subject), rulesOf(o.Limits)})
+			entry.Overrides = append(entry.Overrides, override{keyText(p.ShownName(&o)), rulesOf(o.Limits)})
 		}
 		described.Shown = append(described.Shown, entry)
 	}

@@ -45,9 +45,7 @@ func (o *object) require(required fieldSet) error {
 func (o *object) appendArguments(args [][]byte, chosen fieldSet) [][]byte {
 	for field := range chosen.all {
 		switch f := &fields[field]; {
-		case f.kind == flagKind:
-			args = append(args, f.keyword)
-		case f.kind > flagKind:
+		case f.kind > numberKind:
 			args = append(args, o.words[field]...)
 		case f.keyword != nil:
 			args = append(args, f.keyword, o.values[field])
@@ -105,12 +103,12 @@ func (o *requestBody) parseObject(into *object, allowed fieldSet) error {
 func (o *requestBody) parseField(into *object, field int) (err error) {
 	f, next := &fields[field], o.decoder.PeekKind()
 	switch {
-	case next == 0 || next == 'n', f.kind == flagKind && next == 'f':
-		// The kind 0 means invalid JSON, and reading it gives the error. A null, or a flag that is
-		// false, is read and ignored.
+	case next == 0 || next == 'n':
+		// The kind 0 means invalid JSON, and reading it gives the error. A null is read and
+		// ignored.
 		_, err = o.appendValue(nil)
 		return err
-	case f.kind == textKind && next == '"', f.kind == numberKind && next == '0', f.kind == flagKind && next == 't':
+	case f.kind == textKind && next == '"', f.kind == numberKind && next == '0':
 		into.values[field], err = o.appendValue(into.values[field][:0])
 	case f.kind == listKind && next == '[':
 		into.words[field], err = o.parseList(into.words[field][:0], field)
@@ -125,7 +123,7 @@ func (o *requestBody) parseField(into *object, field int) (err error) {
 
 func wrongKind(field int) error {
 	descriptions := [...]string{
-		textKind: "a string", numberKind: "a whole number", flagKind: "true or false", listKind: "an array of objects",
+		textKind: "a string", numberKind: "a whole number", listKind: "an array of objects",
 		numbersKind: `an object of whole numbers, such as {"tokens": 2000}`, rulesKind: `an object of rules, such as {"rpm": "900/m"}`,
 	}
 	return fmt.Errorf("%q must be %s", fields[field].name, descriptions[fields[field].kind])

@@ -152,7 +152,7 @@ func (cs *claims) keyClaim(options *authOptions, p *policy.Policy, parts ...stri
 		cs.names = append(cs.names, part...)
 	}
 	key := cs.names[start:]
-	made := claim{policy: p, subject: key, listedAs: key, secret: !options.showsKey || len(key) > maxSecretSize}
+	made := claim{policy: p, subject: key, listedAs: key, secret: p.Secret || !options.showsKey || len(key) > maxSecretSize}
 	// A key that looks like an address or a digest does not count, or a caller
 	// could claim another's limits.
 	if bytes.HasPrefix(key, []byte(policy.AddressPrefix)) || policy.IsDigest(key) {

@@ -32,7 +32,6 @@ const (
 	ttlField
 	countField
 	idField
-	secretField
 	fieldCount
 )
 
@@ -41,8 +40,6 @@ type fieldKind uint8
 const (
 	textKind fieldKind = iota
 	numberKind
-	// flagKind is true or false, and stands for an option that has no value.
-	flagKind
 	// These two are objects, whose members each become an option of the command.
 	numbersKind
 	rulesKind
@@ -83,7 +80,6 @@ var fields = [fieldCount]struct {
 	ttlField:       {name: "ttl_ms", kind: numberKind, keyword: []byte("TTL")},
 	countField:     {name: "count", kind: numberKind, keyword: []byte("COUNT")},
 	idField:        {name: "id", keyword: []byte("ID")},
-	secretField:    {name: "secret", kind: flagKind, keyword: []byte("SECRET")},
 }
 
 // A fieldSet has a bit for each field.

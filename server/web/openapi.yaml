@@ -58,7 +58,6 @@ paths:
                 delta: {type: integer, format: int64, minimum: -1000000000000000, maximum: 1000000000000000}
                 name: {type: string, description: "Under a policy, the one limit to adjust."}
                 unit: {type: string, description: "Under a policy, the unit whose limits to adjust."}
-                secret: {$ref: "#/components/schemas/Secret"}
                 id: {$ref: "#/components/schemas/ID"}
               unevaluatedProperties: false
             example: {key: "user:42", rule: 100/m, delta: -1}
@@ -106,7 +105,6 @@ paths:
                 key: {$ref: "#/components/schemas/Key"}
                 policy: {$ref: "#/components/schemas/Policy"}
                 ms: {type: integer, format: int64, minimum: -1, description: "-1 blocks until lifted, and 0 lifts a block."}
-                secret: {$ref: "#/components/schemas/Secret"}
             example: {key: "user:13", ms: 60000}
       responses:
         "200": {$ref: "#/components/responses/Blocked"}
@@ -272,7 +270,6 @@ paths:
                 limits: {type: object, description: "Rules by the names of the limits. A concurrent limit takes a number.", additionalProperties: {type: [string, integer]}}
                 anchor: {type: string, format: date-time, description: "An instant at which one of the subject's months starts."}
                 ttl_ms: {type: integer, format: int64, minimum: 1, description: "How long the assignment holds. Without it, it has no end."}
-                secret: {$ref: "#/components/schemas/Secret"}
             example: {key: "key:1", policy: llm, plan: pro, limits: {rpm: 900/m}}
       responses:
         "200": {$ref: "#/components/responses/Usage"}
@@ -316,7 +313,6 @@ paths:
                 amount: {type: integer, format: int64, minimum: 1, maximum: 1000000000000000}
                 id: {type: string, minLength: 1, maxLength: 256, description: A repeat with this ID within 30 days grants nothing.}
                 ttl_ms: {type: integer, format: int64, minimum: 1, description: "How long the credits last. Without it, they last until they are spent."}
-                secret: {$ref: "#/components/schemas/Secret"}
             example: {key: "key:1", policy: llm, name: tpm, amount: 50000, id: payment-17}
       responses:
         "200": {$ref: "#/components/responses/Usage"}
@@ -391,7 +387,6 @@ components:
         wait_ms: {type: integer, format: int64, description: "Denied: time until the call would pass, or -1 for never. Allowed: time to wait under a leaky rule."}
         reset_ms: {type: integer, format: int64, description: "Time until the limiter is fully restored, or -1 for never."}
         name: {type: string, description: "Under a policy, the limit that binds."}
-    Secret: {type: boolean, default: false, description: "Under a policy, store only the digest of the key, as forward auth does."}
     Costs:
       type: object
       description: Amounts by the units of a policy's limits.

@@ -27,7 +27,7 @@ const (
 	subjectFields fieldSet = 1<<keyField | 1<<policyField
 	costFields    fieldSet = 1<<costField | 1<<costsField
 	// policyOnlyFields mean nothing without a policy.
-	policyOnlyFields fieldSet = 1<<costsField | 1<<limitNameField | 1<<unitField | 1<<secretField
+	policyOnlyFields fieldSet = 1<<costsField | 1<<limitNameField | 1<<unitField
 )
 
 var (
@@ -46,7 +46,7 @@ var operations = map[string]*operation{
 	"/v1/peek": peek,
 	"/v1/adjust": {
 		command: gateway.Words("RL.ADJUST"), byPolicy: gateway.Words("RL.POLICY ADJUST"), needsLimit: true,
-		required: 1<<keyField | 1<<deltaField, optional: limitFields | 1<<limitNameField | 1<<unitField | 1<<idField | 1<<secretField, answer: (*exchange).answerState,
+		required: 1<<keyField | 1<<deltaField, optional: limitFields | 1<<limitNameField | 1<<unitField | 1<<idField, answer: (*exchange).answerState,
 	},
 	"/v1/reset": {
 		command: gateway.Words("DEL"), byPolicy: gateway.Words("RL.POLICY RESET"),
@@ -54,7 +54,7 @@ var operations = map[string]*operation{
 	},
 	"/v1/block": {
 		command: gateway.Words("RL.BLOCK"), byPolicy: gateway.Words("RL.POLICY BLOCK"), checksKey: true,
-		required: 1<<keyField | 1<<msField, optional: 1<<policyField | 1<<secretField, answer: (*exchange).answerBlock,
+		required: 1<<keyField | 1<<msField, optional: 1 << policyField, answer: (*exchange).answerBlock,
 	},
 	"/v1/takeall": {command: gateway.Words("RL.TAKEALL"), required: 1 << takesField, optional: 1 << idField, answer: (*exchange).answerTakeAll},
 	"/v1/acquire": {command: gateway.Words("RL.ACQUIRE"), required: 1<<keyField | 1<<maxField | 1<<lifetimeField | 1<<holderField, answer: (*exchange).answerTake},
@@ -66,14 +66,14 @@ var operations = map[string]*operation{
 	"/v1/usage":  {command: gateway.Words("RL.POLICY USAGE"), required: subjectFields, answer: (*exchange).answerDocument},
 	"/v1/assign": {
 		command: gateway.Words("RL.POLICY ASSIGN"), required: subjectFields,
-		optional: 1<<planField | 1<<ownLimitsField | 1<<anchorField | 1<<ttlField | 1<<secretField, answer: (*exchange).answerDocument,
+		optional: 1<<planField | 1<<ownLimitsField | 1<<anchorField | 1<<ttlField, answer: (*exchange).answerDocument,
 	},
 	"/v1/assignments": {
 		command: gateway.Words("RL.POLICY ASSIGNMENTS"), required: 1 << policyField, optional: 1<<cursorField | 1<<countField, answer: (*exchange).answerDocument,
 	},
 	"/v1/grant": {
 		command: gateway.Words("RL.POLICY GRANT"), required: subjectFields | 1<<nameField | 1<<amountField,
-		optional: 1<<idField | 1<<ttlField | 1<<secretField, answer: (*exchange).answerDocument,
+		optional: 1<<idField | 1<<ttlField, answer: (*exchange).answerDocument,
 	},
 }
 

@@ -78,7 +78,7 @@ func (c *Context) saveAndShow(err error, changed ...*subject.Record) error {
 }
 
 func assign(c *Context) error {
-	o, err := c.parsePolicyOptions(c.Args[4:], withPlan|withOwnLimits|withAnchor|withTTL|withSecret)
+	o, err := c.parsePolicyOptions(c.Args[4:], withPlan|withOwnLimits|withAnchor|withTTL)
 	if err != nil {
 		return err
 	}
@@ -86,18 +86,19 @@ func assign(c *Context) error {
 	if o.ttl != 0 && o.order.IsRemoval() {
 		return errors.New("ERR ttl_ms is how long a plan, limits or an anchor hold, and none is given")
 	}
-	named, shown, err := c.openToChange(o)
+	named, shown, err := c.openEither()
 	if err != nil {
 		return err
 	}
-	if err = named.Assign(&o.order); err == nil && shown != named && shown.HasOwnAssignment() {
+	changed := recordToChange(named, shown)
+	if err = changed.Assign(&o.order); err == nil && shown != changed && shown.HasOwnAssignment() {
 		// Otherwise the digest's earlier assignment would win.
 		err = shown.Assign(&o.order)
 	}
 	if err == nil {
-		shown.Note(c.assignmentEvent(named, o))
+		shown.Note(c.assignmentEvent(changed, o))
 	}
-	return c.saveAndShow(err, named, shown)
+	return c.saveAndShow(err, changed, shown)
 }
 
 func grant(c *Context) error {
@@ -109,7 +110,7 @@ func grant(c *Context) error {
 	if err != nil {
 		return err
 	}
-	o, err := c.parsePolicyOptions(c.Args[6:], withID|withTTL|withSecret)
+	o, err := c.parsePolicyOptions(c.Args[6:], withID|withTTL)
 	if err != nil {
 		return err
 	}
@@ -123,14 +124,15 @@ func grant(c *Context) error {
 	} else if earlier != 0 {
 		return fmt.Errorf("ERR id: this ID was used for a grant of %d; give each grant an ID of its own", earlier)
 	}
-	named, shown, err := c.openToChange(o)
+	named, shown, err := c.openEither()
 	if err != nil {
 		return err
 	}
-	if err = named.Grant(string(name), amount, c.endOf(o), o.ID); err == nil {
+	changed := recordToChange(named, shown)
+	if err = changed.Grant(string(name), amount, c.endOf(o), o.ID); err == nil {
 		shown.Note(event.Event{Kind: event.Granted, Name: string(name), Value: amount, Details: c.EncodeDetails(event.Details{TTL: o.ttl, ID: string(o.ID)})})
 	}
-	return c.saveAndShow(err, named)
+	return c.saveAndShow(err, changed)
 }
 
 func showAssignment(c *Context) error {

@@ -28,7 +28,7 @@ var policyCommands = []*command.Spec{
 	},
 	{
 		Name: "rl.checksecret", Syntax: "secret " + checkSyntax, Arity: -3, Keys: command.OneKey, Flags: command.Writes | command.OnDigest, OpenTo: command.Deciders, Run: handler(checkSecret),
-		Summary: "Is RL.CHECK for a subject such as an API key, of which only a digest is stored and shown.",
+		Summary: "Is RL.CHECK, but keeps the subject secret even if its policy does not. Forward auth uses it.",
 	},
 	{Name: "rl.policy", Arity: -2, Summary: "Looks at a subject's state under a policy, or changes it.", Subcommands: []*command.Spec{
 		{
@@ -36,11 +36,11 @@ var policyCommands = []*command.Spec{
 			Summary: "Shows what RL.CHECK would decide, and takes nothing.",
 		},
 		{
-			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name|UNIT unit] [SECRET]", Arity: -5, Keys: subjectKey, Flags: writesSubject, OpenTo: command.Deciders, Run: handler(adjustPolicy),
+			Name: "rl.policy|adjust", Syntax: "subject policy delta [ID id] [LIMIT name|UNIT unit]", Arity: -5, Keys: subjectKey, Flags: writesSubject, OpenTo: command.Deciders, Run: handler(adjustPolicy),
 			Summary: "Charges or refunds a subject's limits that count calls, or one limit, or those of one unit.",
 		},
 		{
-			Name: "rl.policy|block", Syntax: "subject policy ms [SECRET]", Arity: -5, Keys: subjectKey, Flags: writesSubject, Run: handler(blockPolicy),
+			Name: "rl.policy|block", Syntax: "subject policy ms", Arity: 5, Keys: subjectKey, Flags: writesSubject, Run: handler(blockPolicy),
 			Summary: "Denies a subject for a time, in this region; -1 means until lifted, and only 0 lifts or shortens it.",
 		},
 		{
@@ -52,7 +52,7 @@ var policyCommands = []*command.Spec{
 			Summary: "Returns a subject's plan and block, and what is used and left of each of its limits.",
 		},
 		{
-			Name: "rl.policy|assign", Syntax: "subject policy [PLAN plan] [(LIMIT name rule)...] [ANCHOR time] [TTL ms] [SECRET]", Arity: -4, Keys: subjectKey, Flags: writesSubject, Run: handler(assign),
+			Name: "rl.policy|assign", Syntax: "subject policy [PLAN plan] [(LIMIT name rule)...] [ANCHOR time] [TTL ms]", Arity: -4, Keys: subjectKey, Flags: writesSubject, Run: handler(assign),
 			Summary: "Replaces a subject's plan, own limits and start of the month, or with no option removes them. Replies its usage.",
 		},
 		{
@@ -64,7 +64,7 @@ var policyCommands = []*command.Spec{
 			Summary: "Returns some of a policy's assignments, and the cursor for the next ones.",
 		},
 		{
-			Name: "rl.policy|grant", Syntax: "subject policy name amount [ID id] [TTL ms] [SECRET]", Arity: -6, Keys: subjectKey, Flags: writesSubject, Run: handler(grant),
+			Name: "rl.policy|grant", Syntax: "subject policy name amount [ID id] [TTL ms]", Arity: -6, Keys: subjectKey, Flags: writesSubject, Run: handler(grant),
 			Summary: "Gives a subject credits, which are spent when the named limit is used up. Replies its usage.",
 		},
 		{Name: "rl.policy|list", Arity: 2, OpenTo: command.Anyone, Run: handler(listPolicies), Summary: "Returns each policy's name and rules."},
@@ -80,6 +80,9 @@ const checkOptions = withCost | withCosts | withID | withMaxWait | withForm
 
 func check(base *command.Context) error {
 	c := contextOf(base)
+	if c.Policies.HasSecrets() && c.Policies.Hides(c.Args[1], c.Args[2]) {
+		return checkSecret(c)
+	}
 	r, err := c.openCalledSubject()
 	if err != nil {
 		return err
@@ -143,15 +146,11 @@ func adjustPolicy(c *Context) error {
 	if err != nil {
 		return err
 	}
-	named, digest, err := c.openSecret(c.Args[2], c.Args[3])
+	named, r, err := c.openEither()
 	if err != nil {
 		return err
 	}
-	r := digest
-	o, err := c.parseRequest(r, c.Args[5:], withID|withLimit|withUnit|withSecret)
-	if err == nil && !o.secret && !digest.IsKnown() {
-		r = named
-	}
+	o, err := c.parseRequest(r, c.Args[5:], withID|withLimit|withUnit)
 	switch {
 	case err != nil:
 	case o.limit != nil && o.unit != nil:
@@ -182,20 +181,14 @@ func blockPolicy(c *Context) error {
 	if err != nil {
 		return err
 	}
-	o, err := c.parsePolicyOptions(c.Args[5:], withSecret)
-	if err != nil {
-		return err
-	}
-	// Lifting stores no name, and must reach a block under either.
-	o.secret = o.secret && duration != lift
-	named, r, err := c.openToChange(o)
+	named, r, err := c.openEither()
 	if err != nil {
 		return err
 	}
 	if duration != lift && !r.Exists() && r.DB().Full() {
 		return command.ErrOutOfMemory
 	}
-	for _, each := range [...]*subject.Record{named, r} {
+	for _, each := range [...]*subject.Record{recordToChange(named, r), r} {
 		switch duration {
 		case lift:
 			each.Unblock()

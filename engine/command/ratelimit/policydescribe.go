@@ -15,7 +15,7 @@ import (
 const overridesPerPage = 1000
 
 func listPolicies(c *Context) error {
-	policies := c.Scope().Policies(c.Host.Policies())
+	policies := c.Scope().Policies(c.Policies)
 	c.Reply.Map(len(policies))
 	for _, p := range policies {
 		c.Reply.String(p.Name)
@@ -29,7 +29,7 @@ func listPolicies(c *Context) error {
 
 func digestPolicies(c *Context) error {
 	var digest string
-	if set := c.Host.Policies(); set != nil {
+	if set := c.Policies; set != nil {
 		digest = set.Digest
 	}
 	// A client reads the policies again when this changes, and its scope decides what it then gets.
@@ -60,9 +60,11 @@ func describePolicy(c *Context) error {
 	if p.FailClosed {
 		onFailure = "closed"
 	}
-	c.Reply.Map(5)
+	c.Reply.Map(6)
 	c.ReplyStrings("on_failure", onFailure, "shadow")
 	c.Reply.Flag(p.Shadow)
+	c.Reply.String("secret")
+	c.Reply.Flag(p.Secret)
 	c.Reply.String("limits")
 	c.replyLimits(p.Limits)
 	c.Reply.String("units")
@@ -75,7 +77,7 @@ func describePolicy(c *Context) error {
 	c.Reply.Array(len(page))
 	for _, override := range page {
 		c.Reply.Array(2)
-		c.Reply.String(override.Subject)
+		c.Reply.String(p.ShownName(&override))
 		c.replyLimits(override.Limits)
 	}
 	return nil

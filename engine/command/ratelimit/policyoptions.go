@@ -19,8 +19,6 @@ type policyOptions struct {
 	ttl         int64
 	limit, unit []byte
 	order       subject.Order
-	// secret has the subject stored as its digest.
-	secret bool
 }
 
 // An optionSet says which options a command takes.
@@ -38,7 +36,6 @@ const (
 	withPlan
 	withOwnLimits
 	withAnchor
-	withSecret
 )
 
 var policyOptionTable = [...]struct {
@@ -79,13 +76,12 @@ var policyOptionTable = [...]struct {
 	}},
 	{withOwnLimits, "limit", 2, true, (*policyOptions).addOwnLimit},
 	{withAnchor, "anchor", 1, false, (*policyOptions).setAnchor},
-	{withSecret, "secret", 0, false, func(o *policyOptions, _ [][]byte) error { o.secret = true; return nil }},
 }
 
 // parsePolicyOptions returns options that are valid until the next call.
 func (c *Context) parsePolicyOptions(args [][]byte, allowed optionSet) (*policyOptions, error) {
 	o := &c.policies.options
-	o.Calls, o.Costs, o.ID, o.MaxWait, o.form, o.ttl, o.secret = 1, o.Costs[:0], nil, 0, plainForm, 0, false
+	o.Calls, o.Costs, o.ID, o.MaxWait, o.form, o.ttl = 1, o.Costs[:0], nil, 0, plainForm, 0
 	if allowed&(withLimit|withPlan) != 0 {
 		o.limit, o.unit, o.order = nil, nil, subject.Order{}
 	}

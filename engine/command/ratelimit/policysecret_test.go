@@ -1,13 +1,18 @@
 package ratelimit_test
 
 import (
+	"bytes"
+	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/engine/subject"
 	"github.com/sluicedb/sluice/test/commandtest"
 )
 
@@ -25,10 +30,27 @@ func TestOtherRegionsFindASecretsOverrideWithoutTheSecret(t *testing.T) {
 	assert.Equal(t, "[1 10 5 0 1800000]", there.Do("RL.CHECKSECRET sk_a g"))
 }
 
-func TestAnAdjustmentOfAnIdleSecretStoresOnlyItsDigest(t *testing.T) {
+func TestATicketHoldsOnlyTheDigestOfASecret(t *testing.T) {
 	n := commandtest.NewPolicyNode(t, 8)
-	n.Load("{p: {limits: [10/h]}}")
-	n.Do("RL.POLICY ADJUST sk_a p 4 SECRET")
-	assert.NotContains(t, n.Do("KEYS *"), "sk_a")
-	assert.EqualValues(t, 5, decide(n.Node, "RL.CHECKSECRET sk_a p").remaining)
+	n.Load("{p: {secret: true, limits: [10/h]}}")
+	var ticket subject.Ticket
+	require.NoError(t, ticket.Parse([]byte(commandtest.TicketInReply.FindStringSubmatch(n.Do("RL.RESERVE 1 sk_a p"))[1])))
+	assert.Equal(t, policy.AppendDigest(nil, []byte("sk_a")), ticket.Subjects[0].Name)
+}
+
+func TestAPipelineMayMixSecretsWithOtherSubjects(t *testing.T) {
+	n := commandtest.NewPolicyNode(t, 8)
+	n.Load("{s: {secret: true, limits: [100/h]}, p: {limits: [100/h]}}")
+	const keys = 20
+	n.Caller.Room = math.MaxInt32
+	for i := range keys {
+		n.Batch.Add(&n.Caller, bytes.Fields([]byte("RL.CHECK user p")))
+		n.Batch.Add(&n.Caller, bytes.Fields(fmt.Appendf(nil, "RL.CHECK sk_%d s", i)))
+	}
+	n.Batch.Run()
+	n.Batch.Reset()
+	for i := range keys {
+		assert.Equal(t, "1h=1", n.UsedBy(fmt.Sprintf("sk_%d s", i)))
+	}
+	assert.NotContains(t, n.Do("KEYS *"), "sk_")
 }

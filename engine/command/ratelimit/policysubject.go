@@ -22,6 +22,10 @@ type policyScratch struct {
 	key        []byte
 	ticket     subject.Ticket
 	ticketText []byte
+	// named has the ticket's subjects as the call names them. The ticket itself has the digest of each
+	// secret, and digests is the buffer for those.
+	named   []subject.Ref
+	digests []byte
 	// ticketPolicies has the policy of each of the ticket's subjects, or nil for one that has left the file.
 	ticketPolicies []*policy.Policy
 	records        []*subject.Record
@@ -31,7 +35,7 @@ type policyScratch struct {
 // mostly repeats one policy.
 func (c *Context) findPolicy(name []byte) *policy.Policy {
 	m := &c.policies
-	if set := c.Host.Policies(); set != m.set || m.recent == nil || m.recent.Name != string(name) {
+	if set := c.Policies; set != m.set || m.recent == nil || m.recent.Name != string(name) {
 		m.set, m.recent = set, set.Find(name)
 	}
 	return m.recent
@@ -112,27 +116,24 @@ func (c *Context) openSecret(secret, policyName []byte) (named, digest *subject.
 }
 
 // openEither opens the subject of an RL.POLICY subcommand, which may be a secret that is given in
-// clear. named is the record under the name as given. shown is the record under its digest if that is
-// known, and otherwise the same as named.
+// clear. named is the record under the name as given. shown is the record under its digest if the
+// policy is secret or the digest is known, and otherwise the same as named.
 func (c *Context) openEither() (named, shown *subject.Record, err error) {
-	if named, shown, err = c.openSecret(c.Args[2], c.Args[3]); err == nil && !shown.IsKnown() {
-		shown = named
+	named, digest, err := c.openSecret(c.Args[2], c.Args[3])
+	if err != nil || named.IsHidden() || digest.IsKnown() {
+		return named, digest, err
 	}
-	return named, shown, err
+	return named, named, nil
 }
 
-// openToChange is openEither for a subcommand that stores something. It returns the record
-// of the digest as both if the subject is said to be secret, or only its digest has state.
-func (c *Context) openToChange(o *policyOptions) (named, shown *subject.Record, err error) {
-	switch named, shown, err = c.openSecret(c.Args[2], c.Args[3]); {
-	case err != nil:
-		return nil, nil, err
-	case o.secret, shown.IsKnown() && !named.Exists():
-		return shown, shown, nil
-	case !shown.IsKnown():
-		return named, named, nil
+// recordToChange returns which of openEither's records takes a new block, assignment or grant. It is
+// the named one only if that already has state that the policy does not hide, so that no secret is
+// newly stored in clear.
+func recordToChange(named, shown *subject.Record) *subject.Record {
+	if named.Exists() && !named.IsHidden() {
+		return named
 	}
-	return named, shown, nil
+	return shown
 }
 
 // placeSubject decides where a subject that has no record is counted. See shared.go.

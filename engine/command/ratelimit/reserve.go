@@ -23,7 +23,7 @@ var reserveCommands = []*command.Spec{
 		Summary: "Replaces a reservation's estimate by the actual cost, and frees its slots. Replies 1, or 0 if the ticket is not open.",
 	},
 	{
-		Name: "sluice.hold", Syntax: "subject ticket index step [(UNIT unit amount)...] [TTL ms] [ID id]", Arity: -5, Keys: command.OneKey, Flags: command.Writes | command.Admin | command.NoScript, Run: handler(holdStep),
+		Name: "sluice.hold", Syntax: "subject ticket index step [(UNIT unit amount)...] [TTL ms] [ID id]", Arity: -5, Keys: command.OneKey, Flags: command.Writes | command.OnDigest | command.Admin | command.NoScript, Run: handler(holdStep),
 		Summary: "Is one step of a reservation or a settlement for one subject. A cluster of several groups uses it.",
 	},
 }
@@ -88,10 +88,19 @@ func (c *Context) parseReservation() (*policyOptions, error) {
 	slices.SortFunc(o.Costs, func(a, b subject.Cost) int { return bytes.Compare(a.Unit, b.Unit) })
 	t, policies := &c.policies.ticket, c.ticketPolicies(int(count))
 	t.Subjects, t.Estimates = t.Subjects[:0], append(t.Estimates[:0], o.Costs...)
+	m := &c.policies
+	m.named, m.digests = m.named[:0], m.digests[:0]
 	for i := range int(count) {
 		ref := subject.Ref{Name: c.Args[2+2*i], Policy: c.Args[3+2*i]}
 		if policies[i], err = c.policyFor(ref.Name, ref.Policy); err != nil {
 			return nil, err
+		}
+		m.named = append(m.named, ref)
+		if policies[i].Hides(ref.Name) {
+			// Programs log tickets and put them in queues, so a ticket must not hold a secret.
+			start := len(m.digests)
+			m.digests = policy.AppendDigest(m.digests, ref.Name)
+			ref.Name = m.digests[start:]
 		}
 		for j, earlier := range t.Subjects {
 			if policies[j] == policies[i] && bytes.Equal(earlier.Name, ref.Name) {
@@ -109,12 +118,12 @@ func (c *Context) ticketPolicies(count int) []*policy.Policy {
 	return m.ticketPolicies
 }
 
-// expectRecords begins to open the record of each of the ticket's subjects that has a policy.
+// expectRecords begins to open the record of each named subject that has a policy.
 func (c *Context) expectRecords() []*subject.Record {
 	m := &c.policies
 	c.beginWork()
 	m.records = m.records[:0]
-	for i, ref := range m.ticket.Subjects {
+	for i, ref := range m.named {
 		if p := m.ticketPolicies[i]; p != nil {
 			m.records = append(m.records, m.work.Expect(c.dbOf(ref.Name), p, ref.Name))
 		}
@@ -150,8 +159,9 @@ func reserve(c *Context) error {
 		return err
 	}
 	records, nonce := c.expectRecords(), subject.NewNonce()
-	for i, r := range records {
-		if err := r.Read(); err != nil {
+	for i := range records {
+		r, err := c.readReserver(i)
+		if err != nil {
 			return subjectError(err)
 		}
 		if slices.ContainsFunc(records[:i], func(other *subject.Record) bool { return bytes.Equal(other.Key(), r.Key()) }) {
@@ -166,6 +176,17 @@ func reserve(c *Context) error {
 	c.Decisions.Count(!v.denied)
 	c.replyReservation(v)
 	return nil
+}
+
+// readReserver reads the record that expectRecords has begun to open for the ticket's subject i. If
+// the subject is a secret, the record of its digest takes that one's place.
+func (c *Context) readReserver(i int) (_ *subject.Record, err error) {
+	m := &c.policies
+	if err = m.records[i].Read(); err == nil && m.records[i].IsHidden() {
+		digest := m.ticket.Subjects[i].Name
+		m.records[i], err = m.work.OpenSecret(c.dbOf(digest), m.records[i], m.named[i].Name, digest)
+	}
+	return m.records[i], err
 }
 
 // reserveFrom decides on the call's ticket for each of the records. If charges is set, it also
@@ -194,7 +215,7 @@ func (c *Context) reserveFrom(records []*subject.Record, ticketText []byte, o *p
 
 func (c *Context) replyReservation(v reservationOutcome) {
 	m, wait := &c.policies, subject.Millis(v.Wait)
-	denier := m.ticket.Subjects[v.subjectIndex]
+	denier := m.named[v.subjectIndex]
 	if c.Session.Typed {
 		outcome, decision := Reservation{Allowed: !v.denied, Wait: wait}, Decision{Wait: wait}
 		if v.denied {
@@ -232,6 +253,7 @@ func (c *Context) parseSettlement() (subject.Costs, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.policies.named = append(c.policies.named[:0], t.Subjects...)
 	policies := c.ticketPolicies(len(t.Subjects))
 	for i, ref := range t.Subjects {
 		// A subject whose policy has left the file is passed over, so that the others are still settled.

@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"slices"
@@ -44,8 +45,13 @@ func holdStep(c *Context) error {
 	if err != nil {
 		return err
 	}
-	ref := subject.Ref{Name: c.Args[1], Policy: t.Subjects[index].Policy}
-	r, err := c.openSubject(ref.Name, ref.Policy)
+	var r *subject.Record
+	if ref := t.Subjects[index]; bytes.Equal(ref.Name, c.Args[1]) {
+		r, err = c.openSubject(ref.Name, ref.Policy)
+	} else {
+		// The ticket has the digest of the subject that the call names.
+		_, r, err = c.openSecret(c.Args[1], ref.Policy)
+	}
 	if step == settleStep {
 		c.Reply.Flag(err == nil && c.settleWith(r, subject.HashTicket(text), o.Costs))
 		return nil
@@ -84,7 +90,7 @@ func (c *Context) holdEach(step string, ticketText []byte, first, end int, optio
 	profile := &command.Profile{User: c.PrivilegedUser(), DB: c.Session.DB}
 	var parts []command.Request
 	for i := first; i < end; i++ {
-		args := [][]byte{c.policies.ticket.Subjects[i].Name, ticketText, strconv.AppendInt(nil, int64(i), 10), []byte(step)}
+		args := [][]byte{c.policies.named[i].Name, ticketText, strconv.AppendInt(nil, int64(i), 10), []byte(step)}
 		parts = append(parts, command.Request{Profile: profile, Call: c.Table.NewCall("sluice.hold", slices.Concat(args, options)...)})
 	}
 	if len(parts) == 0 {

@@ -112,7 +112,7 @@ func noteDeletion(c *command.Context, name []byte, kind keyspace.Kind) {
 	case keyspace.Limiter, keyspace.Concurrency:
 		c.LogEvent(event.Event{Kind: event.Reset, Key: name})
 	case keyspace.Subject:
-		if policyName, _, subjectName, ok := policy.ParseKey(name); ok && c.Host.Policies().Find(policyName) != nil {
+		if policyName, _, subjectName, ok := policy.ParseKey(name); ok && c.Policies.Find(policyName) != nil {
 			c.LogEvent(event.Event{Kind: event.Reset, Key: subjectName, Policy: string(policyName)})
 		}
 	}
