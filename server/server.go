@@ -118,7 +118,7 @@ func (s *Server) endSession(caller *shard.Caller) {
 func (s *Server) newBatch() *shard.Batch {
 	batch := s.config.Shards.NewBatch(host{s}, s.clients.memory)
 	if s.config.DecisionLog != nil {
-		batch.LogEvents(s.config.DecisionLog.Add)
+		batch.LogEvents(s.config.DecisionLog)
 	}
 	return batch
 }

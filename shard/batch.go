@@ -102,8 +102,8 @@ type Batch struct {
 	lookedAhead int
 	// parts has one for each group. See part.go.
 	parts []part
-	// addEvents is nil unless the node keeps a decision log.
-	addEvents  func(*event.Buffer)
+	// eventLog is nil unless the node keeps a decision log.
+	eventLog   EventLog
 	idleEvents []*event.Buffer
 	forwarding
 }

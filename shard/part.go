@@ -48,7 +48,7 @@ func (p *part) admits(held *shard) bool {
 
 // enterGroup prepares calls to run in a group, after the shards with these numbers have been locked.
 func (b *Batch) enterGroup(g *Group, p *part, numbers ...int) {
-	if b.addEvents != nil {
+	if b.eventLog != nil {
 		b.collectEvents(p)
 	}
 	c := &b.context

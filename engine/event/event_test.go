@@ -32,7 +32,11 @@ func TestRewindTakesBackACount(t *testing.T) {
 	b.Add(&Event{})
 	mark := b.Mark()
 	b.Add(&Event{})
+	b.ShedsDenials = true
+	b.Add(&Event{})
+	assert.EqualValues(t, 1, b.Dropped)
 	b.Rewind(mark)
+	assert.Zero(t, b.Dropped)
 	assert.Equal(t, []int64{1}, counts(&b))
 }
 

@@ -20,6 +20,8 @@ const (
 	interval = time.Second
 	// wakeSize is how much the queue may hold before the writer is woken ahead of its time.
 	wakeSize = 256 << 10
+	// shedSize is how much the queue may hold before calls stop making events of their denials.
+	shedSize = 4<<20 - wakeSize
 	// closeTime is how long a node that stops waits for a disk that hangs.
 	closeTime = 2 * time.Second
 )
@@ -40,8 +42,9 @@ func queueSize(kind event.Kind) int {
 type Log struct {
 	mutex sync.Mutex
 	queue []byte
-	// flooded has denials dropped at once for the rest of a second, so that a flood takes little time from decisions.
-	flooded bool
+	// shedding is set while the queue has no room for denials, and for the rest of a second whose sums are
+	// flooded. Calls then only count their denials. It changes under the mutex.
+	shedding atomic.Bool
 
 	wake, reopen wakeup.Signal
 	stop         context.CancelFunc
@@ -62,15 +65,29 @@ func Open(path string, log *slog.Logger) (*Log, error) {
 	return l, nil
 }
 
+// ShedsDenials reports whether denials are being dropped.
+func (l *Log) ShedsDenials() bool { return l.shedding.Load() }
+
 // Add copies a batch's events.
 func (l *Log) Add(events *event.Buffer) {
 	dropped := events.Dropped
+	if len(events.Records) > 0 {
+		dropped += l.enqueue(events.Records)
+	}
+	if dropped > 0 {
+		l.dropped.Add(dropped)
+	}
+}
+
+// enqueue returns how many of the events had no room.
+func (l *Log) enqueue(records []byte) (dropped int64) {
 	l.mutex.Lock()
-	if !l.flooded && len(l.queue)+len(events.Records) <= queueSize(event.Denied) {
-		l.queue = append(l.queue, events.Records...)
+	shedding := l.shedding.Load()
+	if !shedding && len(l.queue)+len(records) <= queueSize(event.Denied) {
+		l.queue = append(l.queue, records...)
 	} else {
-		for record := range event.Each(events.Records) {
-			if kind := record.Kind(); len(l.queue)+len(record) <= queueSize(kind) && (!l.flooded || !kind.IsDenial()) {
+		for record := range event.Each(records) {
+			if kind := record.Kind(); len(l.queue)+len(record) <= queueSize(kind) && (!shedding || !kind.IsDenial()) {
 				l.queue = append(l.queue, record...)
 			} else {
 				dropped += record.Count()
@@ -78,13 +95,14 @@ func (l *Log) Add(events *event.Buffer) {
 		}
 	}
 	size := len(l.queue)
-	l.mutex.Unlock()
-	if dropped > 0 {
-		l.dropped.Add(dropped)
+	if size >= shedSize {
+		l.shedding.Store(true)
 	}
+	l.mutex.Unlock()
 	if size >= wakeSize {
 		l.wake.Send()
 	}
+	return dropped
 }
 
 // Reopen has the log go on in the file that is now at its path.
@@ -122,7 +140,8 @@ func (l *Log) run(ctx context.Context, out *file) {
 			stopping = true
 		}
 		l.mutex.Lock()
-		taken, l.queue, l.flooded = l.queue, taken[:0], pending.isFlooded() && !isDue
+		taken, l.queue = l.queue, taken[:0]
+		l.shedding.Store(pending.isFlooded() && !isDue)
 		l.mutex.Unlock()
 		l.dropped.Add(pending.add(taken))
 		if isDue || stopping || pending.isFull() {

@@ -87,6 +87,7 @@ func TestAFloodOnAHangingFileIsCountedAndLeavesRoomForChanges(t *testing.T) {
 		if b.Add(new(denial(strconv.Itoa(i)))); i%100 == 99 {
 			l.Add(&b)
 			b.Reset()
+			b.ShedsDenials = l.ShedsDenials()
 		}
 	}
 	l.Add(buffered(event.Event{Kind: event.Reset, Key: []byte("last")}))
@@ -113,20 +114,15 @@ func TestDenialsAreLoggedAgainAfterAFlood(t *testing.T) {
 	l, err := Open(os.DevNull, silent)
 	require.NoError(t, err)
 	defer l.Close()
-	isFlooded := func() bool {
-		l.mutex.Lock()
-		defer l.mutex.Unlock()
-		return l.flooded
-	}
 	var flood event.Buffer
 	for i := range 2 * maxDenialLines {
 		flood.Add(new(denial(strconv.Itoa(i))))
 	}
 	harness.Eventually(t, "the log sheds the flood", func() bool {
 		l.Add(&flood)
-		return isFlooded()
+		return l.ShedsDenials()
 	})
-	harness.Eventually(t, "it takes denials again", func() bool { return !isFlooded() })
+	harness.Eventually(t, "it takes denials again", func() bool { return !l.ShedsDenials() })
 }
 
 // The limit on a file's size holds for the whole process, so this test is not parallel.

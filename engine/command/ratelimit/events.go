@@ -13,7 +13,7 @@ import (
 // decision log.
 func (c *Context) noteDecision(claim *claim, allowed bool) {
 	c.Key.NoteDecision(allowed)
-	if allowed || c.Events == nil {
+	if allowed || c.Events == nil || c.Events.ShedDenial() {
 		return
 	}
 	kind := event.Denied
