@@ -49,6 +49,8 @@ type Hello struct {
 	// one that opened it. From is always the node at the other end of this hop.
 	Via    []string `json:",omitempty"`
 	Origin string   `json:",omitempty"`
+	// Renews is the ID of the connection that a renewal is for.
+	Renews string `json:",omitempty"`
 }
 
 // Callee returns the member that this hop of the connection is meant to reach.
@@ -106,7 +108,7 @@ type Network struct {
 	log      *slog.Logger
 
 	mutex  sync.Mutex
-	conns  map[net.Conn]struct{}
+	conns  map[net.Conn]credential
 	closed bool
 	// warned is when a node of another version was last logged.
 	warned time.Time
@@ -117,7 +119,7 @@ func Listen(sockets Sockets, address string, secrets func() *Secrets, log *slog.
 	if sockets == nil {
 		sockets = tcp{}
 	}
-	n := &Network{sockets: sockets, gate: gate{secrets: secrets, log: log}, log: log, conns: make(map[net.Conn]struct{})}
+	n := &Network{sockets: sockets, gate: gate{secrets: secrets, log: log}, log: log, conns: make(map[net.Conn]credential)}
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err == nil && secrets == nil && !resolved.IP.IsLoopback() {
 		err = ErrNeedsSecret
@@ -126,6 +128,9 @@ func Listen(sockets Sockets, address string, secrets func() *Secrets, log *slog.
 		return nil, err
 	}
 	n.listener, err = sockets.Listen(resolved)
+	if err == nil && secrets != nil {
+		go n.followSecrets()
+	}
 	return n, err
 }
 
@@ -150,13 +155,15 @@ func (n *Network) Serve(admit func(Hello) (serve func(net.Conn), refusal error))
 		}
 		opening <- struct{}{}
 		go func() {
-			conn := n.gate.incoming(n.track(conn))
+			tracked := n.track(conn)
+			conn := n.gate.incoming(tracked)
 			serve, err := n.answer(conn, admit)
 			if <-opening; err != nil {
 				n.gate.explain(conn, err)
 				_ = conn.Close()
 				return
 			}
+			n.noteCredential(tracked, credentialOf(conn, ""))
 			serve(conn)
 		}()
 	}
@@ -169,10 +176,14 @@ func (n *Network) answer(conn net.Conn, admit func(Hello) (func(net.Conn), error
 	if err = cmp.Or(err, json.Unmarshal(body, &hello)); err != nil {
 		return nil, err
 	}
-	if hello.Version == Version {
-		serve, err = admit(hello)
-	} else {
+	switch {
+	case hello.Version != Version:
 		err = n.otherVersion(cmp.Or(hello.From, conn.RemoteAddr().String()), hello.Version)
+	case hello.Purpose == renewal:
+		serve = func(conn net.Conn) { _ = conn.Close() }
+		err = n.renew(hello.Renews, credentialOf(conn, "").secret)
+	default:
+		serve, err = admit(hello)
 	}
 	answer := welcome{Version: Version}
 	if err != nil {
@@ -206,7 +217,8 @@ func (n *Network) Dial(ctx context.Context, address string, hello Hello) (net.Co
 		return nil, err
 	}
 	remote := conn.RemoteAddr().(*net.TCPAddr)
-	if conn = n.track(conn); n.gate.secrets != nil {
+	tracked := n.track(conn)
+	if conn = tracked; n.gate.secrets != nil {
 		conn = n.gate.outgoing(conn)
 	} else if !remote.IP.IsLoopback() {
 		return nil, errors.Join(ErrNeedsSecret, conn.Close())
@@ -227,6 +239,7 @@ func (n *Network) Dial(ctx context.Context, address string, hello Hello) (net.Co
 	case answer.Refusal != "":
 		err = answer.Refusal
 	default:
+		n.noteCredential(tracked, credentialOf(conn, address))
 		return conn, conn.SetDeadline(time.Time{})
 	}
 	_ = conn.Close()
@@ -256,10 +269,10 @@ type trackedConn struct {
 	network *Network
 }
 
-func (n *Network) track(conn net.Conn) net.Conn {
+func (n *Network) track(conn net.Conn) trackedConn {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
-	if n.conns[conn] = struct{}{}; n.closed {
+	if n.conns[conn] = (credential{}); n.closed {
 		_ = conn.Close()
 	}
 	return trackedConn{conn, n}

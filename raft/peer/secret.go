@@ -81,8 +81,7 @@ func (s *Secrets) config(onMismatch func()) *tls.Config {
 		// There is no chain or host name to check: the key itself is checked below.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
-			public, _ := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
-			if shared = slices.Index(s.names, hex.EncodeToString(public)); shared < 0 {
+			if shared = slices.Index(s.names, secretOf(state)); shared < 0 {
 				onMismatch()
 				return errOtherSecret
 			}
@@ -91,6 +90,12 @@ func (s *Secrets) config(onMismatch func()) *tls.Config {
 		// A caller is asked for its certificate after it has checked the other end's.
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &s.certificates[shared], nil },
 	}
+}
+
+// secretOf returns the name of the secret whose key the other end of a connection has shown.
+func secretOf(state tls.ConnectionState) string {
+	public, _ := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
+	return hex.EncodeToString(public)
 }
 
 // A gate puts connections inside TLS if the node has secrets, and logs the peers whose secrets differ.

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"io"
 	"log/slog"
 	"net"
 	"strings"
@@ -18,23 +19,38 @@ var knownSecrets = sync.OnceValues(func() (*Secrets, error) {
 	return NewSecrets(strings.Repeat("a", minSecretSize), strings.Repeat("b", minSecretSize), strings.Repeat("c", minSecretSize))
 })
 
-// networkWith listens with the secrets that the letters name.
-func networkWith(t *testing.T, letters string) (*Network, *harness.Log) {
+// secretsOf returns the secrets that the letters name.
+func secretsOf(t *testing.T, letters string) *Secrets {
 	known, err := knownSecrets()
 	require.NoError(t, err)
-	var secrets func() *Secrets
-	if held := new(Secrets); letters != "" {
-		for _, letter := range letters {
-			held.names = append(held.names, known.names[letter-'a'])
-			held.certificates = append(held.certificates, known.certificates[letter-'a'])
-		}
-		secrets = func() *Secrets { return held }
+	held := new(Secrets)
+	for _, letter := range letters {
+		held.names = append(held.names, known.names[letter-'a'])
+		held.certificates = append(held.certificates, known.certificates[letter-'a'])
 	}
+	return held
+}
+
+// networkWith listens with the secrets that the letters name.
+func networkWith(t *testing.T, letters string) (*Network, *harness.Log) {
+	if letters == "" {
+		return echoNetwork(t, nil)
+	}
+	held := secretsOf(t, letters)
+	return echoNetwork(t, func() *Secrets { return held })
+}
+
+// echoNetwork sends back whatever a connection sends it.
+func echoNetwork(t *testing.T, secrets func() *Secrets) (*Network, *harness.Log) {
 	log := new(harness.Log)
 	n, err := Listen(nil, "127.0.0.1:0", secrets, slog.New(slog.NewTextHandler(log, nil)))
 	require.NoError(t, err)
 	t.Cleanup(n.Close)
-	go n.Serve(func(Hello) (func(net.Conn), error) { return func(conn net.Conn) { _ = conn.Close() }, nil })
+	echo := func(conn net.Conn) {
+		_, _ = io.Copy(conn, conn)
+		_ = conn.Close()
+	}
+	go n.Serve(func(Hello) (func(net.Conn), error) { return echo, nil })
 	return n, log
 }
 
