@@ -14,7 +14,7 @@ import (
 func TestAdmitEqualsTheStepsThatItSkips(t *testing.T) {
 	var rules Rules
 	admitted := make(map[rule.Algorithm]int)
-	general := 0
+	irregular := 0
 	for seed := range uint64(400) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		// Half of the runs use small numbers, and half use numbers near the compact forms' bounds.
@@ -40,10 +40,8 @@ func TestAdmitEqualsTheStepsThatItSkips(t *testing.T) {
 			}
 			cost := random.Int64N(r.Capacity+2) >> random.IntN(8)
 			decision, stored := short.Admit(value, expiresAt, r, now, cost)
-			if stored == nil {
-				if decision, stored = short.AdmitGeneral(value, r, now, cost); stored != nil {
-					general++
-				}
+			if stored != nil && r.Algorithm.IsBucket() && r.periodCode>>periodCodeBits != 0 {
+				irregular++
 			}
 
 			steps.Load(value, expiresAt, r)
@@ -62,7 +60,7 @@ func TestAdmitEqualsTheStepsThatItSkips(t *testing.T) {
 			}
 		}
 	}
-	assert.Greater(t, general, 1000, "buckets in the general form seldom take the short cut")
+	assert.Greater(t, irregular, 1000, "buckets with irregular periods seldom take the short cut")
 	for algorithm := range rule.Log {
 		assert.Greater(t, admitted[algorithm], 2000, "%s seldom takes the short cut", algorithm)
 	}

@@ -14,9 +14,12 @@ import (
 //	fixed   1 1 | count (27) | lifetime (35)
 //	any     level, or previous (32) | current (32)
 //	        1 | algorithm (3) | period code (20) | lifetime (40)
+//	bucket  high bits of the period (16) | level (48)
+//	        1 | irregularBucket (3) | low bits of the period (20) | lifetime (40)
 //
 // The lifetime runs from the last charge to the expiry time. In the first form
-// it follows from the level and the rate.
+// it follows from the level and the rate. The last form is for a period that is
+// too irregular to have a short code, as when each key has a rate of its own.
 const (
 	compactBit = 1 << 63
 	fixedBit   = 1 << 62
@@ -27,6 +30,10 @@ const (
 	periodCodeBits = 20
 	lifetimeBits   = 40
 	countBits      = 32
+
+	// irregularBucket is the number of no algorithm.
+	irregularBucket    = 7
+	irregularLevelBits = 48
 )
 
 // A compact holds the fields of a compact form.
@@ -77,10 +84,14 @@ func (l *Limiter) packCompact(r *Rule, amount, lifetime uint64) bool {
 		word = amount<<(r.rateCode.size%64) | r.rateCode.bits
 	case r.stored == rule.Fixed && amount>>fixedCountBits == 0:
 		word = fixedBit | amount<<fixedLifetimeBits | lifetime
-	case amount != noAmount && r.periodCode>>periodCodeBits == 0 && lifetime>>lifetimeBits == 0:
-		le.PutUint64(l.packed[:], amount)
-		le.PutUint64(l.packed[8:], compactBit|(uint64(r.stored)<<periodCodeBits|r.periodCode)<<lifetimeBits|lifetime)
-		l.packedSize = 16
+	case amount == noAmount || lifetime>>lifetimeBits != 0:
+		return false
+	case r.periodCode>>periodCodeBits == 0:
+		l.packTwoWords(amount, uint64(r.stored), r.periodCode, lifetime)
+		return true
+	case r.stored == rule.Bucket && amount>>irregularLevelBits == 0:
+		high, low := uint64(r.Period)>>periodCodeBits, uint64(r.Period)%(1<<periodCodeBits)
+		l.packTwoWords(high<<irregularLevelBits|amount, irregularBucket, low, lifetime)
 		return true
 	default:
 		return false
@@ -90,13 +101,24 @@ func (l *Limiter) packCompact(r *Rule, amount, lifetime uint64) bool {
 	return true
 }
 
+func (l *Limiter) packTwoWords(first, algorithm, period, lifetime uint64) {
+	le.PutUint64(l.packed[:], first)
+	le.PutUint64(l.packed[8:], compactBit|(algorithm<<periodCodeBits|period)<<lifetimeBits|lifetime)
+	l.packedSize = 16
+}
+
 // unpack reads a compact form. expected is the rule that probably stored it, or nil.
 func unpack(value []byte, expected *Rule) compact {
 	word := le.Uint64(value[len(value)-8:]) &^ compactBit
 	switch {
 	case len(value) == 16:
-		period := decodeRound(uint64(lowBits(word>>lifetimeBits, periodCodeBits)))
-		return compact{rule.Algorithm(word >> (lifetimeBits + periodCodeBits)), period, le.Uint64(value), lowBits(word, lifetimeBits)}
+		first, algorithm := le.Uint64(value), rule.Algorithm(word>>(lifetimeBits+periodCodeBits))
+		period, lifetime := lowBits(word>>lifetimeBits, periodCodeBits), lowBits(word, lifetimeBits)
+		if algorithm == irregularBucket {
+			period |= int64(first>>irregularLevelBits) << periodCodeBits
+			return compact{rule.Bucket, period, first % (1 << irregularLevelBits), lifetime}
+		}
+		return compact{algorithm, decodeRound(uint64(period)), first, lifetime}
 	case word&fixedBit != 0:
 		var period int64
 		if expected != nil {

@@ -18,14 +18,21 @@ func TestCommonLimitersAreStoredCompactly(t *testing.T) {
 	var rules Rules
 	for text, size := range map[string]int{
 		"100/m": 8, "leaky:10/s,burst=50": 8, "1000/d": 8, "100000/d": 16, "fixed:5000/month": 8,
-		"sliding:1000/h": 16, "123457/1234ms": 16,
+		"sliding:1000/h": 16, "123457/1234ms": 16, "1/31622399999ms,burst=30": 16, "700/12345677ms,burst=1000000": 16,
 	} {
 		r, err := rules.Parse([]byte(text))
 		require.NoError(t, err)
 		var l Limiter
 		l.Apply(r, testStart)
 		l.Charge(r.Capacity)
-		assert.Equal(t, size, l.Pack(), text)
+		require.Equal(t, size, l.Pack(), text)
+
+		value := make([]byte, size)
+		l.CopyTo(value)
+		var loaded Limiter
+		loaded.Load(value, l.ExpiresAt(), r)
+		assert.Equal(t, l.origin, loaded.origin, text)
+		assert.Equal(t, l.level, loaded.level, text)
 	}
 }
 

@@ -159,9 +159,6 @@ func (c *Context) openAndTake(claim *claim, r *limiter.Rule) (limiter.Decision, 
 	}
 	if key := &c.Key; claim.id.Text == nil && (key.Exists() || c.startsAfresh(claim, r)) {
 		decision, value := c.limiter.Admit(key.Value(), key.ExpiresAt(), r, c.Now, claim.cost)
-		if value == nil {
-			decision, value = c.limiter.AdmitGeneral(key.Value(), r, c.Now, claim.cost)
-		}
 		if value != nil {
 			key.Put(keyspace.Limiter, c.Now+decision.Reset, value)
 			key.NoteDecision(true)
