@@ -87,6 +87,10 @@ func crc16(data []byte) uint16 {
 		crc = t[7][data[0]^byte(crc>>8)] ^ t[6][data[1]^byte(crc)] ^
 			(t[5][data[2]] ^ t[4][data[3]] ^ t[3][data[4]] ^ t[2][data[5]] ^ t[1][data[6]] ^ t[0][data[7]])
 	}
+	if len(data) >= 4 {
+		crc = t[3][data[0]^byte(crc>>8)] ^ t[2][data[1]^byte(crc)] ^ (t[1][data[2]] ^ t[0][data[3]])
+		data = data[4:]
+	}
 	for _, b := range data {
 		crc = crc<<8 ^ t[0][b^byte(crc>>8)]
 	}

@@ -193,8 +193,14 @@ func (t *Table) remove(hash uint64, ref ref) {
 
 // free releases a slot that the index no longer points to.
 func (t *Table) free(hole ref) {
-	if from := t.slabs.free(hole); from != hole {
-		t.index.repoint(t.hashAt(hole), from, hole)
+	from := t.slabs.free(hole)
+	if from == hole {
+		return
+	}
+	t.index.repoint(t.hashAt(hole), from, hole)
+	// The record before it is the next to move, and repointing that would wait for its index group.
+	if from.slot() > 0 {
+		t.PrefetchGroup(Probe{hash: t.hashAt(from - 1)})
 	}
 }
 
