@@ -70,6 +70,9 @@ type Config struct {
 	GuestTime time.Duration
 	// TLS, if set, is required of every connection but those of UnixSocket.
 	TLS *tls.Config
+	// ClientAuthorities returns those that TLS now checks clients' certificates against. It is nil if
+	// clients need no certificate.
+	ClientAuthorities func() access.Authorities
 	// UnixSocket, if set, is a second listener for RESP.
 	UnixSocket net.Listener
 

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -25,6 +26,7 @@ func (s *Server) handshake(ctx context.Context, c *conn, socket net.Conn) bool {
 		return false
 	}
 	session.transport.inMemory = true
+	session.verified = session.tls.ConnectionState().VerifiedChains
 	c.tlsSession = session
 	return true
 }
@@ -34,6 +36,8 @@ func (s *Server) handshake(ctx context.Context, c *conn, socket net.Conn) bool {
 type tlsSession struct {
 	tls       *tls.Conn
 	transport tlsTransport
+	// verified are the chains of the client's certificate, if it has shown one.
+	verified [][]*x509.Certificate
 }
 
 // errTLSEnded means that the client has closed its TLS session, or has sent something that is not TLS.

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/x509"
 
 	"github.com/sluicedb/sluice/engine/access"
 )
@@ -14,6 +15,12 @@ func (s *Server) Users() *access.Users {
 		return noUsers
 	}
 	return s.config.Users.Current()
+}
+
+// Trusts reports whether a TLS connection may go on, given the chains that its handshake has verified.
+// It must end once the authority of its client's certificate has been removed.
+func (s *Server) Trusts(verified [][]*x509.Certificate) bool {
+	return s.config.ClientAuthorities == nil || s.config.ClientAuthorities().Trust(verified)
 }
 
 // closeRevokedLogins closes the connections whose user or password has left the files, until ctx is done.

@@ -74,6 +74,10 @@ func (w *worker) receive(c *conn, data []byte) {
 	if users := w.server.Users(); users != c.users {
 		c.refreshUser(users)
 	}
+	if c.tlsSession != nil && !w.server.Trusts(c.tlsSession.verified) {
+		c.kill()
+		data = nil
+	}
 	c.applyLimits()
 	exchange := exchange{conn: c, first: w.batch.Len()}
 	if c.mailbox.hasMessages.Load() {

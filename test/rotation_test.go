@@ -136,10 +136,22 @@ func TestCertificatesRotateOnEveryPort(t *testing.T) {
 	assert.True(t, answersPing(dial(first, oldClient)), "a certificate without its key is not used")
 	replaceFile(t, node, both, contentOf(t, second.cert)+contentOf(t, second.key), "reloaded the certificates")
 	assert.True(t, answersPing(dial(second, oldClient)))
+	replaceFile(t, node, authorities, contentOf(t, newClient.cert)+contentOf(t, oldClient.cert), "reloaded the certificates")
+	assert.True(t, answersPing(open))
+
+	oldSite := site{t, "https://" + httpAddress(t, node), &http.Client{Transport: &http.Transport{TLSClientConfig: config(second, oldClient)}}}
+	oldSite.converse("/healthz -> 200")
+	oldProxy := dialGRPC(t, node, grpc.WithTransportCredentials(credentials.NewTLS(config(second, oldClient))))
+	oldProxy.converse("none a=b -> OK 0/-")
 	replaceFile(t, node, authorities, contentOf(t, newClient.cert), "reloaded the certificates")
 	assert.False(t, answersPing(dial(second, oldClient)), "a session of a removed authority is not resumed")
 	assert.True(t, answersPing(dial(second, newClient)))
-	assert.True(t, answersPing(open))
+	open.Send("SET", "late", "v")
+	_, err := open.TryReceive()
+	assert.Error(t, err, "an open connection ends with its authority")
+	converse(t, dial(second, newClient), "EXISTS late -> 0")
+	oldSite.converse("/healthz -> 403 has been removed")
+	assert.Equal(t, "Unavailable", oldProxy.ask("none a=b"))
 
 	s := site{t, "https://" + httpAddress(t, node), &http.Client{Transport: &http.Transport{TLSClientConfig: config(second, newClient)}}}
 	s.converse(fmt.Sprintf(`/metrics -> 200 sluice_certificate_expiry_timestamp_seconds{files="certificates"} %g`, float64(second.pair.Leaf.NotAfter.Unix())))

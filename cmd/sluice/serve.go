@@ -69,7 +69,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	tlsConfig, err := c.Access.tlsConfig(reloads)
+	tlsConfig, clientAuthorities, err := c.Access.tlsConfig(reloads)
 	if err != nil {
 		return err
 	}
@@ -90,16 +90,17 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	unix.Umask(0o077)
 
 	config := server.Config{
-		KeyMemory:       memory.NewBudget(int64(c.MaxMemory)),
-		Log:             log,
-		Version:         version(),
-		Reloads:         reloads,
-		Users:           users,
-		GuestTime:       time.Minute,
-		TLS:             tlsConfig,
-		Loops:           loops,
-		MaxClients:      c.clientLimit(loops, log),
-		MaxClientMemory: int64(c.MaxClientMemory),
+		KeyMemory:         memory.NewBudget(int64(c.MaxMemory)),
+		Log:               log,
+		Version:           version(),
+		Reloads:           reloads,
+		Users:             users,
+		GuestTime:         time.Minute,
+		TLS:               tlsConfig,
+		ClientAuthorities: clientAuthorities,
+		Loops:             loops,
+		MaxClients:        c.clientLimit(loops, log),
+		MaxClientMemory:   int64(c.MaxClientMemory),
 	}
 	go logFullMemory(ctx, config.KeyMemory, log)
 	if c.Policies != "" {

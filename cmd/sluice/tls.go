@@ -7,39 +7,56 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/server/reload"
 )
 
+// serverTLS is one version of a node's TLS files.
+type serverTLS struct {
+	config *tls.Config
+	// clientAuthorities are those in config.
+	clientAuthorities access.Authorities
+}
+
 // tlsConfig returns nil if TLS is not asked for. Each handshake uses the files as they then stand.
-func (f *accessFlags) tlsConfig(reloads *reload.Set) (*tls.Config, error) {
+// clientAuthorities is for server.Config.
+func (f *accessFlags) tlsConfig(reloads *reload.Set) (_ *tls.Config, clientAuthorities func() access.Authorities, _ error) {
 	if f.TLSCert == "" {
 		if f.TLSClientCA != "" {
-			return nil, errors.New("--tls-client-ca needs --tls-cert and --tls-key")
+			return nil, nil, errors.New("--tls-client-ca needs --tls-cert and --tls-key")
 		}
-		return nil, nil
+		return nil, nil, nil
 	}
-	source := reload.Source[tls.Config]{Name: "certificates", Expiry: certificateExpiry}
-	config, err := watchCredentials(reloads, source, []string{f.TLSCert, f.TLSKey, f.TLSClientCA}, f.loadTLS)
+	source := reload.Source[serverTLS]{Name: "certificates", Expiry: func(s *serverTLS) time.Time { return certificateExpiry(s.config) }}
+	files, err := watchCredentials(reloads, source, []string{f.TLSCert, f.TLSKey, f.TLSClientCA}, f.loadTLS)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	if f.TLSClientCA != "" {
+		clientAuthorities = func() access.Authorities { return files.Current().clientAuthorities }
 	}
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS12,
-		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return config.Current(), nil },
-	}, nil
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return files.Current().config, nil },
+	}, clientAuthorities, nil
 }
 
-func (f *accessFlags) loadTLS(read fileReader) (*tls.Config, error) {
+func (f *accessFlags) loadTLS(read fileReader) (*serverTLS, error) {
 	certificate, err := readCertificate(f.TLSCert, f.TLSKey, read)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert %s with --tls-key %s: %w", f.TLSCert, f.TLSKey, err)
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
-	if f.TLSClientCA != "" {
-		config.ClientAuth = tls.RequireAndVerifyClientCert
-		config.ClientCAs, err = readAuthorities(f.TLSClientCA, read)
+	loaded := &serverTLS{config: &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}}
+	if f.TLSClientCA == "" {
+		return loaded, nil
 	}
-	return config, err
+	loaded.config.ClientAuth = tls.RequireAndVerifyClientCert
+	if loaded.config.ClientCAs, err = readAuthorities(f.TLSClientCA, read); err != nil {
+		return nil, err
+	}
+	text, err := read(f.TLSClientCA)
+	loaded.clientAuthorities = access.ParseAuthorities(text)
+	return loaded, err
 }
 
 // certificateExpiry returns when the certificate that config shows expires, or the zero time if it shows none.

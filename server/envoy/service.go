@@ -8,6 +8,8 @@ import (
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
@@ -38,10 +40,18 @@ func NewService(node *server.Server, options Options) *Service {
 
 type userKey struct{}
 
-var errUnauthenticated = status.Error(codes.Unauthenticated, `send the metadata "authorization" with Basic or Bearer and a valid password`)
+var (
+	errUnauthenticated = status.Error(codes.Unauthenticated, `send the metadata "authorization" with Basic or Bearer and a valid password`)
+	errUntrusted       = status.Error(codes.Unavailable, "the authority of this connection's client certificate has been removed")
+)
 
 // authenticate runs before a call's message is read. Health checks are open to all.
 func (s *Service) authenticate(ctx context.Context, call *tap.Info) (context.Context, error) {
+	if !s.trusts(ctx) {
+		// A client that has a new certificate shows it only on a new connection.
+		_ = connOf(ctx).Close()
+		return ctx, errUntrusted
+	}
 	users := s.node.Users()
 	if users.Guest() != nil || call.FullMethodName != rls.RateLimitService_ShouldRateLimit_FullMethodName {
 		return ctx, nil
@@ -53,6 +63,13 @@ func (s *Service) authenticate(ctx context.Context, call *tap.Info) (context.Con
 		}
 	}
 	return ctx, errUnauthenticated
+}
+
+// trusts reports whether the client certificate of a call's connection is still good, if it needs one.
+func (s *Service) trusts(call context.Context) bool {
+	from, _ := peer.FromContext(call)
+	session, isTLS := from.AuthInfo.(credentials.TLSInfo)
+	return !isTLS || s.node.Trusts(session.State.VerifiedChains)
 }
 
 // ShouldRateLimit is the one method of the gRPC service.

@@ -111,6 +111,10 @@ type handler struct {
 // ServeHTTP routes the paths of decisions by itself, because a ServeMux's lookup takes as long as a
 // decision.
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.TLS != nil && !h.node.Trusts(r.TLS.VerifiedChains) {
+		rejectAndClose(w, r, http.StatusForbidden, "the authority of this connection's client certificate has been removed")
+		return
+	}
 	if op := operations[r.URL.Path]; op != nil {
 		h.api(w, r, op)
 		return
