@@ -46,12 +46,15 @@ func echoNetwork(t *testing.T, secrets func() *Secrets) (*Network, *harness.Log)
 	n, err := Listen(nil, "127.0.0.1:0", secrets, slog.New(slog.NewTextHandler(log, nil)))
 	require.NoError(t, err)
 	t.Cleanup(n.Close)
-	echo := func(conn net.Conn) {
+	go n.Serve(admitToEcho)
+	return n, log
+}
+
+func admitToEcho(Hello) (serve func(net.Conn), refusal error) {
+	return func(conn net.Conn) {
 		_, _ = io.Copy(conn, conn)
 		_ = conn.Close()
-	}
-	go n.Serve(func(Hello) (func(net.Conn), error) { return echo, nil })
-	return n, log
+	}, nil
 }
 
 func TestNodesConnectIfTheyShareAnySecret(t *testing.T) {
