@@ -12,8 +12,7 @@ import (
 // gives a subject.
 type limiterID struct {
 	key string
-	// policy is empty for a plain key. limitName is empty for a policy's StandIn rule, whose
-	// charges are reported to all of the policy's limits.
+	// policy is empty for a plain key. limitName is empty for a policy's StandIn rule.
 	policy, limitName string
 }
 
@@ -44,10 +43,7 @@ func (r Request) claim() claim {
 func (c claim) adjustment(tokens int64, id string) call {
 	words := []string{"RL.ADJUST", c.key, c.limit.Rule, decimal(tokens)}
 	if c.policy != "" {
-		words = []string{"RL.POLICY", "ADJUST", c.key, c.policy, decimal(tokens)}
-	}
-	if c.limitName != "" {
-		words = append(words, "LIMIT", c.limitName)
+		words = []string{"RL.POLICY", "ADJUST", c.key, c.policy, decimal(tokens), "LIMIT", c.limitName}
 	}
 	return callOptions{cost: 1, id: id}.call(c.key, words...)
 }

@@ -86,7 +86,8 @@ type Client struct {
 	fallback *fallback
 	policies policyCache
 	outages  outageLog
-	// reporting lets concurrent calls on one limiter wait for the same report.
+	// reporting lets concurrent calls on one limiter wait for the same report, or the same refresh
+	// of the policies.
 	reporting singleflight.Group
 
 	lifetime context.Context
@@ -115,8 +116,8 @@ func New(options Options) (*Client, error) {
 	}
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.hot = newHotKeys(c, c.lifetime.Done())
-	c.policies.refresh(c.lifetime, c.router)
-	c.startUpkeep(func() { c.policies.refresh(c.lifetime, c.router) }, true)
+	c.learnPolicies(c.lifetime)
+	c.startUpkeep(func() { c.learnPolicies(c.lifetime) }, true)
 	c.startUpkeep(c.reportAll, true)
 	c.startUpkeep(func() {
 		c.hot.forgetIdle()
@@ -153,6 +154,7 @@ func (c *Client) Close() {
 	c.end()
 	c.hot.awaitReturns()
 	c.upkeep.Wait()
+	c.catchUpOnPolicies(context.Background())
 	c.reportAll()
 	c.router.close()
 }

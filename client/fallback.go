@@ -39,6 +39,11 @@ type fallback struct {
 	// anyUnreported is set while unreported has entries, so that the usual call need not take the
 	// mutex.
 	anyUnreported atomic.Bool
+	// unlearnt has the usage under policies that the client has yet to learn, and anyUnlearnt is
+	// set while there is any.
+	unlearnt    *simplelru.LRU[uint64, unlearntUsage]
+	anyUnlearnt atomic.Bool
+	tickets     *simplelru.LRU[uint64, issuedTicket]
 	// scratch is the limiter that open loads into, which saves an allocation for each decision.
 	scratch limiter.Limiter
 }
@@ -57,6 +62,7 @@ func newFallback(retryAfter time.Duration) *fallback {
 	return &fallback{
 		retryAfter: retryAfter, assigned: assigned,
 		limiters: newLRU[localLimiter](), slots: newLRU[*localSlots](), chargedIDs: newLRU[int64](), unreported: newLRU[*unreportedUsage](),
+		unlearnt: newLRU[unlearntUsage](), tickets: newLRU[issuedTicket](),
 	}
 }
 
@@ -118,6 +124,16 @@ func (f *fallback) decide(claims []claim, action action, id string, outage error
 	return each, charges, nil
 }
 
+// charge adjusts a limiter by a claim's cost as of an earlier time, and queues the report. The
+// caller holds the mutex.
+func (f *fallback) charge(c claim, at clockTime) {
+	// A limiter's time must not run backwards.
+	known, _ := f.limiters.Peek(c.digest())
+	if _, made, _ := f.apply(c, adjusting, "", max(at, known.changedAt), nil); made.cost != 0 && !c.localOnly {
+		f.queueCharge(made)
+	}
+}
+
 // apply decides on one claim, and returns the charge that it made, if any. The caller holds the
 // mutex.
 func (f *fallback) apply(c claim, action action, id string, at clockTime, outage error) (Decision, charge, error) {
@@ -134,6 +150,7 @@ func (f *fallback) apply(c claim, action action, id string, at clockTime, outage
 	if repeated {
 		c.cost = 0
 	}
+	restoredAt := l.ExpiresAt()
 	decided, tokens := action.apply(l, c.cost)
 	if c.needsRoom && c.cost == 0 {
 		decided = l.Peek(1)
@@ -151,7 +168,7 @@ func (f *fallback) apply(c claim, action action, id string, at clockTime, outage
 		if id != "" {
 			f.chargedIDs.Add(digestCall(c.limiterID, id, action), now+limiter.ReceiptLifetime)
 		}
-		made = charge{claim: c, expiresAt: l.ExpiresAt()}
+		made = charge{claim: c, expiresAt: max(restoredAt, l.ExpiresAt())}
 		// A take that was charged here is reported as part of a sum, without its ID. Its refund
 		// gets no ID either, so that it comes off that sum.
 		if action == adjusting && (tokens > 0 || !f.remembersCall(c.limiterID, id, taking, now)) {
@@ -221,8 +238,8 @@ func scale(amount int64, share float64) int64 {
 // shareOf is like scale, but leaves at least one token of a quota that has any.
 func shareOf(amount int64, share float64) int64 { return max(min(amount, 1), scale(amount, share)) }
 
-// forgetRestored drops the limiters that time has restored, and the IDs and slots that have
-// expired.
+// forgetRestored drops the limiters that time has restored, and the IDs, slots and tickets that
+// have expired.
 func (f *fallback) forgetRestored() {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
@@ -230,6 +247,7 @@ func (f *fallback) forgetRestored() {
 	now := unixMilliseconds(at)
 	forgetOldest(f.limiters, func(l localLimiter) bool { return l.expiresAt <= now })
 	forgetOldest(f.chargedIDs, func(until int64) bool { return until <= now })
+	forgetOldest(f.tickets, func(t issuedTicket) bool { return t.expiresAt <= at })
 	forgetOldest(f.slots, func(h *localSlots) bool { return h.count(at) == 0 })
 }
 

@@ -74,6 +74,19 @@ func TestTheFallbackGoesOnFromTheServerAndReportsBack(t *testing.T) {
 	})
 }
 
+func TestARefundUnderItsTakesIDOutlastsAnOutage(t *testing.T) {
+	inEachOutage(t, func(t *testing.T, node *harness.Node, c *Client, begin outageKind) {
+		ctx, limit := t.Context(), Limit{Rule: "fixed:1000/12months"}
+		expect(t, FromServer, true, 200)(c.Take(ctx, "k", limit, Cost(800), ID("job")))
+		end := begin(node)
+		_, _ = c.Peek(ctx, "other", roomy)
+		expect(t, FailedLocal, true, 700)(c.Adjust(ctx, "k", limit, -500, ID("job")))
+		end()
+		awaitServer(t, c, "other")
+		expect(t, FromServer, true, 700)(c.Peek(ctx, "k", limit))
+	})
+}
+
 func TestBlocksAndDebtsOutlastTheServer(t *testing.T) {
 	t.Parallel()
 	server, c := startServer(t)

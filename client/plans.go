@@ -102,6 +102,9 @@ func (c *Client) Block(ctx context.Context, subject, policy string, length time.
 		ms = (length + time.Millisecond - 1).Milliseconds()
 	}
 	_, err := c.router.do(ctx, call{key: subject, words: []string{"RL.POLICY", "BLOCK", subject, policy, decimal(ms)}, repeatable: true})
+	if err == nil {
+		c.observe(ctx, Subject{subject, Policy{Name: policy}})
+	}
 	return err
 }
 

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluicedb/sluice/test/harness"
 )
 
 const planPolicies = `{
@@ -76,11 +78,51 @@ func TestReserveAndSettle(t *testing.T) {
 	assert.ErrorIs(t, err, errOption)
 
 	server.Kill()
+	awaitOutage(t, c)
+	assert.Equal(t, "tokens", reserve(ann, 80).DeniedBy.Name, "an outage starts from what the reservations have left")
 	bob := []Subject{{"bob", Policy{Name: "llm"}}}
 	alone := reserve(bob, 80)
-	assert.True(t, alone.Allowed && alone.Ticket == "" && alone.Outage != nil)
+	assert.True(t, alone.Allowed && alone.Outage != nil)
 	assert.Equal(t, "tokens", reserve(bob, 80).DeniedBy.Name)
 	assert.Equal(t, "strict", reserve(append(bob, Subject{"org", Policy{Name: "strict"}}), 1).DeniedBy.Policy)
 	_, err = c.Settle(ctx, open.Ticket)
 	assert.ErrorIs(t, err, ErrUnavailable)
+}
+
+// usedUnder returns what a subject has used of each limit of a policy.
+func usedUnder(t *testing.T, c *Client, subject, policy string) map[string]int64 {
+	usage, err := c.Usage(t.Context(), subject, policy)
+	require.NoError(t, err)
+	used := make(map[string]int64)
+	for _, limit := range usage.Limits {
+		used[limit.Name] = limit.Used
+	}
+	return used
+}
+
+func TestAReservationInAnOutageIsChargedItsActualCost(t *testing.T) {
+	t.Parallel()
+	node := harness.PlanLoneNode(t, "--policies", policyFile(t, planPolicies))
+	node.Start()
+	informed := connect(t, Options{}, node.Address)
+	node.Kill()
+	awaitOutage(t, informed)
+	clients := map[string]*Client{"informed": informed, "started late": connect(t, Options{}, node.Address)}
+	for name, c := range clients {
+		for _, actual := range []int64{5, 60} {
+			for _, want := range []bool{true, false} {
+				r, err := c.Reserve(t.Context(), []Subject{{name, Policy{Name: "llm"}}}, Unit("tokens", 20), ID(decimal(actual)))
+				require.NoError(t, err)
+				settled, err := c.Settle(t.Context(), r.Ticket, Unit("tokens", actual))
+				require.NoError(t, err)
+				assert.Equal(t, want, settled, name)
+			}
+		}
+	}
+	node.Start()
+	for name, c := range clients {
+		awaitServer(t, c, "other")
+		expect(t, FromServer, true, 6)(c.Check(t.Context(), name, Policy{Name: "llm"}))
+		assert.Equal(t, map[string]int64{"calls": 3, "tokens": 65, "streams": 0}, usedUnder(t, c, name, "llm"), name)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/redis/rueidis"
 
@@ -21,7 +22,8 @@ type Policy struct {
 	OnFailure FailureMode
 	// StandIn is a further rule that FailLocal applies to each subject. It is the
 	// only one until the client has learnt the policy, as when it starts during an
-	// outage. Without one, the client fails open until then.
+	// outage. Without one, the client allows every call until then. Either way, it
+	// reports those calls to the server afterwards.
 	StandIn string
 }
 
@@ -46,9 +48,10 @@ func (c *Client) Check(ctx context.Context, subject string, policy Policy, optio
 	if err = errors.Join(err, policy.Validate()); err != nil {
 		return Decision{}, err
 	}
-	cached := c.policies.find(policy.Name)
-	claims := c.claimsOf(Subject{subject, policy}, opts)
-	if len(claims) > 0 && c.fallback.hasCharged(claims[0].limiterID, opts.id, taking) {
+	c.catchUpOnPolicies(ctx)
+	s, cached := Subject{subject, policy}, c.policies.find(policy.Name)
+	claims := c.claimsOf(s, opts)
+	if opts.id != "" && c.hasAdmitted(s, claims, opts.id) {
 		opts.cost, opts.units = 0, nil
 	}
 	request := opts.call(subject, "RL.CHECK", subject, policy.Name)
@@ -57,20 +60,43 @@ func (c *Client) Check(ctx context.Context, subject string, policy Policy, optio
 	if withDetails {
 		request.words = append(request.words, "DETAILS")
 	}
-	whole := Subject{subject, policy}.limiterID()
 	sent := clock()
-	// The extra claim has ask also report what the StandIn rule admitted before the policy was
-	// known.
-	reply, err := c.ask(ctx, request, append(claims, claim{limiterID: whole})...)
+	reply, err := c.ask(ctx, request, claims...)
 	switch {
 	case errors.Is(err, ErrUnavailable):
-		return c.checkLocally(err, request, Subject{subject, policy}, cached, opts.id, claims)
+		d, err := c.checkLocally(err, request, s, cached, opts.id, claims)
+		if d.Allowed && !mayHaveRun(d.Outage) {
+			c.noteIfUnlearnt(s, opts)
+		}
+		return d, err
 	case err != nil:
 		return Decision{}, err
 	case withDetails:
-		return c.readDetails(reply, whole, cached, opts, sent)
+		return c.readDetails(reply, s.limiterID(), cached, opts, sent)
 	}
 	return readDecision(reply)
+}
+
+// hasAdmitted reports whether a check with this ID was admitted in an outage.
+func (c *Client) hasAdmitted(s Subject, claims []claim, id string) bool {
+	charged := func(claim claim) bool { return c.fallback.hasCharged(claim.limiterID, id, taking) }
+	return slices.ContainsFunc(claims, charged) || c.fallback.hasCharged(s.allLimits(), id, taking)
+}
+
+// observe learns what some subjects have left, after a reply that does not say. An outage would
+// start from that. If it fails, the client keeps what it knew.
+func (c *Client) observe(ctx context.Context, subjects ...Subject) {
+	var peeks sync.WaitGroup
+	for _, s := range subjects {
+		peeks.Go(func() {
+			peek := call{key: s.Key, words: []string{"RL.POLICY", "PEEK", s.Key, s.Policy.Name, "DETAILS"}, repeatable: true}
+			sent := clock()
+			if reply, err := c.router.do(ctx, peek); err == nil {
+				_, _ = c.readDetails(reply, s.limiterID(), c.policies.find(s.Policy.Name), callOptions{cost: 1}, sent)
+			}
+		})
+	}
+	peeks.Wait()
 }
 
 // limiterID names the subject as a whole, without a limit. All ways to write an address give the
@@ -102,7 +128,7 @@ func (c *Client) claimsOf(s Subject, opts callOptions) (claims []claim) {
 	}
 	unlimited := cached != nil && len(limits) == 0
 	if s.Policy.StandIn != "" && !unlimited {
-		claims = append(claims, claim{limiterID: whole, limit: Limit{Rule: s.Policy.StandIn}, cost: opts.cost, localOnly: cached != nil})
+		claims = append(claims, claim{limiterID: whole, limit: Limit{Rule: s.Policy.StandIn}, cost: opts.cost, localOnly: true})
 	}
 	return claims
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -108,4 +109,24 @@ func TestABurstGetsExactlyTheLimit(t *testing.T) {
 			return degraded == 0 && assert.EqualValues(t, 100, allowed, name)
 		})
 	}
+}
+
+func TestWhatWasAdmittedBeforeAPolicyWasLearntIsReported(t *testing.T) {
+	t.Parallel()
+	node := harness.PlanLoneNode(t, "--policies", policyFile(t, "{p: {limits: {small: 2/300d, large: 100/300d}}}"))
+	node.Start()
+	node.Kill()
+	c, ctx := connect(t, Options{}, node.Address), t.Context()
+	for range 5 {
+		expect(t, FailedOpen, true, -1)(c.Check(ctx, "ann", Policy{Name: "p"}, Cost(2)))
+		expect(t, FailedOpen, true, -1)(c.Check(ctx, "ann", Policy{Name: "p"}, ID("once")))
+		expect(t, FailedOpen, true, -1)(c.Check(ctx, "ann", Policy{Name: "p", OnFailure: FailOpen}))
+		time.Sleep(2 * time.Millisecond)
+		expect(t, FailedLocal, true, 0)(c.Check(ctx, "ann", Policy{Name: "p", StandIn: "1/ms"}))
+	}
+	node.Start()
+	awaitServer(t, c, "other")
+	d := expect(t, FromServer, false, 0)(c.Check(ctx, "ann", Policy{Name: "p"}))
+	assert.LessOrEqual(t, d.Reset, 300*24*time.Hour, "the small limit is full, but not in debt")
+	assert.Equal(t, map[string]int64{"small": 2, "large": 16}, usedUnder(t, c, "ann", "p"))
 }

@@ -32,23 +32,24 @@ func (p *policyCache) find(name string) *policy.Policy {
 // refresh reads the policies if they have changed. If that fails, the old copy
 // stays until the next refresh. If they change while they are read, the digest
 // that is kept is the older one, so the next refresh reads them again.
-func (p *policyCache) refresh(ctx context.Context, r *router) {
+func (p *policyCache) refresh(ctx context.Context, r *router) error {
 	reply, err := askAboutPolicies(ctx, r, "DIGEST")
 	digest, _ := reply.ToString()
 	if known := p.current.Load(); err != nil || known != nil && known.digest == digest {
-		return
+		return err
 	}
 	if reply, err = askAboutPolicies(ctx, r, "LIST"); err != nil {
-		return
+		return err
 	}
 	names, _ := reply.AsMap()
 	set := &policySet{digest, make(map[string]*policy.Policy, len(names))}
 	for name := range names {
 		if set.byName[name], err = fetchPolicy(ctx, r, name); err != nil {
-			return
+			return err
 		}
 	}
 	p.current.Store(set)
+	return nil
 }
 
 func askAboutPolicies(ctx context.Context, r *router, words ...string) (rueidis.RedisMessage, error) {

@@ -67,24 +67,28 @@ func (usage *unreportedUsage) queue(name string, report call, expiresAt int64) {
 	usage.queued[name] = queuedReport{report, expiresAt}
 }
 
-// queueCharges notes charges that must be reported to the server. A refund only reduces the sum,
-// and is never reported itself: by the time that the server got it, it might come off other
-// callers' usage.
 func (f *fallback) queueCharges(charges []charge) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	for _, c := range charges {
-		usage := f.unreportedFor(c.digest())
-		switch {
-		case c.adjustmentID == "" || c.cost > 0 && len(usage.queued) >= maxQueuedReports:
-			c.cost = min(max(0, usage.sum.cost+c.cost), limiter.MaxUsage)
-			c.expiresAt = max(c.expiresAt, usage.sum.expiresAt)
-			usage.sum = c
-		case c.cost > 0:
-			// The report carries the caller's ID, because the caller may repeat the Adjust too.
-			usage.queue(c.adjustmentID, c.adjustment(c.cost, c.adjustmentID), c.expiresAt)
-		}
+		f.queueCharge(c)
 	}
+}
+
+// queueCharge notes a charge that must be reported to the server. A refund without an ID only
+// reduces the sum, and is never reported itself: by the time that the server got it, it might come
+// off other callers' usage. The caller holds the mutex.
+func (f *fallback) queueCharge(c charge) {
+	usage := f.unreportedFor(c.digest())
+	if c.adjustmentID != "" && len(usage.queued) < maxQueuedReports {
+		// The report carries the caller's ID, because the caller may repeat the Adjust too. For a
+		// refund, the ID also tells the server which take it comes off.
+		usage.queue(c.adjustmentID, c.adjustment(c.cost, c.adjustmentID), c.expiresAt)
+		return
+	}
+	c.cost = min(max(0, usage.sum.cost+c.cost), limiter.MaxUsage)
+	c.expiresAt = max(c.expiresAt, usage.sum.expiresAt)
+	usage.sum = c
 }
 
 // queueRepeat queues a call that names an ID which the server may have seen. The call is dropped at

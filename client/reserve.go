@@ -20,8 +20,8 @@ type Subject struct {
 // A Reservation is the answer to [Client.Reserve].
 type Reservation struct {
 	Allowed bool
-	// Ticket is for [Client.Settle], which any process may call. It is empty if
-	// the reservation is denied, or was decided without the server.
+	// Ticket is for [Client.Settle], and is empty if there is nothing to settle. Any
+	// process may settle the server's ticket, but only this client one from an outage.
 	Ticket string
 	// Wait is as in a [Decision].
 	Wait time.Duration
@@ -39,12 +39,13 @@ type LimitOf struct{ Key, Policy, Name string }
 // which is ten minutes by default. After that its slots are free, and its estimate stands.
 //
 // In an outage each policy's OnFailure decides. FailLocal then applies all but the
-// concurrent limits, and reports the estimate to the server later, where it stands.
+// concurrent limits, and reports the estimate and its settlement to the server later.
 func (c *Client) Reserve(ctx context.Context, subjects []Subject, options ...Option) (Reservation, error) {
 	opts, err := parseOptions(options, withUnits|withTTL)
 	if len(subjects) == 0 {
 		err = errors.New("sluice: a reservation needs a subject")
 	}
+	c.catchUpOnPolicies(ctx)
 	words := []string{"RL.RESERVE", decimal(int64(len(subjects)))}
 	var claims []claim
 	for _, s := range subjects {
@@ -58,14 +59,25 @@ func (c *Client) Reserve(ctx context.Context, subjects []Subject, options ...Opt
 	// The call always has an ID, so that it can be retried if a failover loses its reply.
 	sent := opts
 	sent.id = cmp.Or(opts.id, rand.Text())
-	reply, err := c.ask(ctx, sent.call(subjects[0].Key, words...), claims...)
+	request := sent.call(subjects[0].Key, words...)
+	if opts.id != "" {
+		if earlier, found := c.fallback.recallReservation(request); found {
+			return earlier, nil
+		}
+	}
+	reply, err := c.ask(ctx, request, claims...)
 	if errors.Is(err, ErrUnavailable) {
-		return c.reserveLocally(err, subjects, opts)
+		return c.reserveLocally(err, request, subjects, opts)
 	}
 	if err != nil {
 		return Reservation{}, err
 	}
-	return readReservation(reply)
+	r, err := readReservation(reply)
+	if r.Allowed {
+		c.fallback.rememberTicket(r, subjects, opts)
+	}
+	c.observe(ctx, subjects...)
+	return r, err
 }
 
 func readReservation(reply rueidis.RedisMessage) (Reservation, error) {
@@ -82,8 +94,9 @@ func readReservation(reply rueidis.RedisMessage) (Reservation, error) {
 	return r, err
 }
 
-func (c *Client) reserveLocally(outage error, subjects []Subject, opts callOptions) (Reservation, error) {
+func (c *Client) reserveLocally(outage error, request call, subjects []Subject, opts callOptions) (Reservation, error) {
 	var counted []claim
+	var payers []Subject
 	for _, s := range subjects {
 		cached := c.policies.find(s.Policy.Name)
 		claims := c.claimsOf(s, opts)
@@ -91,8 +104,9 @@ func (c *Client) reserveLocally(outage error, subjects []Subject, opts callOptio
 		case mode == FailClosed:
 			c.outages.note(outage)
 			return Reservation{Wait: c.fallback.retryAfter, DeniedBy: LimitOf{Key: s.Key, Policy: strings.ToLower(s.Policy.Name)}, Outage: outage}, nil
-		case mode == FailLocal && (cached == nil || !cached.Shadow):
+		case s.Policy.OnFailure == FailLocal && (cached == nil || !cached.Shadow):
 			counted = append(counted, claims...)
+			payers = append(payers, s)
 		}
 	}
 	// The request is not offered for a later repeat, which would take slots that no one frees.
@@ -106,6 +120,13 @@ func (c *Client) reserveLocally(outage error, subjects []Subject, opts callOptio
 			r.Wait = max(r.Wait, d.Wait)
 		}
 	}
+	if r.Allowed && !mayHaveRun(outage) {
+		for _, s := range payers {
+			c.noteIfUnlearnt(s, opts)
+		}
+		r.Ticket = localTicket(request)
+		c.fallback.rememberTicket(r, payers, opts)
+	}
 	return r, err
 }
 
@@ -118,9 +139,18 @@ func (c *Client) Settle(ctx context.Context, ticket string, actual ...Option) (s
 	if err != nil || ticket == "" {
 		return false, err
 	}
+	if strings.HasPrefix(ticket, localTicketPrefix) {
+		return c.settleLocally(ticket, opts.units), nil
+	}
 	opts.id = ""
 	request := opts.call(ticket, "RL.SETTLE", ticket)
 	request.repeatable = true
 	reply, err := c.router.do(ctx, request)
-	return err == nil && replyAllows(reply), err
+	if err != nil {
+		return false, err
+	}
+	if open, isOpen := c.fallback.closeTicket(ticket); isOpen && len(opts.units) > 0 {
+		c.observe(ctx, open.subjects...)
+	}
+	return replyAllows(reply), nil
 }

@@ -61,8 +61,8 @@ func (c *Client) Peek(ctx context.Context, key string, limit Limit, options ...O
 // Adjust settles a cost that is known only afterwards. A positive delta always charges, and may
 // leave the limiter in debt. A negative one refunds. It returns what Peek would return afterwards.
 //
-// If that decision is degraded, FailLocal reports a charge to the server later, but not a refund.
-// Repeat the call with the same [ID] to be sure of either.
+// Give a refund the [ID] of its take. If the decision is degraded, FailLocal reports a charge to the
+// server later, but a refund only if it has an ID.
 func (c *Client) Adjust(ctx context.Context, key string, limit Limit, delta int64, options ...Option) (Decision, error) {
 	opts, err := limit.prepare(options)
 	switch {

@@ -209,6 +209,15 @@
     - server: start
     - {call: RL.POLICY PEEK ip:192.0.2.1 free, reply: '\[0 2 0 .*'}
 
+- name: what was admitted before a policy was learnt is reported
+  policy: pair
+  steps:
+    - server: kill
+    - {request: GET /$, headers: {RateLimit: ""}, each: [a, b, c, d, e]}
+    - server: start
+    - {call: RL.POLICY PEEK ip:127.0.0.1 pair DETAILS, reply: '.*\[0 2 0 1[78]\d{5} 3[56]\d{5}\].*'}
+    - {call: RL.POLICY PEEK ip:127.0.0.1 pair DETAILS, reply: '.*\[1 24 19 .*'}
+
 - name: a policy that fails closed
   policy: strict
   steps:

@@ -20,6 +20,7 @@ import {
   type Words,
 } from "./results.js";
 import { Session } from "./session.js";
+import { isLocal } from "./tickets.js";
 import { amount, text, withOptions } from "./words.js";
 
 export interface TakeOptions {
@@ -64,7 +65,7 @@ export interface GrantOptions {
 interface Question {
   words: Words;
   spends: boolean;
-  options: TakeOptions;
+  options: CheckOptions;
   /** The subject, if its policy has a say in the failure mode. */
   subject?: Subject;
   claims(): Claim[];
@@ -162,7 +163,7 @@ export class Sluice {
     if (!Array.isArray(subjects) || subjects.length === 0) {
       throw new TypeError('subjects must be a list, such as [{ key: "key:1", policy: "llm" }]');
     }
-    const { link, fallback, policies } = this.#session;
+    const { link, fallback, policies, localTickets } = this.#session;
     const { costs, ttlMs, id } = options;
     const mode = this.#mode(options);
     const names = subjects.flatMap(({ key, policy }) => [text("key", key), text("policy", policy)]);
@@ -171,6 +172,8 @@ export class Sluice {
       ttlMs,
       id: id || randomUUID(),
     });
+    const earlier = id ? localTickets.recall(words) : undefined;
+    if (earlier) return earlier;
     if (fallback.debts.size > 0) await this.#session.report(subjects.flatMap((s) => policies.claims(s, 1, costs)));
     try {
       const reservation = readReservation(await link.call(words, true));
@@ -178,14 +181,20 @@ export class Sluice {
       return reservation;
     } catch (error) {
       if (!(error instanceof UnavailableError)) throw error;
-      return this.#reserveAlone(error, mode, subjects, costs);
+      const reservation = this.#reserveAlone(error, mode, subjects, costs);
+      if (reservation.allowed && mode === "local" && !error.mayHaveRun) {
+        localTickets.issue(words, reservation, subjects, costs);
+      }
+      return reservation;
     }
   }
 
   /** Replaces the estimates by the actual costs, and frees the slots. Tells whether the ticket was open. */
   async settle(ticket: string | undefined, costs?: Costs): Promise<boolean> {
     if (!ticket) return false;
-    return (await this.#session.change(withOptions(["RL.SETTLE", text("ticket", ticket)], { costs }))) === 1;
+    const words = withOptions(["RL.SETTLE", text("ticket", ticket)], { costs });
+    if (isLocal(ticket)) return this.#session.localTickets.settle(ticket, costs);
+    return (await this.#session.change(words)) === 1;
   }
 
   /** Reserves for some work, and settles its `costs` however it ends. Throws DeniedError in place of the work. */
@@ -299,9 +308,14 @@ export class Sluice {
       session.noteOutage(error);
       const mode = subject ? session.policies.failureMode(subject, chosen) : chosen;
       const claims = mode === "local" ? question.claims() : [];
-      if (claims.length === 0) return uncounted(mode !== "closed", error);
-      const decision = binding(session.fallback.decide(claims, spends, error));
-      if (decision.allowed && options.id) session.rememberAdmission(words, decision);
+      const decision =
+        claims.length > 0
+          ? binding(session.fallback.decide(claims, spends, error))
+          : uncounted(mode !== "closed", error);
+      if (decision.allowed && spends && chosen === "local") {
+        if (subject && !error.mayHaveRun) session.policies.noteIfUnlearnt(subject, options.cost ?? 1, options.costs);
+        if (options.id) session.rememberAdmission(words, decision);
+      }
       return decision;
     }
   }
@@ -332,7 +346,10 @@ export class Sluice {
 
   /** Settles a reservation whose work has ended. */
   async #finish({ ticket, costs }: Reservation, subjects: readonly Subject[]): Promise<void> {
-    if (!ticket) return;
+    if (!ticket || isLocal(ticket)) {
+      await this.settle(ticket, costs);
+      return;
+    }
     try {
       await this.#session.sendEventually(withOptions(["RL.SETTLE", ticket], { costs }));
     } catch (error) {

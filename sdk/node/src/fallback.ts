@@ -12,6 +12,8 @@ export const maxKeys = 100_000;
 const maxNameSize = 512;
 /** The wait of a denial that only the server's return can lift. */
 export const retryAfterMs = 1000;
+/** How long the server remembers an ID. */
+export const idLifetimeMs = 60_000;
 
 /** A map that keeps at least the maxKeys keys that were set last, and at most twice as many. */
 export class Recent<Value> {
@@ -77,9 +79,16 @@ export function uncounted(allowed: boolean, outage: UnavailableError): Decision 
 export class Fallback {
   readonly debts = new Map<string, Debt>();
   readonly #windows = new Recent<Window>();
+  readonly #share: number;
 
-  remember(account: string, { limit, remaining, resetMs }: Decision): void {
-    const endsAt = performance.now() + resetMs;
+  constructor(share: number) {
+    this.#share = share;
+  }
+
+  remember(account: string, decision: Decision): void {
+    const { limit } = decision;
+    const remaining = this.#shareOf(decision.remaining);
+    const endsAt = performance.now() + decision.resetMs;
     // This runs for every call, and a window that is changed in place leaves the collector nothing to do.
     const window = this.#windows.getNewer(account);
     if (window) {
@@ -109,8 +118,17 @@ export class Fallback {
     return parts.map(({ claim: { name, cost }, window: { limit, remaining, endsAt }, allowed }) => {
       const resetMs = Math.max(1, Math.round(endsAt - now));
       const waitMs = allowed ? 0 : cost <= limit ? resetMs : Infinity;
-      return { allowed, limit, remaining, waitMs, resetMs, source: "local", degraded: true, outage, name };
+      const left = Math.max(0, remaining);
+      return { allowed, limit, remaining: left, waitMs, resetMs, source: "local", degraded: true, outage, name };
     });
+  }
+
+  /** Charges a claim even past its limit, as of an earlier time. A refund only comes off what is yet to be reported. */
+  charge(claim: Claim, at: number): void {
+    const window = this.#open(claim, at);
+    window.remaining = Math.min(window.remaining - claim.cost, this.#shareOf(window.limit));
+    this.#windows.set(claim.account, window);
+    this.#owe(claim, window.endsAt, at);
   }
 
   /** Returns the next call that tells the server of a debt, and forgets a debt that is paid or has lapsed. */
@@ -137,13 +155,21 @@ export class Fallback {
     // An override may have given this subject another capacity than the rule's.
     const limit = known?.limit ?? rate.capacity;
     const refillMs = rate.quota > 0 ? (rate.periodMs * rate.capacity) / rate.quota : Infinity;
-    return { limit, remaining: limit, endsAt: now + refillMs };
+    return { limit, remaining: this.#shareOf(limit), endsAt: now + refillMs };
+  }
+
+  /** Leaves at least one token of an amount that has any. */
+  #shareOf(amount: number): number {
+    return Math.max(Math.min(amount, 1), Math.round(amount * this.#share));
   }
 
   #owe(claim: Claim, endsAt: number, now: number): void {
     const debt = this.debts.get(claim.account);
     // What was admitted in an earlier window has been restored, and is not owed.
-    if (debt && debt.endsAt > now) debt.tokens += claim.cost;
-    else if (debt || this.debts.size < maxKeys) this.debts.set(claim.account, { claim, endsAt, tokens: claim.cost });
+    if (debt && debt.endsAt > now) {
+      debt.tokens = Math.max(0, debt.tokens + claim.cost);
+    } else if (claim.cost > 0 && (debt || this.debts.size < maxKeys)) {
+      this.debts.set(claim.account, { claim, endsAt, tokens: claim.cost });
+    }
   }
 }

@@ -17,6 +17,8 @@ export interface ClientOptions {
   timeoutMs?: number | undefined;
   /** Who decides in an outage, unless a call says otherwise. The default is "local". */
   onFailure?: FailureMode | undefined;
+  /** The part of each quota that this process may admit in an outage, up to 1. The default is all of it. */
+  share?: number | undefined;
   /** Is told of outages, and of the middleware's mistakes. The default is `console`. */
   logger?: Logger | undefined;
 }
@@ -25,14 +27,15 @@ export interface ClientOptions {
 export interface Settings extends ClientOptions {
   timeoutMs: number;
   onFailure: FailureMode;
+  share: number;
   logger: Logger;
   /** How long a connection may take to open. */
   patienceMs: number;
 }
 
 export function readSettings(options: ClientOptions): Settings {
-  checkNames(options, ["addresses", "username", "password", "tls", "timeoutMs", "onFailure", "logger"]);
-  const { addresses, timeoutMs = 250, onFailure = "local", logger = console } = options;
+  checkNames(options, ["addresses", "username", "password", "tls", "timeoutMs", "onFailure", "share", "logger"]);
+  const { addresses, timeoutMs = 250, onFailure = "local", share = 1, logger = console } = options;
   if (!Array.isArray(addresses) || addresses.length === 0) {
     throw new TypeError('addresses must be a list, such as ["127.0.0.1:6379"]');
   }
@@ -42,11 +45,13 @@ export function readSettings(options: ClientOptions): Settings {
     }
   }
   if (!(Number.isFinite(timeoutMs) && timeoutMs > 0)) throw new RangeError("timeoutMs must be a positive number");
+  if (!(share > 0 && share <= 1)) throw new RangeError("share must be above 0 and at most 1");
   return {
     ...options,
     addresses: [...new Set<string>(addresses)],
     timeoutMs,
     onFailure: checkFailureMode(onFailure),
+    share,
     logger,
     patienceMs: Math.max(timeoutMs, 2000),
   };

@@ -41,7 +41,7 @@ export interface Decision extends Answer {
 }
 
 export interface Reservation extends Answer {
-  /** What `settle` needs. There is none after a denial, or if the server did not decide. */
+  /** What `settle` needs. A ticket from an outage can be settled only by the client that issued it. */
   ticket?: string;
   deniedBy?: Subject & { name: string };
   /** The actual costs, for the work of a `reservation` to fill in. A unit that is left out keeps its estimate. */

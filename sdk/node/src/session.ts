@@ -2,24 +2,24 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignoreFailure, UnavailableError } from "./errors.js";
-import { accountOf, type Claim, Fallback, maxKeys, Recent } from "./fallback.js";
+import { accountOf, type Claim, Fallback, idLifetimeMs, maxKeys, Recent } from "./fallback.js";
 import { Link } from "./link.js";
 import type { Logger, Settings } from "./options.js";
 import { Policies } from "./policies.js";
 import type { Decision, Reply, Words } from "./results.js";
+import { LocalTickets } from "./tickets.js";
 
 const upkeepIntervalMs = 1000;
 /** A denial with a longer wait is repeated for this long. It is also how late a reset or a grant can show. */
 const denialLifetimeMs = 100;
 const maxDenials = 4096;
-/** How long the server remembers an ID. */
-const idLifetimeMs = 60_000;
 
 const nameOfCall = (words: Words): string => accountOf("call", JSON.stringify(words));
 
 export class Session {
-  readonly fallback = new Fallback();
-  readonly policies = new Policies(this.fallback);
+  readonly fallback: Fallback;
+  readonly policies: Policies;
+  readonly localTickets: LocalTickets;
   readonly link: Link;
   readonly #logger: Logger;
   readonly #denials = new Map<string, { until: number; denial: Decision }>();
@@ -31,6 +31,9 @@ export class Session {
 
   constructor(settings: Settings) {
     this.#logger = settings.logger;
+    this.fallback = new Fallback(settings.share);
+    this.policies = new Policies(this.fallback);
+    this.localTickets = new LocalTickets(this.policies);
     this.link = new Link(settings, (connection) => this.policies.refresh(connection));
     void this.#keepUp();
   }

@@ -63,7 +63,8 @@ async function start(t: TestContext) {
   });
   await once(listener.listen(0, "127.0.0.1"), "listening");
   t.after(() => listener.close());
-  return { sluice: open(t, (listener.address() as AddressInfo).port), proxy, port };
+  const proxyPort = (listener.address() as AddressInfo).port;
+  return { sluice: open(t, proxyPort), proxy, proxyPort, port };
 }
 
 const takesIn = (text: string) => text.split("RL.TAKE").length - 1;
@@ -135,6 +136,38 @@ test("a reservation outlasts an outage", async (t) => {
   proxy.refuses = false;
   const other = open(t, port);
   await eventually(async () => (await other.usage("key:1", "llm")).limits.streams?.used === 0);
+});
+
+test("a reservation in an outage is charged its actual cost", async (t) => {
+  const { sluice, proxy, proxyPort } = await start(t);
+  await sluice.peek("k", "9/d");
+  proxy.refuses = true;
+  await sluice.peek("k", "9/d");
+  const clients = Object.entries({ informed: sluice, late: open(t, proxyPort) });
+  for (const [key, client] of clients) {
+    const subjects = [{ key, policy: "llm" }];
+    await client.reservation(subjects, { costs: { tokens: 200 } }, ({ costs }) => Object.assign(costs, { tokens: 50 }));
+    for (const isOpen of [true, false]) {
+      const { ticket } = await client.reserve(subjects, { costs: { tokens: 200 }, id: "request-1" });
+      assert.equal(await client.settle(ticket, { tokens: 600 }), isOpen);
+    }
+  }
+  proxy.refuses = false;
+  for (const [key, client] of clients) {
+    await eventually(async () => !(await client.peekPolicy(key, "llm")).degraded);
+    await client.peekPolicy(key, "llm");
+    assert.equal((await client.usage(key, "llm")).limits.tpm?.used, 650, key);
+  }
+});
+
+test("a share bounds what one process admits in an outage", async (t) => {
+  const { child, port } = await startServer(t);
+  const sluice = open(t, port, { share: 0.1 });
+  assert.equal((await sluice.take("seen", "1000/d", { cost: 600 })).remaining, 400);
+  child.kill("SIGKILL");
+  await once(child, "exit");
+  assert.equal((await sluice.take("seen", "1000/d")).remaining, 39);
+  assert.equal((await sluice.take("unseen", "1000/d")).remaining, 99);
 });
 
 test("a call that may have run is sent again only with an ID", async (t) => {

@@ -85,6 +85,32 @@ def test_a_reservation_outlasts_an_outage(client: sluice.Client, proxy: Proxy, s
         eventually(lambda: other.usage("key:1", "llm").limits["streams"].used == 0)
 
 
+def test_a_reservation_in_an_outage_is_charged_its_actual_cost(client: sluice.Client, proxy: Proxy) -> None:
+    client.peek("k", "9/d")
+    proxy.refuses = True
+    client.peek("k", "9/d")
+    with sluice.Client(proxy.address, timeout=PATIENCE) as late:
+        clients = {"informed": client, "late": late}
+        for key, each in clients.items():
+            with each.reservation([(key, "llm")], costs={"tokens": 200}) as reservation:
+                reservation.costs["tokens"] = 50
+            for is_open in True, False:
+                ticket = each.reserve([(key, "llm")], costs={"tokens": 200}, id="request-1").ticket
+                assert each.settle(ticket, {"tokens": 600}) == is_open
+        proxy.refuses = False
+        eventually(lambda: not any(each.peek("k", "9/d").degraded for each in clients.values()))
+        for key, each in clients.items():
+            each.peek_policy(key, "llm")
+            assert each.usage(key, "llm").limits["tpm"].used == 650, key
+
+
+def test_a_share_bounds_what_one_process_admits_in_an_outage(server: Server) -> None:
+    with sluice.Client(server.address, timeout=PATIENCE, share=0.1) as client:
+        assert client.take("seen", "1000/d", cost=600).remaining == 400
+        server.kill()
+        assert [client.take(key, "1000/d").remaining for key in ("seen", "unseen")] == [39, 99]
+
+
 def test_a_cancelled_reservation_settles(server: Server) -> None:
     async def cancel() -> None:
         async with sluice.AsyncClient(server.address, timeout=PATIENCE) as client:

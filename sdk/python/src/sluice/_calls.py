@@ -25,10 +25,8 @@ from ._results import (
 )
 from ._runtime import Runtime
 from ._session import Session
+from ._tickets import Subjects, is_local
 from ._words import amount, check_text, milliseconds, new_id, options
-
-Subjects = Sequence[tuple[str, str]]
-"""Pairs of a subject and its policy."""
 
 
 def _claim(key: str, rule: str, cost: int, name: str = "") -> Claim:
@@ -148,13 +146,18 @@ class Calls:
             check_text(subject=subject, policy=policy)
             words += (subject, policy)
         words += options(costs=costs, id=id or new_id(), ttl=ttl)
+        if id and (earlier := session.local_tickets.recall(words)):
+            return earlier
         if session.fallback.debts:
             for subject, policy in subjects:
                 await session.report(session.policies.claims(subject, policy, 1, costs))
         try:
             reservation = read_reservation(await session.link().call(words, True))
         except Unavailable as outage:
-            return self._reserve_alone(outage, mode, subjects, costs)
+            reservation = self._reserve_alone(outage, mode, subjects, costs)
+            if reservation.allowed and mode == "local" and not outage.may_have_run:
+                session.local_tickets.issue(words, reservation, subjects, costs)
+            return reservation
         await self._observe(subjects)
         return reservation
 
@@ -163,7 +166,10 @@ class Calls:
         if not ticket:
             return False
         check_text(ticket=ticket)
-        return await self._session.change(("RL.SETTLE", ticket, *options(costs=costs))) == 1
+        words = ("RL.SETTLE", ticket, *options(costs=costs))
+        if is_local(ticket):
+            return self._session.local_tickets.settle(ticket, costs)
+        return await self._session.change(words) == 1
 
     async def usage(self, subject: str, policy: str) -> Usage:
         """Returns a subject's plan, its block, and the state of each of its limits."""
@@ -225,7 +231,8 @@ class Calls:
 
     async def _finish(self, reservation: Reservation, subjects: Subjects) -> None:
         """Settles a reservation whose block has ended."""
-        if not reservation.ticket:
+        if not reservation.ticket or is_local(reservation.ticket):
+            await self.settle(reservation.ticket, reservation.costs)
             return
         settlement = ("RL.SETTLE", reservation.ticket)
         try:
@@ -291,6 +298,8 @@ class Calls:
         try:
             reply = await session.link().call(words, bool(id) or not spend)
         except Unavailable as outage:
+            if spend and mode == "local" and not outage.may_have_run:
+                session.policies.note_if_unlearnt(subject, policy, cost, costs)
             mode = session.policies.failure_mode(subject, policy, mode)
             claims = session.policies.claims(subject, policy, cost, costs)
             return self._decide_alone(outage, mode, claims, spend, words, id)
@@ -303,9 +312,10 @@ class Calls:
         self, outage: Unavailable, mode: FailureMode, claims: Sequence[Claim], spend: bool, words: Words, id: str | None
     ) -> Decision:
         self._session.note_outage(outage)
-        if mode != "local" or not claims:
-            return uncounted(mode != "closed", outage)
-        decision = binding(self._session.fallback.decide(claims, spend, outage))
+        if mode == "local" and claims:
+            decision = binding(self._session.fallback.decide(claims, spend, outage))
+        else:
+            decision = uncounted(mode != "closed", outage)
         if decision.allowed and id:
             self._session.remember_admission(words, decision)
         return decision

@@ -11,10 +11,11 @@ from typing import Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from ._asyncio import AsyncioRuntime
 from ._blocking import BlockingRuntime, run
-from ._calls import Calls, Subjects
+from ._calls import Calls
 from ._errors import Denied
 from ._options import ClientOptions, FailureMode, Settings, parse_address
 from ._results import Reservation
+from ._tickets import Subjects
 
 
 def _settings(addresses: str | Sequence[str], options: ClientOptions) -> Settings:

@@ -21,6 +21,8 @@ MAX_KEYS = 100_000
 MAX_NAME_SIZE = 512
 # The wait of a denial that only the server's return can lift.
 RETRY_AFTER = 1.0
+# How long the server remembers an ID.
+ID_LIFETIME = 60.0
 
 Value = TypeVar("Value")
 
@@ -86,7 +88,8 @@ def uncounted(allowed: bool, outage: Unavailable) -> Decision:
 
 
 class Fallback:
-    def __init__(self) -> None:
+    def __init__(self, share: float) -> None:
+        self._share = share
         self._lock = threading.Lock()
         self._windows: Recent[_Window] = Recent()
         self.debts: dict[str, _Debt] = {}
@@ -95,9 +98,10 @@ class Fallback:
         """Keeps the server's decision on a call that was sent at that time."""
         with self._lock:
             known, now = self._windows.get(account), time.monotonic()
+            remaining = decision.remaining if self._share == 1 else self._share_of(decision.remaining)
             # Calls that overlap may get here in any order, so the strictest of their decisions stands.
-            if not known or known.changed_at <= sent_at or decision.remaining < known.remaining:
-                self._windows.set(account, _Window(decision.limit, decision.remaining, now + decision.reset, now))
+            if not known or known.changed_at <= sent_at or remaining < known.remaining:
+                self._windows.set(account, _Window(decision.limit, remaining, now + decision.reset, now))
 
     def decide(self, claims: Sequence[Claim], spend: bool, outage: Unavailable) -> list[Decision]:
         """Takes all the claims or none, and returns a decision for each."""
@@ -107,7 +111,8 @@ class Fallback:
             for claim, (limit, remaining, ends_at, _) in zip(claims, windows, strict=True):
                 allowed = max(claim.cost, claim.needs_room) <= remaining
                 wait = 0 if allowed else ends_at - now if claim.cost <= limit else math.inf
-                decisions.append(Decision(allowed, limit, remaining, wait, ends_at - now, "local", outage, claim.name))
+                left = max(0, remaining)
+                decisions.append(Decision(allowed, limit, left, wait, ends_at - now, "local", outage, claim.name))
             if spend and all(decisions):
                 for claim, decision, (limit, _, ends_at, _) in zip(claims, decisions, windows, strict=True):
                     decision.remaining -= claim.cost
@@ -116,6 +121,14 @@ class Fallback:
                     if claim.cost and not outage.may_have_run:
                         self._owe(claim, ends_at, now)
             return decisions
+
+    def charge(self, claim: Claim, at: float) -> None:
+        """Charges a claim even past its limit, as of an earlier time. A refund only comes off unreported usage."""
+        with self._lock:
+            window = self._open(claim, at)
+            remaining = min(window.remaining - claim.cost, self._share_of(window.limit))
+            self._windows.set(claim.account, window._replace(remaining=remaining))
+            self._owe(claim, window.ends_at, at)
 
     def due_report(self, account: str) -> Words | None:
         """Returns the next call that tells the server of a debt, and forgets a debt that is paid or has lapsed."""
@@ -143,7 +156,11 @@ class Fallback:
         # An override may have given this subject another capacity than the rule's.
         limit = known.limit if known else rate.capacity
         refill = rate.period_ms / 1000 * rate.capacity / rate.quota if rate.quota else math.inf
-        return _Window(limit, limit, now + refill, now)
+        return _Window(limit, self._share_of(limit), now + refill, now)
+
+    def _share_of(self, amount: int) -> int:
+        """Leaves at least one token of an amount that has any."""
+        return max(min(amount, 1), round(amount * self._share))
 
     def _owe(self, claim: Claim, ends_at: float, now: float) -> None:
         debt = self.debts.get(claim.account)
@@ -152,4 +169,4 @@ class Fallback:
         # What was admitted in an earlier window has been restored, and is not owed.
         if not debt or debt.ends_at <= now:
             debt = self.debts[claim.account] = _Debt(claim, ends_at)
-        debt.tokens += claim.cost
+        debt.tokens = max(0, debt.tokens + claim.cost)

@@ -26,6 +26,8 @@ class ClientOptions(TypedDict, total=False):
     """The seconds for which the server may be silent before calls are decided without it. The default is 0.25."""
     on_failure: FailureMode
     """Who decides in an outage, unless a call says otherwise. The default is "local"."""
+    share: float
+    """The part of each quota that this process may admit in an outage, up to 1. The default is all of it."""
 
 
 class Address(NamedTuple):
@@ -56,6 +58,7 @@ class Settings:
     tls: TLS | None = None
     timeout: float = 0.25
     on_failure: FailureMode = "local"
+    share: float = 1
 
     def __post_init__(self) -> None:
         check_failure_mode(self.on_failure)
@@ -63,6 +66,8 @@ class Settings:
             raise ValueError("a client needs at least one address")
         if not 0 < self.timeout < math.inf:
             raise ValueError(f"timeout must be a positive number of seconds, not {self.timeout!r}")
+        if not 0 < self.share <= 1:
+            raise ValueError(f"share must be above 0 and at most 1, not {self.share!r}")
         if not isinstance(self.tls, TLS | None):
             raise TypeError("tls must be a sluice.TLS, such as sluice.TLS() to trust the system's authorities")
 

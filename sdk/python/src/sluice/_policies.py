@@ -1,10 +1,15 @@
 """What the client knows of the server's policies, which it applies in an outage."""
 
+import threading
+import time
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ._fallback import Claim, Fallback, Recent, account_of
+from ._fallback import MAX_KEYS, Claim, Fallback, Recent, account_of
 from ._options import FailureMode
+from ._rate import read_rate
 from ._results import Decision, Fields, Reply, by_name, items, read_decision, read_texts
 from ._runtime import Connection
 
@@ -22,6 +27,21 @@ class _Policy(NamedTuple):
 _UNKNOWN = _Policy(False, False, {}, {})
 
 
+@dataclass
+class _UnlearntUsage:
+    """The sum of what a subject was admitted under a policy that the client had not learnt."""
+
+    subject: str
+    policy: str
+    cost: int = 0
+    costs: Counter[str] = field(default_factory=Counter)
+    last_at: float = 0
+
+
+def _by_unit(costs: Mapping[str, int] | None) -> dict[str, int]:
+    return {unit.lower(): amount for unit, amount in (costs or {}).items()}
+
+
 class Policies:
     def __init__(self, fallback: Fallback) -> None:
         self._fallback = fallback
@@ -29,9 +49,44 @@ class Policies:
         self._by_name: dict[str, _Policy] = {}
         # The rules of each subject's limits, by name, as of the server's last decision.
         self._subjects: Recent[dict[str, str]] = Recent()
+        self._unlearnt: dict[str, _UnlearntUsage] = {}
+        self._unlearnt_lock = threading.Lock()
 
     async def refresh(self, connection: Connection) -> None:
-        """Reads the policies if they have changed."""
+        """Reads the policies if they have changed, and charges what was admitted without them."""
+        await self._read(connection)
+        with self._unlearnt_lock:
+            for usage in self._unlearnt.values():
+                for claim in self.claims(usage.subject, usage.policy, usage.cost, usage.costs):
+                    # The sum may span many periods of a short limit, so it counts for at most the limit's capacity.
+                    if rate := read_rate(claim.rule):
+                        self._fallback.charge(claim._replace(cost=min(claim.cost, rate.capacity)), usage.last_at)
+            self._unlearnt.clear()
+
+    def note_if_unlearnt(self, subject: str, policy: str, cost: int, costs: Mapping[str, int] | None) -> bool:
+        """Records the costs of an admitted call if its policy is unknown, and tells whether it is."""
+        policy = policy.lower()
+        if policy in self._by_name or self._rules(subject, policy):
+            return False
+        with self._unlearnt_lock:
+            account = account_of(policy, subject)
+            usage = self._unlearnt.get(account) or _UnlearntUsage(subject, policy)
+            if len(self._unlearnt) < MAX_KEYS:
+                self._unlearnt[account] = usage
+            usage.cost += cost
+            usage.costs.update(_by_unit(costs))
+            usage.last_at = time.monotonic()
+        return True
+
+    def settle(self, subject: str, policy: str, estimate: Mapping[str, int], actual: Mapping[str, int] | None) -> None:
+        """Corrects the estimate of a reservation that was decided here."""
+        estimates = _by_unit(estimate)
+        differences = {unit: amount - estimates.get(unit, 0) for unit, amount in _by_unit(actual).items()}
+        self.note_if_unlearnt(subject, policy, 0, differences)
+        for claim in self.claims(subject, policy, 0, differences):
+            self._fallback.charge(claim, time.monotonic())
+
+    async def _read(self, connection: Connection) -> None:
         digest = await connection.send(("RL.POLICY", "DIGEST"))
         if digest == self._digest:
             return
@@ -59,7 +114,7 @@ class Policies:
         """Returns what a call asks of each limit that can be counted here."""
         policy = policy.lower()
         units = self._by_name.get(policy, _UNKNOWN).units
-        amounts = {unit.lower(): amount for unit, amount in (costs or {}).items()}
+        amounts = _by_unit(costs)
         return [
             Claim(
                 account=account_of(f"{policy} {name}", subject),

@@ -61,7 +61,7 @@ class Reservation:
 
     allowed: bool
     ticket: str | None
-    """What `settle` needs. There is none after a denial, or if the server did not decide."""
+    """What `settle` needs. A ticket from an outage can be settled only by the client that issued it."""
     wait: float
     denied_by: DeniedBy | None
     source: Source = "server"

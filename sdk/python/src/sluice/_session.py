@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from ._errors import SluiceError, Unavailable
-from ._fallback import MAX_KEYS, Claim, Fallback, Recent, account_of
+from ._fallback import ID_LIFETIME, MAX_KEYS, Claim, Fallback, Recent, account_of
 from ._link import Link
 from ._options import Settings
 from ._policies import Policies
 from ._results import Decision, Reply, Words
 from ._runtime import Runtime
+from ._tickets import LocalTickets
 
 logger = logging.getLogger("sluice")
 
@@ -22,8 +23,6 @@ UPKEEP_INTERVAL = 1.0
 # A denial with a longer wait is repeated for this long. It is also how late a reset or a grant can show.
 DENIAL_LIFETIME = 0.1
 MAX_DENIALS = 4096
-# How long the server remembers an ID.
-ID_LIFETIME = 60.0
 
 
 def _name_of_call(words: Words) -> str:
@@ -37,8 +36,9 @@ class Session:
         self._link: Link | None = None
         self._closed = False
         self._degraded_calls = 0
-        self.fallback = Fallback()
+        self.fallback = Fallback(settings.share)
         self.policies = Policies(self.fallback)
+        self.local_tickets = LocalTickets(self.policies)
         self.denials: dict[Words, tuple[float, Decision]] = {}
         # The calls with IDs that were admitted in an outage.
         self._admissions: Recent[tuple[float, Decision]] = Recent()
