@@ -34,12 +34,9 @@ var (
 	addedOne = load.Admission{Prefix: "*2\r\n", Lines: 3, Suffix: "\n:1\r\n"}
 )
 
-// These limits are roomy enough to admit every call, and slow enough to restore
-// that no key expires during a case. Windows are long because their keys expire
-// when they roll over.
+// These limits are large enough to admit every call, and restore so slowly that no key expires
+// during a case. The windows are long because a key expires when its window ends.
 var (
-	// These limits are large enough to admit every call, and restore so slowly that no key expires
-	// during a case. The windows are long because a key expires when its window ends.
 	bucket   = take("bucket", "1/10m,burst=1000000")
 	sliding  = take("sliding", "sliding:1000000/1d")
 	fixed    = take("fixed", "fixed:1000000/365d")

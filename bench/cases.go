@@ -52,8 +52,7 @@ func compare(name string, pipeline, keys int, p placement, subjects, baselines [
 	return speedCase{name: name, pipeline: pipeline, keys: keys, placement: p, subjects: subjects, baselines: baselines, target: target}
 }
 
-// A speedTarget holds a subject against the first baseline. The zero value asks
-// for nothing.
+// A speedTarget is what a subject must reach, relative to the first baseline. The zero value sets no target.
 type speedTarget struct {
 	ratio      float64 // of decisions per second of server CPU
 	p99NoWorse bool
@@ -128,7 +127,7 @@ type memoryCase struct {
 	target memoryTarget
 }
 
-// A memoryTarget sets upper bounds. The zero value asks for nothing.
+// A memoryTarget sets upper bounds. The zero value sets no target.
 type memoryTarget struct {
 	bytesPerKey float64
 	pause       time.Duration

@@ -81,7 +81,7 @@ func clusterCases(o options) []clusterCase {
 }
 
 // measureCluster runs one deployment at a time, since even an idle cluster's
-// heartbeats would take from the others' cores.
+// heartbeats would take CPU time from the others.
 func (l *lab) measureCluster(ctx context.Context, c clusterCase) (medians []speed, err error) {
 	for _, d := range c.deployments {
 		var runs []speed

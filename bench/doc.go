@@ -108,6 +108,6 @@
 //
 // # Adding to it
 //
-// Cases are rows in cases.go, cluster.go and faults.go, made of the calls in calls.go and the
-// server configurations in servers.go.
+// A case is a row in cases.go or in the file for its topic, such as cluster.go. It is made of the
+// calls in calls.go and the server configurations in servers.go. The method jobs in main.go lists them all.
 package main

@@ -8,7 +8,6 @@ import (
 	"math"
 	"net"
 	"net/http/httptest"
-	"os/exec"
 	"testing"
 	"time"
 
@@ -206,11 +205,4 @@ func TestNewRefusesMistakes(t *testing.T) {
 		assert.NotContains(t, err.Error(), "secret")
 	}
 	expect(t, FromServer, true, 0)(connect(t, Options{Password: "right"}, guarded...).Take(t.Context(), "k", Limit{Rule: "1/d"}))
-}
-
-func TestTheClientImportsNothingOfTheServer(t *testing.T) {
-	t.Parallel()
-	packages, err := exec.Command("go", "list", "-deps", "./...").Output()
-	require.NoError(t, err)
-	assert.NotRegexp(t, `raft|lua|sluice/(server|shard|engine/command)`, string(packages))
 }

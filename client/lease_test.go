@@ -17,7 +17,7 @@ import (
 // roomy restores nothing while a test runs.
 var roomy = Limit{Rule: "log:1000000000000/300d"}
 
-// heat takes until a decision comes from memory, and returns how many were allowed.
+// heat makes a key hot: it takes until a decision comes from memory, and returns how many were allowed.
 func heat(t testing.TB, c *Client, key string, limit Limit) (allowed int64) {
 	harness.Eventually(t, "a decision comes from memory", func() bool {
 		for range 100 {
@@ -173,7 +173,7 @@ func TestADenialIsRememberedBriefly(t *testing.T) {
 	expect(t, FromServer, true, 1)(c.Take(t.Context(), "k", limit))
 }
 
-func detachedKey(t *testing.T, text string) *hotKey {
+func hotKeyWithoutClient(t *testing.T, text string) *hotKey {
 	r, err := rule.Parse(text)
 	require.NoError(t, err)
 	return newHotKey(nil, "k", text, r, 0)
@@ -191,12 +191,12 @@ func TestALeaseEndsWithItsWindow(t *testing.T) {
 		{"fixed:1000/m", 40 * ms, 39 * ms},
 		{"sliding:1000/m", time.Minute + 40*ms, 39 * ms},
 	} {
-		assert.Equal(t, c.lifetime, detachedKey(t, c.rule).lifetimeOf(Decision{Reset: c.reset}), c.rule)
+		assert.Equal(t, c.lifetime, hotKeyWithoutClient(t, c.rule).lifetimeOf(Decision{Reset: c.reset}), c.rule)
 	}
 }
 
 func TestOnlyLiveLeasesAreSpent(t *testing.T) {
-	h := detachedKey(t, "1000/m")
+	h := hotKeyWithoutClient(t, "1000/m")
 	over, older, newer := &lease{9, 10, nil}, &lease{2, 20, make(chan struct{})}, &lease{5, 30, nil}
 	h.leases = []*lease{over, older, newer}
 	var d Decision

@@ -18,7 +18,7 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-// balance starts a load balancer that has no health checks: it hangs up when its turn's node is down.
+// balance starts a load balancer that has no health checks: it hangs up if the next node in turn is down.
 func balance(t *testing.T, addresses ...string) string {
 	listener := harness.Listen(t)
 	go func() {

@@ -18,7 +18,8 @@ func membersOf(ids string) (members []Member) {
 	return members
 }
 
-// calm is a's situation when it leads group 0 and the roster, and all is in its place. Each letter is a member.
+// calm returns the situation of node a when it leads group 0 and the roster, and nothing needs to be
+// done. Each letter of members and voters is a member's ID.
 func calm(members, voters string) situation {
 	s := situation{
 		self: "a", roster: &roster{Members: membersOf(members)}, view: make(view), placement: [][]Member{membersOf(voters)},
@@ -126,8 +127,8 @@ func TestRelaysTakeTheShortestWayAroundALink(t *testing.T) {
 
 func TestReadiness(t *testing.T) {
 	for name, test := range map[string]struct {
-		change             func(situation)
-		atFirst, thereupon string
+		change              func(situation)
+		ifNotReady, ifReady string
 	}{
 		"all is well":         {func(situation) {}, "", ""},
 		"another node is out": {func(s situation) { s.lose("c") }, "", ""},
@@ -141,7 +142,7 @@ func TestReadiness(t *testing.T) {
 		s := calm("abc", "abc")
 		s.self = "b"
 		test.change(s)
-		for wasReady, want := range map[bool]string{false: test.atFirst, true: test.thereupon} {
+		for wasReady, want := range map[bool]string{false: test.ifNotReady, true: test.ifReady} {
 			if want == "" {
 				assert.NoError(t, s.whyNotReady(wasReady), name)
 			} else {

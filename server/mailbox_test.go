@@ -94,7 +94,7 @@ func TestAMailboxIsBoundedLikeReplies(t *testing.T) {
 }
 
 func TestMessagesAreEncrypted(t *testing.T) {
-	withTLS(t, func(t *testing.T, _ *node, _ *recordingConn, session *tls.Conn) {
+	withTLS(t, func(t *testing.T, _ *node, _ *interceptedConn, session *tls.Conn) {
 		c := harness.NewClient(t, session)
 		c.Do("HELLO", "3")
 		c.Do("SUBSCRIBE", "news")

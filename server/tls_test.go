@@ -15,34 +15,34 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-// A courier lets a test choose how a client's records reach the socket.
-type recordingConn struct {
+// An interceptedConn lets a test choose how a client's records reach the socket.
+type interceptedConn struct {
 	net.Conn
 	deliver func([]byte)
 }
 
-func (c *recordingConn) Write(data []byte) (int, error) {
+func (c *interceptedConn) Write(data []byte) (int, error) {
 	c.deliver(data)
 	return len(data), nil
 }
 
-func (c *recordingConn) send(data []byte) { _, _ = c.Conn.Write(data) }
+func (c *interceptedConn) send(data []byte) { _, _ = c.Conn.Write(data) }
 
 // withTLS runs a test on each driver, with a client that has yet to shake hands.
-func withTLS(t *testing.T, test func(*testing.T, *node, *recordingConn, *tls.Conn)) {
-	lender := httptest.NewTLSServer(nil)
-	lender.Close()
+func withTLS(t *testing.T, test func(*testing.T, *node, *interceptedConn, *tls.Conn)) {
+	certificateSource := httptest.NewTLSServer(nil)
+	certificateSource.Close()
 	onEachDriver(t, func(t *testing.T, n *node) {
-		n.config.TLS = &tls.Config{Certificates: lender.TLS.Certificates}
+		n.config.TLS = &tls.Config{Certificates: certificateSource.TLS.Certificates}
 		n.serve()
-		line := &recordingConn{Conn: harness.Dial(t, n.address).Conn}
+		line := &interceptedConn{Conn: harness.Dial(t, n.address).Conn}
 		line.deliver = line.send
 		test(t, n, line, tls.Client(line, &tls.Config{InsecureSkipVerify: true}))
 	})
 }
 
 func TestARequestMayArriveWithTheEndOfTheHandshake(t *testing.T) {
-	withTLS(t, func(t *testing.T, _ *node, line *recordingConn, session *tls.Conn) {
+	withTLS(t, func(t *testing.T, _ *node, line *interceptedConn, session *tls.Conn) {
 		var held []byte
 		line.deliver = func(hello []byte) {
 			line.send(hello)
@@ -56,7 +56,7 @@ func TestARequestMayArriveWithTheEndOfTheHandshake(t *testing.T) {
 }
 
 func TestRecordsMayArriveInPieces(t *testing.T) {
-	withTLS(t, func(t *testing.T, _ *node, line *recordingConn, session *tls.Conn) {
+	withTLS(t, func(t *testing.T, _ *node, line *interceptedConn, session *tls.Conn) {
 		line.deliver = func(data []byte) {
 			for piece := range slices.Chunk(data, 1+len(data)/50) {
 				line.send(piece)
@@ -70,7 +70,7 @@ func TestRecordsMayArriveInPieces(t *testing.T) {
 }
 
 func TestATLSClientThatSaysGoodbyeGetsItsReplies(t *testing.T) {
-	withTLS(t, func(t *testing.T, _ *node, _ *recordingConn, session *tls.Conn) {
+	withTLS(t, func(t *testing.T, _ *node, _ *interceptedConn, session *tls.Conn) {
 		c := harness.NewClient(t, session)
 		askForMuch(t, c, moreThanSocketsHold)
 		require.NoError(t, session.CloseWrite())
@@ -79,7 +79,7 @@ func TestATLSClientThatSaysGoodbyeGetsItsReplies(t *testing.T) {
 }
 
 func TestADamagedRecordIsNotRun(t *testing.T) {
-	withTLS(t, func(t *testing.T, n *node, line *recordingConn, session *tls.Conn) {
+	withTLS(t, func(t *testing.T, n *node, line *interceptedConn, session *tls.Conn) {
 		c := harness.NewClient(t, session)
 		expect(t, c, "+PONG", "PING")
 		line.deliver = func(data []byte) { line.send(append(data[:len(data)-1], ^data[len(data)-1])) }
@@ -91,7 +91,7 @@ func TestADamagedRecordIsNotRun(t *testing.T) {
 }
 
 func TestAFarewellIsEncrypted(t *testing.T) {
-	withTLS(t, func(t *testing.T, n *node, _ *recordingConn, session *tls.Conn) {
+	withTLS(t, func(t *testing.T, n *node, _ *interceptedConn, session *tls.Conn) {
 		c := harness.NewClient(t, session)
 		expect(t, c, "+OK", "CLIENT", "FAREWELL")
 		n.stop()
@@ -100,7 +100,7 @@ func TestAFarewellIsEncrypted(t *testing.T) {
 }
 
 func TestShutdownSaysGoodbyeAndWaitsForNoHandshake(t *testing.T) {
-	withTLS(t, func(t *testing.T, n *node, line *recordingConn, session *tls.Conn) {
+	withTLS(t, func(t *testing.T, n *node, line *interceptedConn, session *tls.Conn) {
 		silent := harness.Dial(t, n.address)
 		expect(t, harness.NewClient(t, session), "+PONG", "PING")
 		n.stop()

@@ -7,8 +7,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -19,41 +17,13 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-// Every password in these tests holds this, so that one search finds any leak.
+// Every password in these tests contains secret, so that one search of a log or reply finds any leak.
 const secret = "s3cr3t"
 
 const usersFile = `users:
   ops: {role: admin, password: "ops-s3cr3t"}
   web: {role: app, password: "web-s3cr3t"}
 `
-
-func fileWith(t *testing.T, content string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "file")
-	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
-
-// say sends a command whose arguments have no spaces.
-func say(c *harness.Client, command string) string { return c.Do(strings.Fields(command)...).String() }
-
-// converse checks lines of the form "COMMAND -> start of the reply".
-func converse(t *testing.T, c *harness.Client, lines string) {
-	t.Helper()
-	for line := range strings.Lines(strings.TrimSpace(lines)) {
-		command, want, _ := strings.Cut(strings.TrimSpace(line), " -> ")
-		got := say(c, command)
-		assert.Equal(t, want, got[:min(len(got), len(want))], "%s gave %s", command, got)
-	}
-}
-
-// answersLikeRedis sends commands, which are apart by semicolons or lines, to both.
-func answersLikeRedis(t *testing.T, redis, sluice *harness.Client, commands string) {
-	t.Helper()
-	for command := range strings.SplitSeq(strings.ReplaceAll(strings.TrimSpace(commands), "\n", ";"), ";") {
-		assert.Equal(t, say(redis, command), say(sluice, command), command)
-	}
-}
 
 func TestAPasswordComesFromTheEnvironmentOrAFile(t *testing.T) {
 	for _, options := range []harness.Options{
@@ -177,7 +147,7 @@ func TestLimitsAreSmallUntilAuth(t *testing.T) {
 	}
 }
 
-// An identity is a certificate for loopback that is its own authority.
+// An identity is a self-signed certificate for 127.0.0.1. cert and key are the paths of its files.
 type identity struct {
 	cert, key string
 	pair      tls.Certificate

@@ -38,7 +38,7 @@ func TestClientsThroughAFailoverAndAnOutage(t *testing.T) {
 		PING -> +PONG
 		CLUSTER INFO -> "cluster_state:fail`)
 	assert.Equal(t, survivor.PID(), client.Info("process_id"))
-	// Each transaction is a stage of its own. All their waits would outlast the client's patience.
+	// These transactions run one after another. If each waited for a leader, the client's deadline would pass.
 	replies := pipeline(client, strings.Repeat("MULTI; INCR n; SELECT 1; EXEC\n", 100))
 	assert.Contains(t, replies[len(replies)-1].String(), "-TRYAGAIN")
 

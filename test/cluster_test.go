@@ -24,7 +24,7 @@ type clusterTest struct {
 	run  func(*testing.T, *harness.Cluster)
 }
 
-// shareCluster runs tests in order, each with no keys at its start.
+// shareCluster runs tests one after another on one cluster, and deletes all keys before each.
 func shareCluster(t *testing.T, c *harness.Cluster, tests []clusterTest) {
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
@@ -39,20 +39,11 @@ const defaultShards = 12
 
 var severalGroups = []string{"--groups=6"}
 
-// keyOn returns a key of one of severalGroups.
+// keyOn returns a key in one of the six groups that severalGroups makes.
 func keyOn(group int, prefix string) string { return harness.KeyOn(group, 6, prefix) }
 
 // acrossShards puts keys of the groups 0, 1 and 2 in the place of $a, $b and $c.
 var acrossShards = strings.NewReplacer("$a", keyOn(0, "a"), "$b", keyOn(1, "b"), "$c", keyOn(2, "c")).Replace
-
-// pipeline sends commands, which are apart by semicolons or lines, all at once.
-func pipeline(c *harness.Client, text string) []harness.Reply {
-	var commands [][]string
-	for command := range strings.SplitSeq(strings.ReplaceAll(strings.TrimSpace(text), "\n", ";"), ";") {
-		commands = append(commands, strings.Fields(command))
-	}
-	return c.Pipeline(commands...)
-}
 
 func TestAClusterOfSeveralGroups(t *testing.T) {
 	t.Parallel()
@@ -84,7 +75,7 @@ func TestADefaultCluster(t *testing.T) {
 }
 
 func pipelinesKeepTheirOrder(t *testing.T, c *harness.Cluster) {
-	// It mixes calls of one shard, of several, of several steps and of none.
+	// The pipeline mixes calls that use one shard, several shards and no shard, and one that takes several steps.
 	const rounds = 40
 	for i, node := range c.Nodes {
 		var want []string
@@ -120,13 +111,6 @@ func anyNodeAnswersLikeRedis(t *testing.T, c *harness.Cluster) {
 			assert.Equal(t, fmt.Sprint(pipeline(redis, commands)), fmt.Sprint(pipeline(client, commands)), "node %s, RESP%s", node.Name, version)
 		}
 	}
-}
-
-func texts(replies []harness.Reply) (all []string) {
-	for _, reply := range replies {
-		all = append(all, reply.Text)
-	}
-	return all
 }
 
 func allShardsAreScannedAndCounted(t *testing.T, c *harness.Cluster) {
@@ -178,7 +162,7 @@ func crossSlotHasAdvice(t *testing.T, c *harness.Cluster) {
 		"MSET $a 1 $b 2", "RENAME $a $b", "WATCH $a $b", "EVAL return(1) 2 $a $b",
 		"MULTI; SET $a 1; SET $b 1; EXEC", "WATCH $a; MULTI; SET $b 1; EXEC", "WATCH $a; WATCH $b",
 		"UNWATCH; EVAL redis.call('set','$b',1) 1 $a",
-		// One shard is not enough, or the rule would depend on the number of shards.
+		// Two slots of one shard are refused too, so that the rule does not depend on the number of shards.
 		"MSET $a 1 " + keyOn(0, "other") + " 2",
 	} {
 		replies := pipeline(client, acrossShards(commands))
@@ -213,7 +197,7 @@ func takeAllSpansShards(t *testing.T, c *harness.Cluster) {
 	}
 }
 
-// inDays hides what two servers' clocks make of long times.
+// inDays rounds the long times in a reply to days, so that two servers' replies can be compared.
 func inDays(reply harness.Reply) harness.Reply {
 	const day = 86_400_000
 	if reply.Int > day {
@@ -249,7 +233,7 @@ func takeAllIsExactAcrossShards(t *testing.T, c *harness.Cluster) {
 }
 
 func topSpansShards(t *testing.T, c *harness.Cluster) {
-	// The counts are sampled, so they lie far apart, and above those of other tests.
+	// The counts are only estimates, so these two are far apart, and far above those of the other tests.
 	client := c.Nodes[1].Dial(t)
 	for shard, calls := range []int{5000, 20_000} {
 		pipeline(client, strings.Repeat("RL.TAKE "+keyOn(shard, "top")+" 0/s\n", calls))

@@ -70,7 +70,7 @@ func evaluate[Value any](b browser, format string, selectors ...any) Value {
 	return value
 }
 
-// await waits until what a person reads in an element, with single spaces, has want in it.
+// await waits until the visible text of an element contains want. Any run of white space counts as one space.
 func (b browser) await(selector, want string) {
 	b.t.Helper()
 	var text string
@@ -85,8 +85,8 @@ func (b browser) await(selector, want string) {
 	})
 }
 
-// click clicks the middle of an element with the mouse. It goes by position,
-// for the page may replace the element at any time.
+// click clicks the middle of an element with the mouse. It clicks a position and not the element,
+// because the page may replace the element at any time.
 func (b browser) click(selector string) {
 	b.t.Helper()
 	at := b.middleOf(selector)
@@ -148,7 +148,7 @@ func (b browser) lookUp(key, policy, want string) {
 	b.await("#key-state", want)
 }
 
-// press clicks a button of the key on show, and waits for the page's message.
+// press clicks a button for the key that is shown, and waits for the page's message.
 func (b browser) press(button, message string) {
 	b.t.Helper()
 	harness.Eventually(b.t, button+" is offered", func() bool { return b.isVisible(button) })

@@ -1,7 +1,6 @@
 package test
 
 import (
-	"encoding/base64"
 	"fmt"
 	"os"
 	"strconv"
@@ -37,7 +36,7 @@ func manyPolicies() string {
 
 func TestConsoleActsOnKeys(t *testing.T) {
 	t.Parallel()
-	chromium, policies := newBrowser(t), consolePolicyFile(t, manyPolicies())
+	chromium, policies := newBrowser(t), fileWith(t, manyPolicies())
 	node := harness.Sluice(t, "--ephemeral", "--http", "127.0.0.1:0", "--policies", policies, "--users-file", fileWith(t, consoleUsers))
 	urlOf := func(login string) string { return strings.Replace(consoleURL(t, node), "//", "//"+login+"@", 1) }
 	client := node.Dial(t)
@@ -205,6 +204,4 @@ func TestConsoleActsOnKeys(t *testing.T) {
 	})
 }
 
-func loginOf(user string) string {
-	return "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+secret))
-}
+func loginOf(user string) string { return "Authorization: " + basic(user, secret) }

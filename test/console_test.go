@@ -4,7 +4,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -21,22 +20,12 @@ const (
 	narrowWindow    = 360
 )
 
-func consoleURL(t *testing.T, node *harness.Process) string {
-	match := node.AwaitLog(`msg="listening for HTTP" http=(\S+)\s`)
-	require.NotNil(t, match)
-	return "http://" + match[1] + "/"
-}
-
-func consolePolicyFile(t *testing.T, content string) string {
-	path := filepath.Join(t.TempDir(), "policies.yaml")
-	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
+func consoleURL(t *testing.T, node *harness.Process) string { return siteOf(t, node).url + "/" }
 
 func TestConsoleInChromium(t *testing.T) {
 	t.Parallel()
 	chromium := newBrowser(t)
-	policies := consolePolicyFile(t, consolePolicies)
+	policies := fileWith(t, consolePolicies)
 	node := harness.SluiceWith(t, harness.Options{
 		Args: []string{"--ephemeral", "--http", "127.0.0.1:0", "--policies", policies},
 		Env:  []string{"SLUICE_PASSWORD=console-password"},
@@ -109,7 +98,7 @@ func TestConsoleInChromium(t *testing.T) {
 		flags := []string{"--shards", "2", "--groups", "2", "--http", "127.0.0.1:0", "--region", "eu", "--regions", "us=" + harness.Listen(t).Addr().String()}
 		cluster := harness.PlanCluster(t, 3, harness.Options{Args: flags})
 		for _, node := range cluster.Nodes {
-			node.Options.Env = []string{"SLUICE_POLICIES=" + consolePolicyFile(t, consolePolicies+"  only-"+node.Name+": {limits: [1/s]}\n")}
+			node.Options.Env = []string{"SLUICE_POLICIES=" + fileWith(t, consolePolicies+"  only-"+node.Name+": {limits: [1/s]}\n")}
 		}
 		cluster.Start()
 		cluster.SpreadLeaders()
@@ -148,7 +137,7 @@ func TestConsoleInChromium(t *testing.T) {
 }
 
 func TestConsoleCalls(t *testing.T) {
-	node := harness.Sluice(t, "--ephemeral", "--http", "127.0.0.1:0", "--policies", consolePolicyFile(t, consolePolicies))
+	node := harness.Sluice(t, "--ephemeral", "--http", "127.0.0.1:0", "--policies", fileWith(t, consolePolicies))
 	url, client := consoleURL(t, node), node.Dial(t)
 	client.Do("SET", "counter", "7")
 	client.Do("RL.TAKE", strings.Repeat("k", 600), "1/h")

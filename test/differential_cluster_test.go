@@ -35,15 +35,15 @@ const oneGroupLimits = `
 	MULTI; RL.TAKEALL $a log:5/366d 1 $c log:5/366d 1 ID once; RL.TAKEALL $a log:5/366d 1 $c log:5/366d 1 ID once; EXEC
 	EVAL return(redis.call('rl.takeall','$b','log:3/366d',1,'$c','log:5/366d',5)) 0; RL.PEEK $b log:3/366d`
 
-// transcript returns each command with its reply. It leaves out the words of a
-// compiler's error, and what different clocks make of long times.
+// transcript returns each command with its reply. It leaves out the text of a compiler's error, and
+// rounds long times to days, because those differ between servers.
 func transcript(client *harness.Client, commands string) (lines []string) {
 	const good, bad = "return(7)", "return+"
 	nameOf := func(script string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(script))) }
 	commands = strings.NewReplacer("$goodSHA", nameOf(good), "$good", good, "$badSHA", nameOf(bad), "$bad", bad).Replace(commands)
-	commands = strings.ReplaceAll(strings.TrimSpace(acrossShards(commands)), "\n", ";")
+	commands = acrossShards(commands)
 	replies := pipeline(client, commands)
-	for i, command := range strings.Split(commands, ";") {
+	for i, command := range splitCommands(commands) {
 		reply, _, _ := strings.Cut(inDays(replies[i]).String(), "(new function)")
 		lines = append(lines, strings.TrimSpace(command)+" -> "+reply)
 	}

@@ -43,7 +43,7 @@ func (p scriptPeers) compare(args ...string) harness.Reply {
 	return got
 }
 
-// twice returns a script, and another text that Sluice compiles as a template of the two.
+// twice returns a script and a variant of it. On seeing the second, Sluice compiles the two into a template.
 func twice(script string) []string { return []string{script, script + "-- again"} }
 
 func TestScriptTableAgreesWithRedis(t *testing.T) {
@@ -160,8 +160,8 @@ func (g scriptGenerator) expression(depth int) string {
 	return fmt.Sprintf(shape, g.expression(g.IntN(depth)), g.expression(g.IntN(depth)))
 }
 
-// Zeros and NaNs lose their signs here, for those may differ. So may the last of
-// the shortest digits of an argument, which is why it is read back.
+// arithmetic drops the signs of zeros and NaNs, which may differ between the servers. So may the last
+// digit of a number that is passed to a command, so the script compares its value and not its text.
 func (g scriptGenerator) arithmetic() string {
 	return fmt.Sprintf(`local x = %s + 0 if x ~= x then return "NaN" end
 		return {math.abs(x) < 2^63 and x, tostring(x), x .. "", string.format("%%.17g", x), tonumber(redis.call("echo", x)) == x}`, g.expression(3))
@@ -184,7 +184,7 @@ func (g scriptGenerator) matching() string {
 	return "return {" + fmt.Sprintf(g.oneOf("string.find(%s, %s)", "string.match(%s, %s, -4)", "string.gsub(%s, %s, '<%%1>')", "string.gmatch(%s, %s)()"), text, pattern) + "}"
 }
 
-// Objects have one key, because their order differs.
+// value gives each object only one key, because the servers order an object's keys differently.
 func (g scriptGenerator) value(depth int) string {
 	switch kind := g.IntN(3 + min(depth, 2)); kind {
 	case 0:

@@ -43,7 +43,7 @@ func compareRun(t *testing.T, redis, sluice *harness.Client, protocol string, g 
 		require.Equal(t, protocol, client.Do("HELLO", protocol).Field("proto").Text)
 		require.Equal(t, "OK", client.Do("FLUSHALL").Text)
 	}
-	judge := judge{largeHashes: g.large}
+	replies := comparer{largeHashes: g.large}
 	for range pipelines {
 		var commands [][]string
 		for range stepsPerPipeline {
@@ -51,7 +51,7 @@ func compareRun(t *testing.T, redis, sluice *harness.Client, protocol string, g 
 		}
 		want, got := redis.Pipeline(commands...), sluice.Pipeline(commands...)
 		for i, command := range commands {
-			if !judge.agree(command, want[i], got[i]) {
+			if !replies.agree(command, want[i], got[i]) {
 				const shown = 12
 				t.Fatalf("%.200q\nRedis:  %.600s\nSluice: %.600s\nafter:\n%s", command, want[i], got[i], describe(commands[max(0, i-shown):i]))
 			}
@@ -67,13 +67,13 @@ func describe(commands [][]string) string {
 	return text.String()
 }
 
-// A judge compares one connection's replies, in the order of their commands.
-type judge struct {
+// A comparer compares one connection's replies, in the order of their commands.
+type comparer struct {
 	largeHashes bool
 	queued      [][]string
 }
 
-func (j *judge) agree(command []string, want, got harness.Reply) bool {
+func (j *comparer) agree(command []string, want, got harness.Reply) bool {
 	name := strings.ToUpper(command[0])
 	switch {
 	case want.Kind != got.Kind || want.Nil != got.Nil || len(want.Items) != len(got.Items):
@@ -92,7 +92,7 @@ func (j *judge) agree(command []string, want, got harness.Reply) bool {
 	case want.Kind == harness.Integer && want.Int > 0 && (strings.HasSuffix(name, "TTL") || strings.HasSuffix(name, "TIME")):
 		return timesAgree(name, want.Int, got.Int)
 	case name == "SCAN" && want.Kind == harness.Array:
-		// Only with its COUNT is one call sure to be a whole scan.
+		// One call is sure to return all keys only if it has the grammar's large COUNT.
 		whole := slices.ContainsFunc(command, func(arg string) bool { return strings.EqualFold(arg, "count") })
 		return !whole || want.Items[0].Text == got.Items[0].Text && sameInAnyOrder(want.Items[1], got.Items[1], 1)
 	case want.Kind == harness.Error:
@@ -104,7 +104,7 @@ func (j *judge) agree(command []string, want, got harness.Reply) bool {
 	return want.String() == got.String()
 }
 
-// timesAgree allows for the two servers' clocks, except in a time that was given outright.
+// timesAgree allows for the two servers' clocks, except in an absolute time that a command gave.
 func timesAgree(name string, want, got int64) bool {
 	unit := time.Second
 	if name[0] == 'P' {

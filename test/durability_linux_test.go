@@ -13,16 +13,16 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-// outlastFullDisk has a node write until its disk is full, gives it room again, and crashes it.
-func outlastFullDisk(t *testing.T, dir, cause string, fill, free func(node *harness.Process)) {
-	tallies := newTallies()
+// surviveFullDisk has a node write until its disk is full, gives it room again, and crashes it.
+func surviveFullDisk(t *testing.T, dir, cause string, fill, free func(node *harness.Process)) {
+	counters := newCounters()
 	for _, syncAlways := range []string{"--sync-always=false", "--sync-always"} {
 		node := harness.Sluice(t, "--dir", dir, syncAlways)
 		c := node.Dial(t)
 		c.Do("SET", "old", "v")
 		fill(node)
-		for i, tally := range tallies {
-			refusal := tally.raiseUntilCutOff(node.Dial(t)).Text
+		for i, counter := range counters {
+			refusal := counter.incrementUntilCutOff(node.Dial(t)).Text
 			assert.Regexp(t, "^(UNKNOWN|MISCONF) .*"+cause, refusal)
 			assert.Equal(t, i > 0, refusal[0] == 'M', "only the first change to fail is in doubt")
 		}
@@ -36,14 +36,14 @@ func outlastFullDisk(t *testing.T, dir, cause string, fill, free func(node *harn
 
 		// The crash leaves part of a frame at the journal's end, and the disk full.
 		fill(node)
-		assert.Equal(t, harness.Error, tallies[0].raiseUntilCutOff(c).Kind)
+		assert.Equal(t, harness.Error, counters[0].incrementUntilCutOff(c).Kind)
 		node.Kill()
 		node = harness.Sluice(t, "--dir", dir)
 		free(node)
 		c = node.Dial(t)
 		assert.Equal(t, `["v" nil "`+syncAlways+`"]`, c.Do("MGET", "old", "refused", "new").String())
-		for _, tally := range tallies {
-			tally.check(t, c)
+		for _, counter := range counters {
+			counter.check(t, c)
 		}
 		node.Kill()
 	}
@@ -57,7 +57,7 @@ func TestAFullDiskRefusesWritesUntilItHasRoom(t *testing.T) {
 	}
 	t.Cleanup(func() { assert.NoError(t, unix.Unmount(disk, unix.MNT_DETACH)) })
 	filler := filepath.Join(disk, "filler")
-	outlastFullDisk(t, filepath.Join(disk, "data"), "no space left on device",
+	surviveFullDisk(t, filepath.Join(disk, "data"), "no space left on device",
 		func(*harness.Process) {
 			require.ErrorIs(t, os.WriteFile(filler, bytes.Repeat([]byte{1}, size), 0o600), unix.ENOSPC)
 		},
@@ -72,7 +72,7 @@ func TestAFileSizeLimitRefusesWritesUntilItIsLifted(t *testing.T) {
 		limits.Cur = min(size, limits.Max)
 		require.NoError(t, unix.Prlimit(node.PID(), unix.RLIMIT_FSIZE, &limits, nil))
 	}
-	outlastFullDisk(t, dir, "file too large",
+	surviveFullDisk(t, dir, "file too large",
 		func(node *harness.Process) {
 			info, err := os.Stat(filepath.Join(dir, "journal.0000000000"))
 			require.NoError(t, err)

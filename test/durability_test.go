@@ -20,9 +20,10 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-// A tally is a number that one client raises by one at a time, in several keys at once.
-type tally struct {
-	raise string
+// A counter is a number that one client increments. It may be kept in several keys, which must change together.
+type counter struct {
+	// increment is the encoded requests that add one to the number.
+	increment string
 	// read returns the number as each key has it.
 	read func(c *harness.Client) []int64
 	// acknowledged is what the client knows the number to have reached.
@@ -41,59 +42,59 @@ func usage(c *harness.Client, key, rule string) int64 {
 	return decision[1].Int - decision[2].Int
 }
 
-func counter(c *harness.Client, key string) int64 { return c.Do("INCRBY", key, "0").Int }
+func valueOf(c *harness.Client, key string) int64 { return c.Do("INCRBY", key, "0").Int }
 
 // These rules restore nothing while a test runs.
 const lastingBucket, lastingLog = "0/s,burst=1000000000", "log:1000000000/366d"
 
-func newTallies() []*tally {
-	return []*tally{
+func newCounters() []*counter {
+	return []*counter{
 		{
-			raise: requests("RL.TAKE quota " + lastingBucket),
-			read:  func(c *harness.Client) []int64 { return []int64{usage(c, "quota", lastingBucket)} },
+			increment: requests("RL.TAKE quota " + lastingBucket),
+			read:      func(c *harness.Client) []int64 { return []int64{usage(c, "quota", lastingBucket)} },
 		},
 		{
-			raise: requests("RL.TAKEALL user " + lastingLog + " 1 tenant " + lastingBucket + " 1"),
+			increment: requests("RL.TAKEALL user " + lastingLog + " 1 tenant " + lastingBucket + " 1"),
 			read: func(c *harness.Client) []int64 {
 				return []int64{usage(c, "user", lastingLog), usage(c, "tenant", lastingBucket)}
 			},
 		},
 		{
-			raise: requests("MULTI", "INCR a", "INCR b", "RPUSH c item", "INCR d", "EXEC"),
+			increment: requests("MULTI", "INCR a", "INCR b", "RPUSH c item", "INCR d", "EXEC"),
 			read: func(c *harness.Client) []int64 {
-				return []int64{counter(c, "a"), counter(c, "b"), c.Do("LLEN", "c").Int, counter(c, "d")}
+				return []int64{valueOf(c, "a"), valueOf(c, "b"), c.Do("LLEN", "c").Int, valueOf(c, "d")}
 			},
 		},
 		{
-			raise: harness.Encode("EVAL", "for _, key in ipairs(KEYS) do redis.call('INCR', key) end", "3", "e", "f", "g"),
-			read:  func(c *harness.Client) []int64 { return []int64{counter(c, "e"), counter(c, "f"), counter(c, "g")} },
+			increment: harness.Encode("EVAL", "for _, key in ipairs(KEYS) do redis.call('INCR', key) end", "3", "e", "f", "g"),
+			read:      func(c *harness.Client) []int64 { return []int64{valueOf(c, "e"), valueOf(c, "f"), valueOf(c, "g")} },
 		},
 	}
 }
 
-// raiseUntilCutOff returns when the connection ends or a reply is an error.
-func (tally *tally) raiseUntilCutOff(c *harness.Client) (last harness.Reply) {
-	for c.TryWrite(tally.raise) == nil {
-		for range strings.Count("\n"+tally.raise, "\n*") {
+// incrementUntilCutOff returns when the connection ends or a reply is an error.
+func (n *counter) incrementUntilCutOff(c *harness.Client) (last harness.Reply) {
+	for c.TryWrite(n.increment) == nil {
+		for range strings.Count("\n"+n.increment, "\n*") {
 			var err error
 			if last, err = c.TryReceive(); err != nil || last.Kind == harness.Error {
 				return last
 			}
 		}
-		tally.acknowledged.Add(1)
+		n.acknowledged.Add(1)
 	}
 	return last
 }
 
-// check allows for the one call that was under way.
-func (tally *tally) check(t *testing.T, c *harness.Client) {
+// check compares the keys with what was acknowledged. The one call that was under way may have run too.
+func (n *counter) check(t *testing.T, c *harness.Client) {
 	t.Helper()
-	numbers, acknowledged := tally.read(c), tally.acknowledged.Load()
-	require.Contains(t, []int64{acknowledged, acknowledged + 1}, numbers[0], "%q", tally.raise)
+	numbers, acknowledged := n.read(c), n.acknowledged.Load()
+	require.Contains(t, []int64{acknowledged, acknowledged + 1}, numbers[0], "%q", n.increment)
 	for _, number := range numbers {
-		require.Equal(t, numbers[0], number, "%q was torn: %v", tally.raise, numbers)
+		require.Equal(t, numbers[0], number, "%q was torn: %v", n.increment, numbers)
 	}
-	tally.acknowledged.Store(numbers[0])
+	n.acknowledged.Store(numbers[0])
 }
 
 // ballast fills the journal quickly, and gives a snapshot 8 MiB to write.
@@ -106,15 +107,15 @@ func isSnapshotting(dir string) bool {
 	return len(parts) > 0
 }
 
-// killUnderLoad kills the node once all tallies have risen and await has returned.
-func killUnderLoad(t *testing.T, node *harness.Process, tallies []*tally, await func()) {
+// killUnderLoad kills the node once all counters have risen and await has returned.
+func killUnderLoad(t *testing.T, node *harness.Process, counters []*counter, await func()) {
 	var load sync.WaitGroup
 	defer load.Wait()
 	defer node.Kill()
-	for _, tally := range tallies {
-		c, before := node.Dial(t), tally.acknowledged.Load()
-		load.Go(func() { assert.NotEqual(t, harness.Error, tally.raiseUntilCutOff(c).Kind) })
-		harness.Eventually(t, "a tally rises", func() bool { return tally.acknowledged.Load() > before })
+	for _, counter := range counters {
+		c, before := node.Dial(t), counter.acknowledged.Load()
+		load.Go(func() { assert.NotEqual(t, harness.Error, counter.incrementUntilCutOff(c).Kind) })
+		harness.Eventually(t, "a counter rises", func() bool { return counter.acknowledged.Load() > before })
 	}
 	c := node.Dial(t)
 	load.Go(func() {
@@ -129,17 +130,17 @@ func TestKillsLoseNothingAcknowledgedAndTearNothing(t *testing.T) {
 	const kills, killsInSnapshots, mostKills = 8, 2, 100
 	for _, syncAlways := range []string{"--sync-always=false", "--sync-always"} {
 		t.Run(syncAlways, func(t *testing.T) {
-			dir, tallies, random := t.TempDir(), newTallies(), rand.New(rand.NewPCG(1, 0))
+			dir, counters, random := t.TempDir(), newCounters(), rand.New(rand.NewPCG(1, 0))
 			for round, inSnapshots := 0, 0; ; round++ {
 				node := harness.Sluice(t, "--dir", dir, syncAlways, "--shards", strconv.Itoa(1+random.IntN(9)))
-				for _, tally := range tallies {
-					tally.check(t, node.Dial(t))
+				for _, counter := range counters {
+					counter.check(t, node.Dial(t))
 				}
 				if round >= kills && inSnapshots >= killsInSnapshots {
 					return
 				}
 				require.Less(t, round, mostKills, "too few kills came during a snapshot")
-				killUnderLoad(t, node, tallies, func() {
+				killUnderLoad(t, node, counters, func() {
 					if round%3 == 2 {
 						harness.Eventually(t, "a snapshot begins", func() bool { return isSnapshotting(dir) })
 					} else {

@@ -15,7 +15,7 @@ func scantMemoryFlags(t *testing.T, more ...string) []string {
 	return envoyFlags(t, append([]string{"--http=127.0.0.1:0", "--max-memory=2MiB"}, more...)...)
 }
 
-// fillMemory makes up keys until each of a round of them is refused.
+// fillMemory sends rounds of new keys until every key of a round is refused.
 func fillMemory(t *testing.T, client *harness.Client) {
 	for round := range 100 {
 		takes := make([][]string, 500)

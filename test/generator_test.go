@@ -30,8 +30,8 @@ func parseGrammar(text string) map[string][][]string {
 	return rules
 }
 
-// timeStep is the least distance between two relative times of a run, and so
-// must be far more than a run takes.
+// timeStep is the least distance between two relative times in a run. It must be far longer than a run
+// takes, so that both servers put those times in the same order.
 const timeStep = time.Hour
 
 // earliestAbsoluteSecond is the grammar's first future time, which no relative one reaches.
@@ -78,8 +78,8 @@ func mayKeepWatch(command []string) bool {
 	return slices.Contains([]string{"APPEND", "GETEX", "LTRIM", "INCREX"}, name) || strings.Contains(name, "CRBY") && name != "ZINCRBY"
 }
 
-// command spoils about one command in ten. It never adds a number, which could
-// be taken for a short time to live.
+// command returns a random command. About one in ten has a wrong, missing or extra argument. That
+// argument is never a number, because a number could be taken for a short time to live.
 func (g *generator) command() []string {
 	rule := "$command"
 	if g.large && g.IntN(40) == 0 {

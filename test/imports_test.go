@@ -63,7 +63,7 @@ func TestEngineDoesNoIO(t *testing.T) {
 func TestClientNeedsNoRaftLuaOrServer(t *testing.T) {
 	for name, dependencies := range listPackages(t, "Deps", "client/...") {
 		for _, dependency := range dependencies {
-			assert.NotRegexp(t, `hashicorp/raft|gopher-lua|sluice/(server|raft|shard)`, dependency, name)
+			assert.NotRegexp(t, `hashicorp/raft|gopher-lua|sluice/(server|raft|shard|engine/command)`, dependency, name)
 		}
 	}
 }

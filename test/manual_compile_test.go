@@ -46,7 +46,7 @@ var exportFiles = sync.OnceValues(func() (map[string]string, error) {
 	return files, err
 })
 
-// compileExample returns an example's errors, but for what it leaves unused.
+// compileExample returns an example's errors, except those about unused variables and imports.
 func compileExample(t *testing.T, example string) (faults []error) {
 	exported, err := exportFiles()
 	require.NoError(t, err)

@@ -119,7 +119,7 @@ func (r *manualReader) call(calls []exampleStep) {
 	}
 }
 
-// save knows a file by its first field.
+// save writes a YAML example to a file and checks it. Its first field tells which kind of file it is.
 func (r *manualReader) save(text string) {
 	var file yaml.Node
 	require.NoError(r.t, yaml.Unmarshal([]byte(text), &file), r.place)
@@ -134,7 +134,7 @@ func (r *manualReader) save(text string) {
 		r.write("users.yaml", text)
 		assert.NoError(r.t, new(access.Users).AddFile([]byte(text), os.Getenv), r.place)
 	case "static_resources", "rate_limits", "initial_metadata", "scrape_configs":
-		// Neither Envoy nor Prometheus is at hand, so being YAML has to do.
+		// These are files of Envoy and Prometheus, which are only checked to be YAML.
 	default:
 		r.t.Errorf("%s: TestManualExamples knows no file that starts with %q", r.place, field)
 	}

@@ -23,7 +23,7 @@ type manualReader struct {
 	folder    string
 	exports   string
 	addresses map[string]string
-	// nodes are by the address that the page knows them by.
+	// nodes has the running nodes, by the addresses that the page gives them.
 	nodes map[string]*harness.Process
 }
 
@@ -71,7 +71,7 @@ func (r *manualReader) run(s exampleStep) {
 	}
 }
 
-// start has the default address of all programs be that of one node.
+// start runs a command line in a shell, in which sluice and redis-cli use the address of node by default.
 func (r *manualReader) start(line, folder, node string) *harness.Process {
 	line, node = r.localize(strings.ReplaceAll(line, "/var/lib/", "./")), r.localize(node)
 	require.NotContains(r.t, strings.ReplaceAll(line, "://127.0.0.1:", ""), "://", "%s: write a URL as SCHEME://my-host:PORT, to have a stand-in", r.place)
@@ -133,7 +133,7 @@ func (r *manualReader) awaitServing(address string, node *harness.Process) {
 	r.nodes[address] = node
 }
 
-// prepareFor provides what a page takes for granted.
+// prepareFor starts the servers that a command line expects to be running, and checks that its programs are installed.
 func (r *manualReader) prepareFor(line string) {
 	const otherNode, oldRedis = "other-node:6379", "old-redis:6379"
 	for _, program := range []string{"redis-cli", "curl", "jq"} {

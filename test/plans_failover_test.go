@@ -87,7 +87,7 @@ func (m *meter) run(key, org string) {
 	}
 	for turn := 0; ; turn++ {
 		var r client.Reservation
-		m.persist(func() (err error) {
+		m.retry(func() (err error) {
 			r, err = m.sluice.Reserve(m.t.Context(), subjects, client.Unit("cents", streamEstimate), client.ID(fmt.Sprint(key, "/", turn)))
 			return errors.Join(err, r.Outage)
 		})
@@ -102,7 +102,7 @@ func (m *meter) run(key, org string) {
 		<-m.resume
 		cost := 1 + rand.Int64N(streamEstimate)
 		m.held.Add(cost - streamEstimate)
-		m.persist(func() error {
+		m.retry(func() error {
 			_, err := m.sluice.Settle(m.t.Context(), r.Ticket, client.Unit("cents", cost))
 			return err
 		})
@@ -111,8 +111,8 @@ func (m *meter) run(key, org string) {
 	}
 }
 
-// persist repeats a call through an outage.
-func (m *meter) persist(call func() error) {
+// retry repeats a call for as long as Sluice is unavailable.
+func (m *meter) retry(call func() error) {
 	err := call()
 	for deadline := time.Now().Add(harness.Patience); errors.Is(err, client.ErrUnavailable) && time.Now().Before(deadline); err = call() {
 		time.Sleep(100 * time.Millisecond)

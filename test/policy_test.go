@@ -19,11 +19,6 @@ func policyOf(tokens int) string {
 	return fmt.Sprintf("policies:\n  p:\n    limits:\n      - 0/s,burst=%d\n", tokens)
 }
 
-func awaitReply(t *testing.T, c *harness.Client, command, part string) {
-	t.Helper()
-	harness.Eventually(t, command+" gives "+part, func() bool { return strings.Contains(say(c, command), part) })
-}
-
 // decide checks a subject until a decision comes. The ID makes that safe across an election.
 func decide(t *testing.T, c *harness.Client, subject, policy string, cost int) (reply harness.Reply) {
 	t.Helper()

@@ -57,7 +57,8 @@ func playPubSub(subscriber, publisher *harness.Client, settle func()) (transcrip
 	for line := range strings.Lines(strings.TrimSpace(pubSubDialogue)) {
 		words := strings.Fields(line)
 		args := words[1 : len(words)-2]
-		if transcript = append(transcript, strings.TrimSpace(line)); words[0] == "publisher" {
+		transcript = append(transcript, strings.TrimSpace(line))
+		if words[0] == "publisher" {
 			transcript = append(transcript, publisher.Do(args...).String())
 		} else {
 			subscriber.Send(args...)

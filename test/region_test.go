@@ -33,69 +33,69 @@ func newLink(t *testing.T) *wan.Link {
 	return link
 }
 
-// A planet is the lone nodes eu and us, and the cluster asia.
-type planet struct {
+// threeRegions is the lone nodes eu and us, and the cluster asia.
+type threeRegions struct {
 	eu, us *harness.Node
 	asia   *harness.Cluster
 	// links lead to eu, us and each node of asia.
 	links []*wan.Link
 }
 
-func newPlanet(t *testing.T) *planet {
-	p := new(planet)
+func startThreeRegions(t *testing.T) *threeRegions {
+	r := new(threeRegions)
 	var regions []string
 	for _, name := range []string{"eu", "us", "asia", "asia", "asia"} {
-		p.links = append(p.links, newLink(t))
-		regions = append(regions, name+"="+p.links[len(p.links)-1].Address())
+		r.links = append(r.links, newLink(t))
+		regions = append(regions, name+"="+r.links[len(r.links)-1].Address())
 	}
 	flags := []string{"--shards=2", "--policies", fileWith(t, globalPolicies), "--regions", strings.Join(regions, ","), "--region"}
-	p.eu, p.us = harness.PlanLoneNode(t, append(flags, "eu")...), harness.PlanLoneNode(t, append(flags, "us")...)
-	p.asia = harness.PlanCluster(t, 3, harness.Options{Args: append(flags, "asia", "--groups=2")})
-	p.eu.Start()
-	p.us.Start()
-	p.asia.Start()
-	p.asia.SpreadLeaders()
-	for i, node := range p.nodes() {
-		p.links[i].Connect(node.Address)
+	r.eu, r.us = harness.PlanLoneNode(t, append(flags, "eu")...), harness.PlanLoneNode(t, append(flags, "us")...)
+	r.asia = harness.PlanCluster(t, 3, harness.Options{Args: append(flags, "asia", "--groups=2")})
+	r.eu.Start()
+	r.us.Start()
+	r.asia.Start()
+	r.asia.SpreadLeaders()
+	for i, node := range r.nodes() {
+		r.links[i].Connect(node.Address)
 	}
-	return p
+	return r
 }
 
-func (p *planet) nodes() []*harness.Node {
-	return append([]*harness.Node{p.eu, p.us}, p.asia.Running()...)
+func (r *threeRegions) nodes() []*harness.Node {
+	return append([]*harness.Node{r.eu, r.us}, r.asia.Running()...)
 }
 
 // dial returns a client in each region.
-func (p *planet) dial(t *testing.T) harness.Crowd {
-	return harness.Crowd{p.eu.Dial(t), p.us.Dial(t), p.asia.Running()[0].Dial(t)}
+func (r *threeRegions) dial(t *testing.T) harness.Crowd {
+	return harness.Crowd{r.eu.Dial(t), r.us.Dial(t), r.asia.Running()[0].Dial(t)}
 }
 
-func (p *planet) set(fault wan.Fault) {
-	for _, link := range p.links {
+func (r *threeRegions) set(fault wan.Fault) {
+	for _, link := range r.links {
 		link.Set(fault)
 	}
 }
 
-// awaitLinks waits until so many links of every node show a fact in INFO.
-func (p *planet) awaitLinks(t *testing.T, count int, fact string) {
+// awaitLinks waits until, on every node, count links have this text in INFO.
+func (r *threeRegions) awaitLinks(t *testing.T, count int, fact string) {
 	t.Helper()
-	for _, node := range p.nodes() {
+	for _, node := range r.nodes() {
 		c := node.Dial(t)
 		harness.Eventually(t, "the links show "+fact, func() bool { return strings.Count(say(c, "INFO regions"), fact) == count })
 	}
 }
 
-func (p *planet) awaitQuiet(t *testing.T) {
+func (r *threeRegions) awaitQuiet(t *testing.T) {
 	t.Helper()
-	p.awaitLinks(t, 2, "up=true,lag_ms=0,backlog=0,resyncing=false")
+	r.awaitLinks(t, 2, "up=true,lag_ms=0,backlog=0,resyncing=false")
 }
 
 var awkwardSubjects = []string{"user:1", "", "{tag}x", "}\x00\xff\r\n", "a:regions:{b"}
 
 // spend takes one token in each region, for each awkward subject, from a window and a bucket.
-func (p *planet) spend(t *testing.T) {
+func (r *threeRegions) spend(t *testing.T) {
 	t.Helper()
-	for _, c := range p.dial(t) {
+	for _, c := range r.dial(t) {
 		for _, subject := range awkwardSubjects {
 			require.Regexp(t, `^\[1 `, decide(t, c, subject, "window", 1).String())
 			require.Regexp(t, `^\[1 `, decide(t, c, subject, "bucket", 1).String())
@@ -103,9 +103,9 @@ func (p *planet) spend(t *testing.T) {
 	}
 }
 
-func (p *planet) awaitSpent(t *testing.T, tokens int) {
+func (r *threeRegions) awaitSpent(t *testing.T, tokens int) {
 	t.Helper()
-	for region, c := range p.dial(t) {
+	for region, c := range r.dial(t) {
 		for _, subject := range awkwardSubjects {
 			for _, policy := range []string{"window", "bucket"} {
 				harness.Eventually(t, fmt.Sprintf("region %d counts %d in the %s of %q", region, tokens, policy, subject), func() bool {
@@ -118,48 +118,49 @@ func (p *planet) awaitSpent(t *testing.T, tokens int) {
 
 func TestThreeRegions(t *testing.T) {
 	t.Parallel()
-	p := newPlanet(t)
+	r := startThreeRegions(t)
 	// Each step goes on from the one before.
 	for _, step := range []struct {
 		name string
 		run  func(*testing.T)
 	}{
-		{"traffic follows the changed keys", p.trafficFollowsKeys},
-		{"the overshoot is within the bound", p.overshootIsBounded},
-		{"totals converge over faulty links", p.totalsConverge},
-		{"a partition is served and caught up", p.partitionIsCaughtUp},
-		{"lost state is restored", p.lostStateIsRestored},
+		{"traffic follows the changed keys", r.trafficFollowsKeys},
+		{"the overshoot is within the bound", r.overshootIsBounded},
+		{"totals converge over faulty links", r.totalsConverge},
+		{"a partition is served and caught up", r.partitionIsCaughtUp},
+		{"lost state is restored", r.lostStateIsRestored},
 	} {
 		if !t.Run(step.name, step.run) {
 			return
 		}
 	}
-	p.crashesLoseNothing(t)
-	p.aMinorityIsCutOff(t)
+	r.crashesLoseNothing(t)
+	r.aMinorityIsCutOff(t)
 }
 
-func (p *planet) trafficFollowsKeys(t *testing.T) {
+func (r *threeRegions) trafficFollowsKeys(t *testing.T) {
 	const calls, interval = 20_000, 100 * time.Millisecond
-	p.awaitQuiet(t)
-	c, toUS := p.eu.Dial(t), p.links[1]
+	r.awaitQuiet(t)
+	c, toUS := r.eu.Dial(t), r.links[1]
 	started, before := time.Now(), toUS.Carried()
 	for range calls / 500 {
 		c.Pipeline(slices.Repeat([][]string{{"RL.CHECK", "hot", "window"}}, 500)...)
 	}
-	awaitReply(t, p.us.Dial(t), "RL.POLICY PEEK hot window", "[1 1000000 980000 ")
+	awaitReply(t, r.us.Dial(t), "RL.POLICY PEEK hot window", "[1 1000000 980000 ")
 	// The link also carries asia's probes.
 	const mostBytesPerInterval = 600
 	assert.LessOrEqual(t, toUS.Carried()-before, int64(time.Since(started)/interval+2)*mostBytesPerInterval)
 }
 
-// overshootIsBounded holds the bound against the lag that it sees, as a busy machine stretches any link.
-func (p *planet) overshootIsBounded(t *testing.T) {
+// overshootIsBounded compares the overshoot with the lag that it observes, and not with linkDelay,
+// because a busy machine makes any link slower.
+func (r *threeRegions) overshootIsBounded(t *testing.T) {
 	const quota = 300
-	crowd := p.dial(t)
+	crowd := r.dial(t)
 	var (
 		admitted [3]int64
 		total    int64
-		// unseen is the most that a region had yet to hear of, when it admitted a call.
+		// unseen is the most usage of other regions that a region had not heard of when it admitted a call.
 		unseen int64
 	)
 	for open := true; open; time.Sleep(5 * time.Millisecond) {
@@ -177,75 +178,75 @@ func (p *planet) overshootIsBounded(t *testing.T) {
 	assert.Less(t, total, int64(2*quota), "regions that did not share would admit three times the quota")
 }
 
-func (p *planet) totalsConverge(t *testing.T) {
+func (r *threeRegions) totalsConverge(t *testing.T) {
 	for _, fault := range []wan.Fault{wan.DropReplies, wan.None, wan.Drop, wan.Cut} {
-		p.set(fault)
-		p.spend(t)
+		r.set(fault)
+		r.spend(t)
 		time.Sleep(200 * time.Millisecond) // for the fault to meet a report
 	}
-	p.set(wan.None)
-	p.awaitSpent(t, 12)
+	r.set(wan.None)
+	r.awaitSpent(t, 12)
 	for _, subject := range awkwardSubjects {
-		p.us.Dial(t).Pipeline([]string{"RL.POLICY", "ADJUST", subject, "window", "-2"}, []string{"RL.POLICY", "ADJUST", subject, "bucket", "-2"})
+		r.us.Dial(t).Pipeline([]string{"RL.POLICY", "ADJUST", subject, "window", "-2"}, []string{"RL.POLICY", "ADJUST", subject, "bucket", "-2"})
 	}
-	p.awaitSpent(t, 10)
+	r.awaitSpent(t, 10)
 }
 
-func (p *planet) partitionIsCaughtUp(t *testing.T) {
-	p.awaitQuiet(t)
-	p.set(wan.Cut)
-	p.awaitLinks(t, 2, "up=false")
-	for _, c := range p.dial(t) {
+func (r *threeRegions) partitionIsCaughtUp(t *testing.T) {
+	r.awaitQuiet(t)
+	r.set(wan.Cut)
+	r.awaitLinks(t, 2, "up=false")
+	for _, c := range r.dial(t) {
 		assert.Contains(t, decide(t, c, "v", "shared", 100).String(), "[1 100 0 ")
 		assert.Contains(t, decide(t, c, "v", "shared", 1).String(), "[0 100 0 ")
 		assert.Contains(t, decide(t, c, "v", "quota", 300).String(), "[1 300 0 ")
 		assert.Contains(t, decide(t, c, "w", "shared", 10).String(), "[1 100 90 ")
 	}
-	awaitReply(t, p.eu.Dial(t), "INFO regions", "backlog=3,")
-	p.set(wan.None)
-	p.awaitQuiet(t)
-	for _, c := range p.dial(t) {
+	awaitReply(t, r.eu.Dial(t), "INFO regions", "backlog=3,")
+	r.set(wan.None)
+	r.awaitQuiet(t)
+	for _, c := range r.dial(t) {
 		awaitReply(t, c, "RL.POLICY PEEK w shared", "[1 300 270 ")
 		awaitReply(t, c, "RL.POLICY USAGE v quota", `"used" 900 `)
 	}
 }
 
-func (p *planet) lostStateIsRestored(t *testing.T) {
-	for _, node := range []*harness.Node{p.us, p.asia.Nodes[0]} {
-		p.awaitQuiet(t)
+func (r *threeRegions) lostStateIsRestored(t *testing.T) {
+	for _, node := range []*harness.Node{r.us, r.asia.Nodes[0]} {
+		r.awaitQuiet(t)
 		awaitReply(t, node.Dial(t), "FLUSHALL", "+OK")
-		p.awaitSpent(t, 10)
+		r.awaitSpent(t, 10)
 	}
 }
 
-func (p *planet) crashesLoseNothing(t *testing.T) {
+func (r *threeRegions) crashesLoseNothing(t *testing.T) {
 	// The senders die with usage that no other region has heard of.
-	p.set(wan.Cut)
-	p.spend(t)
-	leader := p.asia.Leader(0)
+	r.set(wan.Cut)
+	r.spend(t)
+	leader := r.asia.Leader(0)
 	leader.Kill()
-	p.eu.Kill()
-	p.eu.Start()
-	p.set(wan.None)
-	p.awaitSpent(t, 13)
+	r.eu.Kill()
+	r.eu.Start()
+	r.set(wan.None)
+	r.awaitSpent(t, 13)
 
 	// The receivers die with usage that they have counted and not acknowledged.
 	leader.Start()
-	p.set(wan.DropReplies)
-	p.spend(t)
-	p.asia.Leader(1).Kill()
-	p.us.Kill()
-	p.us.Start()
-	p.set(wan.None)
-	p.awaitSpent(t, 16)
-	p.awaitQuiet(t)
-	p.awaitSpent(t, 16)
+	r.set(wan.DropReplies)
+	r.spend(t)
+	r.asia.Leader(1).Kill()
+	r.us.Kill()
+	r.us.Start()
+	r.set(wan.None)
+	r.awaitSpent(t, 16)
+	r.awaitQuiet(t)
+	r.awaitSpent(t, 16)
 }
 
-func (p *planet) aMinorityIsCutOff(t *testing.T) {
-	p.asia.Running()[0].Kill()
-	converse(t, p.asia.Running()[0].Dial(t), "PING -> +PONG")
-	awaitReply(t, p.eu.Dial(t), "INFO regions", "region_asia:up=false")
+func (r *threeRegions) aMinorityIsCutOff(t *testing.T) {
+	r.asia.Running()[0].Kill()
+	converse(t, r.asia.Running()[0].Dial(t), "PING -> +PONG")
+	awaitReply(t, r.eu.Dial(t), "INFO regions", "region_asia:up=false")
 }
 
 func TestALinkAuthenticatesAndUsesTLS(t *testing.T) {
@@ -267,7 +268,7 @@ func TestALinkAuthenticatesAndUsesTLS(t *testing.T) {
 	awaitReply(t, wrong.Dial(t), "INFO regions", "up=false")
 	assert.NotContains(t, wrong.Log(), secret)
 
-	// An app is enough: it can charge and refund any subject anyway.
+	// A link needs only the role app, which can charge and refund any subject anyway.
 	c := harness.NewClient(t, tls.Client(receiver.Dial(t).Conn,
 		&tls.Config{RootCAs: server.pool, ServerName: "127.0.0.1", Certificates: []tls.Certificate{client.pair}}))
 	converse(t, c, "SLUICE.MERGE u quota x -> -NOAUTH\nAUTH web web-s3cr3t -> +OK")

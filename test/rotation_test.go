@@ -29,13 +29,6 @@ func replaceFile(t *testing.T, node *harness.Process, path, content, message str
 	harness.Eventually(t, "the log says: "+message, func() bool { return strings.Count(node.Log(), message) > before })
 }
 
-func contentOf(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return string(content)
-}
-
 func TestUsersFollowTheirFile(t *testing.T) {
 	t.Parallel()
 	file := fileWith(t, usersFile)

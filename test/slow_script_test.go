@@ -25,7 +25,7 @@ func TestOthersGetTheirTurnBetweenRunawayScripts(t *testing.T) {
 }
 
 // takeTurnsWithRunaways sends twenty scripts that count themselves and then never
-// end. Meanwhile, a client of each of the others writes and looks at that count.
+// end. Meanwhile, a client of each address in others writes, and reads that count.
 func takeTurnsWithRunaways(t *testing.T, senders int, address string, others ...string) {
 	const runaways = 20
 	counter := t.Name()

@@ -158,7 +158,7 @@ func TestLeavingDropsTheQueueAndItsMemory(t *testing.T) {
 	assert.Equal(t, "0", say(other, "DBSIZE"))
 }
 
-// No command shows a shard's watches, so this test weighs them.
+// No command shows a shard's watches, so this test measures the heap that they take.
 func TestLeavingEndsTheWatchesInEveryShard(t *testing.T) {
 	heap := func() float64 {
 		var stats runtime.MemStats

@@ -56,7 +56,8 @@ func fillWithEveryType(c *harness.Client) {
 				sorted = append(sorted, fmt.Sprint(float64(i)/3), item)
 			}
 			for _, command := range [][]string{hash, set, list, sorted, {"SET", name + ":string", strings.Repeat("text", 16*size)}} {
-				if commands = append(commands, command); name == "expiring" {
+				commands = append(commands, command)
+				if name == "expiring" {
 					commands = append(commands, []string{"EXPIRE", command[1], "86400"})
 				}
 			}

@@ -42,8 +42,8 @@ func notAdmitted(received []byte) error {
 }
 
 // endOfLines returns the length of the first lines of text, if all are there.
-// Lines are a few bytes long, too short to repay a bytes.IndexByte each, so it
-// counts their ends a word at a time.
+// The lines are only a few bytes long, so a call of bytes.IndexByte for each would be slow.
+// Instead it counts the newlines in eight bytes at a time.
 func endOfLines(text []byte, lines int) (end int, whole bool) {
 	for ; end+8 <= len(text); end += 8 {
 		found := countNewlines(binary.LittleEndian.Uint64(text[end:]))

@@ -66,7 +66,7 @@ func Total(results []Result) Result {
 	return total
 }
 
-// Until tells a run when to stop. It is asked after every poll.
+// An Until reports whether a run should stop. It is called after every poll.
 type Until func(elapsed time.Duration) bool
 
 // For stops a run after the given time.

@@ -122,14 +122,14 @@ func TestOneCallersLargeRepliesCostNoOtherItsOwn(t *testing.T) {
 
 func TestALeaderThatHasHandedOverDeniesNothingByItself(t *testing.T) {
 	t.Parallel()
-	old, heir := leaderAndFollower(t)
+	old, successor := leaderAndFollower(t)
 	const take, allowed = "rl.take key 0/s,burst=1", "*5\r\n:1\r\n"
 	require.True(t, strings.HasPrefix(old.do(take), allowed))
 	harness.Eventually(t, "the other node leads", func() bool {
 		old.node.StepAside(t.Context())
-		return heir.Serves(onlyGroup)
+		return successor.Serves(onlyGroup)
 	})
-	require.Equal(t, ":1\r\n", heir.do("del key"))
+	require.Equal(t, ":1\r\n", successor.do("del key"))
 	assert.True(t, strings.HasPrefix(old.do(take), allowed))
 }
 

@@ -19,8 +19,8 @@ import (
 
 const sectorSize = 64 // small, so that most frames can tear
 
-// A disk knows what a power cut would leave of a folder's files. It takes a
-// snapshot, which is synced before it gets its name, to be safe.
+// A disk knows what a power cut would leave of a folder's files. It assumes that
+// a snapshot survives whole, because one is synced before it gets its name.
 type disk struct {
 	t       *testing.T
 	random  *rand.Rand
@@ -31,7 +31,7 @@ type disk struct {
 
 type diskFile struct {
 	identity os.FileInfo
-	// clean is what the system believes to be stored. A failed sync sets them apart.
+	// stored is what is on the disk, and clean is what the system believes to be there. They differ after a failed sync.
 	stored, clean []byte
 }
 
@@ -132,9 +132,9 @@ type simulation struct {
 	history    []transaction
 	// safe counts the transactions that no power cut may lose.
 	safe int
-	// wreck is the disk after a cut that came in the middle of a step.
-	wreck     *disk
-	wreckSafe int
+	// afterCut is the disk after a cut that came in the middle of a step.
+	afterCut  *disk
+	safeAtCut int
 }
 
 func (s *simulation) open() {
@@ -162,8 +162,8 @@ func (s *simulation) open() {
 }
 
 func (s *simulation) mayCut() {
-	if s.wreck == nil && s.random.IntN(25) == 0 {
-		s.wreck, s.wreckSafe = s.cut(), s.safe
+	if s.afterCut == nil && s.random.IntN(25) == 0 {
+		s.afterCut, s.safeAtCut = s.cut(), s.safe
 	}
 }
 
@@ -231,19 +231,19 @@ func TestPowerCutsAndFailedSyncsLeaveOneMomentsState(t *testing.T) {
 			s := &simulation{disk: &disk{t: t, random: rand.New(rand.NewPCG(seed, 0)), dir: t.TempDir()}, syncAlways: seed%2 == 0}
 			s.open()
 			for range cuts {
-				// Half of the lives are long, so that files are reused.
+				// Half of the runs between two cuts are long, so that files are reused.
 				for steps := 100 * s.random.IntN(2); steps > 0; steps-- {
-					s.wreck = s.disk
+					s.afterCut = s.disk
 					s.step()
-					s.wreck = nil
+					s.afterCut = nil
 				}
-				for s.wreck == nil {
+				for s.afterCut == nil {
 					s.step()
 				}
 				s.journal.closeFiles()
-				s.disk, s.safe = s.wreck, s.wreckSafe
+				s.disk, s.safe = s.afterCut, s.safeAtCut
 				s.open()
-				s.wreck = nil
+				s.afterCut = nil
 			}
 			s.journal.closeFiles()
 		})

@@ -56,6 +56,10 @@ func (emptyHost) Kill(int64) {}
 
 func (emptyHost) RequestSnapshot() error { return nil }
 
+func (emptyHost) Policies() *policy.Set { return nil }
+
+func (emptyHost) Regions() command.Regions { return nil }
+
 // NewNode returns a node whose caller is an admin. When the test ends, it checks that no memory is still charged.
 func NewNode(t testing.TB, shards int, maxMemory int64) *Node {
 	n := &Node{T: t, Now: DefaultStart, Budget: memory.NewBudget(maxMemory)}
@@ -122,7 +126,3 @@ func showItems(brackets string, count int, replies string) (shown, rest string) 
 	}
 	return fmt.Sprintf(brackets, strings.Join(items, " ")), replies
 }
-
-func (emptyHost) Policies() *policy.Set { return nil }
-
-func (emptyHost) Regions() command.Regions { return nil }

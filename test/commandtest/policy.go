@@ -54,7 +54,7 @@ func WithPolicies(plain *Node) PolicyNode {
 	return n
 }
 
-// Load reloads the file, with this mapping of policies.
+// Load replaces the policies, as a reload of a file with this value for "policies" would.
 func (n PolicyNode) Load(policies string) {
 	set, err := policy.Parse([]byte("policies: " + policies))
 	require.NoError(n.T, err)

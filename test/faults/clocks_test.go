@@ -15,7 +15,8 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// Every wrong clock in these tests is off by far more than a busy machine delays a call.
+	// leeway is far less than the error of any wrong clock in these tests, and far more than a busy
+	// machine delays a call.
 	leeway = 10 * time.Minute
 )
 
@@ -74,11 +75,6 @@ func (c cluster) restartAll() {
 	}
 }
 
-func (c cluster) runTool(n *harness.Node, args ...string) {
-	output, code := harness.Run(c.t, harness.Binary(c.t), harness.Options{Args: append(args, "--address", n.Address)})
-	require.Zero(c.t, code, output)
-}
-
 func TestALoneNodeRecoversFromAWrongClock(t *testing.T) {
 	t.Parallel()
 	for _, wrongBy := range []time.Duration{day, -3000 * day} {
@@ -93,7 +89,7 @@ func TestALoneNodeRecoversFromAWrongClock(t *testing.T) {
 			c.awaitOffset(wrongBy, n)
 			c.useUp(n, "during")
 			backup := filepath.Join(t.TempDir(), "backup")
-			c.runTool(n, "backup", backup)
+			c.run(n, "backup", backup)
 
 			c.skew(n, 0)
 			c.awaitOffset(0, n)
@@ -101,7 +97,7 @@ func TestALoneNodeRecoversFromAWrongClock(t *testing.T) {
 			c.assertTrueDates(n)
 			c.assertExhausted(n, "before", "during")
 
-			c.runTool(n, "restore", "--replace", backup)
+			c.run(n, "restore", "--replace", backup)
 			c.assertExhausted(n, "before", "during")
 		})
 	}

@@ -23,7 +23,7 @@ type cluster struct {
 	*network
 }
 
-// newCluster starts three nodes. Each setting is a flag, or a variable for the rigging.
+// newCluster starts three nodes. Each setting is a flag, or a variable for the faultHooks.
 func newCluster(t *testing.T, settings ...string) cluster {
 	c := planCluster(t, settings...)
 	c.Start()
@@ -43,8 +43,8 @@ func planCluster(t *testing.T, settings ...string) cluster {
 	c := cluster{harness.PlanCluster(t, 3, setup), newNetwork(t)}
 	var peers []string
 	for _, n := range c.Nodes {
-		peers = append(peers, n.Name+"="+c.socket(n.Name))
-		c.plug(n)
+		peers = append(peers, n.Name+"="+c.listenFor(n.Name))
+		c.connect(n)
 	}
 	for _, n := range c.Nodes {
 		n.Options.Args[slices.Index(n.Options.Args, "--peers")+1] = strings.Join(peers, ",")
@@ -54,8 +54,8 @@ func planCluster(t *testing.T, settings ...string) cluster {
 }
 
 func (c cluster) join() *harness.Node {
-	n := c.Join("--peer-advertise", c.socket(string(rune('a'+len(c.Nodes)))))
-	c.plug(n)
+	n := c.Join("--peer-advertise", c.listenFor(string(rune('a'+len(c.Nodes)))))
+	c.connect(n)
 	return n
 }
 
@@ -63,13 +63,13 @@ func (c cluster) others(n *harness.Node) []*harness.Node {
 	return slices.DeleteFunc(c.Running(), func(other *harness.Node) bool { return other == n })
 }
 
-// remove orders a node out, and does not wait for it to go.
+// remove asks for a node's removal, and does not wait for the node to leave.
 func (c cluster) remove(n *harness.Node) {
-	// An order whose outcome was unknown may have been carried out.
+	// The reply is not checked, because an earlier attempt with an unknown outcome may have succeeded.
 	c.insist(c.others(n)[0], "CLUSTER", "REMOVE", n.Name)
 }
 
-// awaitWhole waits until the running nodes are the members, and all is in its place.
+// awaitWhole waits until the cluster's members are exactly the running nodes, and no replica is moving.
 func (c cluster) awaitWhole() {
 	c.t.Helper()
 	harness.Eventually(c.t, "the running nodes are the members", func() bool {
@@ -93,19 +93,20 @@ func (c cluster) awaitService(nodes ...*harness.Node) {
 	}
 }
 
-// insist repeats a command, which must bear that, until its outcome is known.
+// insist repeats a command until its outcome is known. The command must be safe to run twice.
 func (c cluster) insist(n *harness.Node, args ...string) (reply harness.Reply) {
 	c.t.Helper()
 	client := n.Dial(c.t)
 	defer client.Close()
 	harness.Eventually(c.t, strings.Join(args, " ")+" is answered", func() bool {
 		reply = client.Do(args...)
-		return !isError(reply, "TRYAGAIN") && !isError(reply, "UNKNOWN")
+		return !isUndecided(reply)
 	})
 	return reply
 }
 
-// expect sends commands on one connection. Each line has one, an arrow, and the start of its reply.
+// expect checks lines of the form "COMMAND -> start of the reply" on one connection. It repeats a
+// command that meets an election, unless the line expects TRYAGAIN.
 func (c cluster) expect(n *harness.Node, lines string) {
 	c.t.Helper()
 	client := n.Dial(c.t)
@@ -118,16 +119,27 @@ func (c cluster) expect(n *harness.Node, lines string) {
 		var reply harness.Reply
 		harness.Eventually(c.t, command+" is executed", func() bool {
 			reply = client.Do(strings.Fields(command)...)
-			return !isError(reply, "TRYAGAIN") && !isError(reply, "UNKNOWN") || strings.HasPrefix(want, "-TRYAGAIN")
+			return !isUndecided(reply) || strings.HasPrefix(want, "-TRYAGAIN")
 		})
 		assert.True(c.t, strings.HasPrefix(reply.String(), want), "%s on %s gave %v, not %s", command, n.Name, reply, want)
 	}
 }
 
-func (c cluster) skew(n *harness.Node, by time.Duration) { rig(c.t, n, skewFile, by.String()) }
+// run runs a subcommand of sluice against a node, and returns its output. It must succeed.
+func (c cluster) run(n *harness.Node, args ...string) string {
+	c.t.Helper()
+	output, code := harness.Run(c.t, harness.Binary(c.t), harness.Options{Args: append(args, "--address", n.Address)})
+	require.Zero(c.t, code, "sluice %s: %s", args, output)
+	return output
+}
 
-// rig replaces one of the files that the rigging reads.
-func rig(t testing.TB, n *harness.Node, file, content string) {
+// skew sets how far a node's wall clock is ahead of the true time.
+func (c cluster) skew(n *harness.Node, by time.Duration) {
+	writeFaultFile(c.t, n, skewFile, by.String())
+}
+
+// writeFaultFile replaces one of the files that the faultHooks read.
+func writeFaultFile(t testing.TB, n *harness.Node, file, content string) {
 	path := filepath.Join(n.Options.Dir, file)
 	require.NoError(t, os.WriteFile(path+".new", []byte(content), 0o600))
 	require.NoError(t, os.Rename(path+".new", path))
@@ -150,6 +162,7 @@ func (c cluster) keepOnly(kept *harness.Node) {
 	}
 }
 
+// wipe kills a node and deletes its data, as if its disk had been replaced.
 func (c cluster) wipe(n *harness.Node) {
 	n.Kill()
 	require.NoError(c.t, os.RemoveAll(dataOf(n)))
@@ -160,6 +173,11 @@ func (c cluster) wipe(n *harness.Node) {
 }
 
 func dataOf(n *harness.Node) string { return filepath.Join(n.Options.Dir, "sluice-data") }
+
+// isUndecided reports whether a reply says that the call did not run, or may not have run.
+func isUndecided(reply harness.Reply) bool {
+	return isError(reply, "TRYAGAIN") || isError(reply, "UNKNOWN")
+}
 
 func isError(reply harness.Reply, code string) bool {
 	return reply.Kind == harness.Error && strings.HasPrefix(reply.Text, code+" ")

@@ -13,7 +13,7 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-// diskIsFull is a fault that needs no rigging.
+// diskIsFull needs no hook in the source, because a limit on file size causes it.
 const diskIsFull = "the disk is full"
 
 // setDisk gives a node's disk a fault, or makes it sound with "".
@@ -24,7 +24,7 @@ func setDisk(t *testing.T, n *harness.Node, fault string) {
 		limit.Cur = 0
 	}
 	require.NoError(t, unix.Prlimit(n.PID(), unix.RLIMIT_FSIZE, &limit, nil))
-	rig(t, n, diskFile, fault)
+	writeFaultFile(t, n, diskFile, fault)
 }
 
 // withProbe has a node that is yet to start serve HTTP, and returns a function that asks its /readyz.
@@ -43,7 +43,7 @@ func TestALoneNodeRetriesASyncThatIsInterrupted(t *testing.T) {
 	t.Parallel()
 	n := harness.PlanLoneNode(t, "--sync-always")
 	n.Options.Env = []string{faultyDisk}
-	rig(t, n, diskFile, syncsAreInterrupted)
+	writeFaultFile(t, n, diskFile, syncsAreInterrupted)
 	n.Start()
 	client := n.Dial(t)
 	for i := range int64(50) {

@@ -19,7 +19,7 @@ var (
 	rounds   = flag.Int("rounds", 1, "how many times each fault strikes")
 )
 
-const chaosShards = 3
+const nemesisGroups = 3
 
 func chooseSeed(t *testing.T) uint64 {
 	seed := cmp.Or(*seedFlag, rand.Uint64())
@@ -27,7 +27,7 @@ func chooseSeed(t *testing.T) uint64 {
 	return seed
 }
 
-// A nemesis brings faults on a cluster, one after another.
+// A nemesis inflicts faults on a cluster, one after another. The name is that of Jepsen's tests.
 type nemesis struct {
 	cluster
 	*rand.Rand
@@ -41,18 +41,18 @@ type fault struct {
 }
 
 func partition(name string, of func(string) cut) fault {
-	return fault{name, func(n nemesis, victim *harness.Node) { n.hold(of(victim.Name)) }}
+	return fault{name, func(n nemesis, victim *harness.Node) { n.cutForAWhile(of(victim.Name)) }}
 }
 
 var kill = fault{"kill", func(n nemesis, victim *harness.Node) {
 	victim.Kill()
-	n.linger()
+	n.letFaultLast()
 	victim.Start()
 }}
 
 var pause = fault{"pause", func(n nemesis, victim *harness.Node) {
 	victim.Signal(syscall.SIGSTOP)
-	n.linger()
+	n.letFaultLast()
 	victim.Signal(syscall.SIGCONT)
 }}
 
@@ -70,7 +70,8 @@ var processFaults = []fault{
 	}},
 	pause,
 	{"step the clocks, and kill", func(n nemesis, victim *harness.Node) {
-		// A restart of all nodes takes its downtime from the wall clocks, and IDs must outlast that.
+		// When all nodes restart, they take their downtime from the wall clocks. A larger error could
+		// make the clients' IDs expire.
 		const most = 20 * time.Second
 		for _, node := range n.Running() {
 			n.skew(node, time.Duration(n.Int64N(int64(2*most)))-most)
@@ -87,7 +88,9 @@ var processFaults = []fault{
 
 var networkFaults = []fault{
 	partition("isolate", isolate), partition("deafen", deafen), partition("silence", silence), partition("firewall", firewall),
-	{"separate from one", func(n nemesis, victim *harness.Node) { n.hold(separate(victim.Name, n.anyOf(n.others(victim)).Name)) }},
+	{"separate from one", func(n nemesis, victim *harness.Node) {
+		n.cutForAWhile(separate(victim.Name, n.anyOf(n.others(victim)).Name))
+	}},
 	{"separate from one until calls are relayed", func(n nemesis, victim *harness.Node) {
 		other := n.anyOf(n.others(victim))
 		n.cut(separate(victim.Name, other.Name))
@@ -101,8 +104,8 @@ var networkFaults = []fault{
 	}},
 	{"isolate one and then another", func(n nemesis, victim *harness.Node) {
 		n.cut(isolate(victim.Name))
-		n.linger()
-		n.hold(isolate(n.anyOf(n.others(victim)).Name))
+		n.letFaultLast()
+		n.cutForAWhile(isolate(n.anyOf(n.others(victim)).Name))
 	}},
 }
 
@@ -110,17 +113,17 @@ var membershipFaults = []fault{
 	{"wipe", func(n nemesis, victim *harness.Node) {
 		n.wipe(victim)
 		victim.Start()
-		n.disturbMove(n.Running())
+		n.restartOneDuringMove(n.Running())
 		n.awaitWhole()
 	}},
 	{"join and remove", func(n nemesis, victim *harness.Node) {
 		n.load.addClients(n.join())
-		n.disturbMove(n.Running())
+		n.restartOneDuringMove(n.Running())
 		n.remove(victim)
 		if n.IntN(2) == 0 {
 			victim.Kill()
 		} else {
-			n.disturbMove(n.others(victim))
+			n.restartOneDuringMove(n.others(victim))
 			assert.Zero(n.t, victim.Wait(), "the exit code of a node that was removed")
 		}
 		n.awaitWhole()
@@ -129,17 +132,17 @@ var membershipFaults = []fault{
 
 func (n nemesis) anyOf(nodes []*harness.Node) *harness.Node { return nodes[n.IntN(len(nodes))] }
 
-// linger lasts from about an election's timeout to several.
-func (n nemesis) linger() { time.Sleep(time.Duration(200+n.IntN(1000)) * time.Millisecond) }
+// letFaultLast sleeps for a random time, from just under one election timeout to four.
+func (n nemesis) letFaultLast() { time.Sleep(time.Duration(200+n.IntN(1000)) * time.Millisecond) }
 
-func (n nemesis) hold(c cut) {
+func (n nemesis) cutForAWhile(c cut) {
 	n.cut(c)
-	n.linger()
+	n.letFaultLast()
 	n.heal()
 }
 
-func (n nemesis) disturbMove(nodes []*harness.Node) {
-	n.linger()
+func (n nemesis) restartOneDuringMove(nodes []*harness.Node) {
+	n.letFaultLast()
 	victim := n.anyOf(nodes)
 	victim.Kill()
 	victim.Start()
@@ -150,9 +153,9 @@ func newNemesis(t *testing.T, seed uint64, settings ...string) nemesis {
 	return nemesis{c, rand.New(rand.NewPCG(seed, 0)), c.startWorkload(seed, c.Nodes...)}
 }
 
-// bring aims a fault at a leader, and waits until the cluster serves again.
-func (n nemesis) bring(f fault) {
-	victim := n.Leader(n.IntN(chaosShards))
+// inflict aims a fault at a leader, and waits until the cluster serves again.
+func (n nemesis) inflict(f fault) {
+	victim := n.Leader(n.IntN(nemesisGroups))
 	n.t.Logf("at %d µs: %s (%s)", n.load.now(), f.name, victim.Name)
 	f.strike(n, victim)
 	n.load.awaitProgress(callsPerKeySet)
@@ -168,14 +171,14 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 	for name, faults := range groups {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			// A cluster has only so many names to give.
+			// Each join takes another letter as its name, so a long run needs several clusters.
 			const roundsPerCluster = 10
 			for first := 0; first < *rounds; first += roundsPerCluster {
 				t.Run("", func(t *testing.T) {
 					n := newNemesis(t, seed+uint64(first))
 					for range min(roundsPerCluster, *rounds-first) {
 						for _, i := range n.Perm(len(faults)) {
-							n.bring(faults[i])
+							n.inflict(faults[i])
 						}
 					}
 					assert.Empty(t, n.load.finish())
@@ -188,7 +191,7 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 func TestTheCheckCatchesRepliesBeforeTheCommit(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, earlyReplies)
-	// A fault shows the flaw only if the leader has a write just then.
+	// A cut exposes the early replies only if the leader is handling a write at that moment.
 	const attempts = 20
 	for seed := range uint64(attempts) {
 		c.insist(c.Nodes[0], "FLUSHALL")

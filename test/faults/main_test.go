@@ -1,4 +1,4 @@
-// Package faults holds a cluster of real processes to its promises, while its
+// Package faults checks that a cluster of real processes keeps its guarantees while its
 // nodes crash, freeze, lose their disks and are cut off from each other.
 //
 // A long run of the histories, with a seed of its own:
@@ -29,7 +29,7 @@ const (
 	faultyDisk = "FAULT_DISK=1"
 	// With this in its environment, a node takes a snapshot every hundred entries or so.
 	oftenSnapshots = "FAULT_OFTEN_SNAPSHOTS=1"
-	// With this, it is broken: it replies before the commit.
+	// With this, a node is broken on purpose: it replies before the commit.
 	earlyReplies = "FAULT_EARLY_REPLIES=1"
 )
 
@@ -41,8 +41,8 @@ const (
 	syncsAreInterrupted = "syncs are interrupted"
 )
 
-// rigging is laid over the sources for the build, so none of it is in Sluice itself.
-var rigging = []harness.Edit{
+// faultHooks are edits to the sources for this package's build, so that Sluice itself has no such hooks.
+var faultHooks = []harness.Edit{
 	{File: "shard/clock.go", Old: "time.Duration(w().UnixNano())", New: "time.Duration(w().UnixNano())+skew()", Addition: `
 		func skew() time.Duration {
 			text, _ := os.ReadFile("` + skewFile + `")
@@ -87,6 +87,7 @@ var rigging = []harness.Edit{
 		}`},
 }
 
+// switchOn returns the declaration of a variable that is true if the environment has a NAME=value setting.
 func switchOn(variable, setting string) string {
 	name, value, _ := strings.Cut(setting, "=")
 	return fmt.Sprintf("var %s = os.Getenv(%q) == %q", variable, name, value)
@@ -98,7 +99,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
-	overlay, err := harness.Overlay(folder, rigging...)
+	overlay, err := harness.Overlay(folder, faultHooks...)
 	if err == nil {
 		err = os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" "+overlay)
 	}

@@ -27,7 +27,7 @@ const (
 	churnPerPipeline    = 900
 
 	pipelinesPerConnection = 50
-	// Most accounts rest for longer than a snapshot takes to replace their log.
+	// There are so many accounts that most go unused until a snapshot has replaced their entries in the log.
 	accountsPerKind = 500
 
 	vastLimit      = "1000000000"
@@ -80,11 +80,11 @@ var staged = []string{
 // An account is a key that one client counts up.
 type account struct {
 	key, command string
-	// Its total is at least the last that was acknowledged, and at most the calls that may have run.
+	// least is the last total that was acknowledged, and most counts the calls that may have run.
 	least, most int64
 }
 
-// A mixedLoad is clients that keep accounts amid much else. Each stays with one
+// A mixedLoad is clients that count up accounts among many other calls. Each stays with one
 // node, so that some of a pipeline's calls run there and the rest are forwarded.
 type mixedLoad struct {
 	cluster cluster
@@ -142,7 +142,7 @@ func (m *mixedClient) use(ctx context.Context, conn net.Conn) {
 	}
 }
 
-// fresh returns calls from so many of the choices, each on a new key.
+// fresh returns the calls of count random choices, each on a new key.
 func (m *mixedClient) fresh(choices []string, count int) (calls [][]string) {
 	for range count {
 		key := "churn:" + strconv.FormatUint(m.random.Uint64(), 36)
@@ -175,7 +175,8 @@ func (m *mixedClient) exchange(conn net.Conn, accounts []*account, others [][]st
 	var calls [][]string
 	for _, a := range accounts {
 		calls = append(calls, m.fill(a.command, a.key, a.least+1))
-		if a.most++; a.command == countingOnce {
+		a.most++
+		if a.command == countingOnce {
 			a.most = a.least + 1
 		}
 	}
@@ -198,7 +199,7 @@ func (m *mixedClient) exchange(conn net.Conn, accounts []*account, others [][]st
 		case isError(reply, "TRYAGAIN") && i < len(accounts):
 			accounts[i].most--
 			fallthrough
-		case isError(reply, "TRYAGAIN") || isError(reply, "UNKNOWN"):
+		case isUndecided(reply):
 			m.failures++
 		case reply.Kind == harness.Error:
 			t.Errorf("%q gave %v", args, reply)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -14,8 +15,8 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-// A network carries all that peers say to each other. Across a cut, bytes are
-// held and not refused, and arrive late when it heals, as they would over TCP.
+// A network is a proxy for all connections between peers. While a link is cut, its bytes are held back
+// without an error. They arrive late when the link heals, as they would over TCP.
 type network struct {
 	t       testing.TB
 	mutex   sync.Mutex
@@ -27,7 +28,7 @@ type network struct {
 // A flow is one direction of the connections that one node opens to another.
 type flow struct{ caller, from, to string }
 
-// A cut reports whether it holds a flow up.
+// A cut reports whether it blocks a flow.
 type cut func(flow) bool
 
 func isolate(name string) cut { return func(f flow) bool { return f.from == name || f.to == name } }
@@ -48,6 +49,7 @@ func newNetwork(t testing.TB) *network {
 	return n
 }
 
+// cut replaces the cuts that are in force.
 func (n *network) cut(cuts ...cut) {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
@@ -60,23 +62,20 @@ func (n *network) heal() { n.cut() }
 func (n *network) awaitOpen(f flow) {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
-	for i := 0; i < len(n.cuts); i++ {
-		if n.cuts[i](f) {
-			n.healed.Wait()
-			i = -1
-		}
+	for slices.ContainsFunc(n.cuts, func(blocks cut) bool { return blocks(f) }) {
+		n.healed.Wait()
 	}
 }
 
-// plug connects a node to the address that socket gave for its name.
-func (n *network) plug(node *harness.Node) {
+// connect has the connections to the address that listenFor gave for a node's name go to that node.
+func (n *network) connect(node *harness.Node) {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	n.targets[node.Name] = node.PeerAddress
 }
 
-// socket returns the address at which peers are to reach a node.
-func (n *network) socket(name string) string {
+// listenFor returns the address at which peers are to reach a node.
+func (n *network) listenFor(name string) string {
 	listener := harness.Listen(n.t)
 	go func() {
 		for {

@@ -20,8 +20,8 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-// prompt is far above what the cluster takes, and only tells a reply from a hang.
-const prompt = 10 * time.Second
+// hangLimit is far longer than the cluster needs. It only tells a slow reply from a hang.
+const hangLimit = 10 * time.Second
 
 func TestWithoutAMajorityClientsGetErrors(t *testing.T) {
 	t.Parallel()
@@ -37,7 +37,7 @@ func TestWithoutAMajorityClientsGetErrors(t *testing.T) {
 			for sent := cutAt; reply.Kind != harness.Error; sent = time.Now() {
 				if reply = client.Do("INCR", "count"); reply.Kind != harness.Error {
 					require.Equal(t, "leader", ack, "a write was acknowledged without a majority")
-					require.Less(t, sent.Sub(cutAt), prompt, "the leader goes on acknowledging")
+					require.Less(t, sent.Sub(cutAt), hangLimit, "the leader goes on acknowledging")
 				}
 			}
 			for !isError(reply, "TRYAGAIN") {
@@ -47,9 +47,9 @@ func TestWithoutAMajorityClientsGetErrors(t *testing.T) {
 			for _, reply := range client.Pipeline([]string{"GET", "count"}, []string{"RL.TAKE", "never", "0/s"}) {
 				assert.True(t, isError(reply, "TRYAGAIN"), "got %v", reply)
 			}
-			assert.Less(t, time.Since(cutAt), 2*prompt)
+			assert.Less(t, time.Since(cutAt), 2*hangLimit)
 
-			// The others have gone on without what was cut off, and that stands.
+			// The others have gone on without the isolated leader's last writes, and those must not come back.
 			kept := c.insist(c.others(leader)[0], "GET", "count")
 			c.heal()
 			assert.Equal(t, kept, c.insist(leader, "GET", "count"))
@@ -107,13 +107,13 @@ func TestAFailoverToASkewedClockKeepsQuotas(t *testing.T) {
 			}
 			c.Leader(0)
 			leader.Kill()
-			heir := c.Leader(0)
+			successor := c.Leader(0)
 
-			daily := c.insist(heir, "RL.TAKE", "daily", "1/d")
+			daily := c.insist(successor, "RL.TAKE", "daily", "1/d")
 			assert.Zero(t, daily.Items[0].Int, "the quota was reset")
 			assert.InDelta(t, (24 * time.Hour).Milliseconds(), daily.Items[3].Int, float64(time.Hour.Milliseconds()))
 			for range 3 {
-				harness.Eventually(t, "a limiter refills", func() bool { return c.insist(heir, "RL.TAKE", "brisk", "1/50ms").Items[0].Int == 1 })
+				harness.Eventually(t, "a limiter refills", func() bool { return c.insist(successor, "RL.TAKE", "brisk", "1/50ms").Items[0].Int == 1 })
 			}
 		})
 	}
@@ -123,23 +123,24 @@ func TestANodeElectedAsItStartsKeepsQuotas(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	leader := c.Leader(0)
-	behind, heir := c.others(leader)[0], c.others(leader)[1]
+	behind, successor := c.others(leader)[0], c.others(leader)[1]
 	c.insist(leader, "SET", "one", "1")
 	c.insist(leader, "SET", "two", "2")
 	harness.Eventually(t, "all replicas have had the shard's time", func() bool {
 		shard := c.Status(leader).Groups()[0]
 		return shard.Keys == 2 && !slices.ContainsFunc(shard.Replicas, func(r command.ClusterReplica) bool { return r.Lag > 0 })
 	})
-	// With the longer log, only heir can be elected, and it will have followed no one.
+	// Only the successor can be elected, because its log is longer. After its restart it has had no
+	// leader to take the time from.
 	c.cut(isolate(behind.Name))
 	c.insist(leader, "RL.TAKE", "daily", "1/d", "ID", "first")
 	c.insist(leader, "SET", "more", "entries")
 	leader.Kill()
-	heir.Kill()
+	successor.Kill()
 	c.heal()
-	c.skew(heir, 48*time.Hour)
-	heir.Start()
-	assert.Zero(t, c.insist(heir, "RL.TAKE", "daily", "1/d").Items[0].Int, "the quota was reset")
+	c.skew(successor, 48*time.Hour)
+	successor.Start()
+	assert.Zero(t, c.insist(successor, "RL.TAKE", "daily", "1/d").Items[0].Int, "the quota was reset")
 }
 
 func TestARollingRestartShowsNoErrors(t *testing.T) {

@@ -30,7 +30,7 @@ const (
 	shortestLevelling = 30 * time.Minute
 )
 
-// fatalFaults end a process, and its leaks with it.
+// fatalFaults end a process, which would hide its leaks. So they spare the node that is measured.
 var fatalFaults = []fault{
 	kill,
 	{"restart", func(_ nemesis, victim *harness.Node) {
@@ -90,7 +90,7 @@ func TestSoak(t *testing.T) {
 	t.Logf("%d faults; %s", struck, load.finish())
 	whole := !t.Failed() && *soakTime >= shortestLevelling
 	for _, g := range gauges {
-		g.judge(t, whole)
+		g.checkLevelled(t, whole)
 	}
 }
 
@@ -148,7 +148,7 @@ func scrape(ctx context.Context, url string) (string, error) {
 	return string(body), err
 }
 
-// means cuts the run into equal parts.
+// means cuts the run into equal parts, and returns the mean of each.
 func (g *gauge) means(parts int) []float64 {
 	means := make([]float64, parts)
 	for i := range means {
@@ -160,7 +160,7 @@ func (g *gauge) means(parts int) []float64 {
 	return means
 }
 
-func (g *gauge) judge(t *testing.T, mustLevel bool) {
+func (g *gauge) checkLevelled(t *testing.T, mustLevel bool) {
 	require.NotEmpty(t, g.samples)
 	assert.Positive(t, slices.Min(g.samples), "%s could not be read", g.name)
 	curve := fmt.Sprintf("%s, by sixths of the run: %.0f, and at most %.0f", g.name, g.means(6), slices.Max(g.samples))

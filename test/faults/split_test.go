@@ -44,8 +44,8 @@ func repeatsOf(prefix string) (checks string) {
 	return checks
 }
 
-// watchShards watches two keys of each shard. The result changes one of each
-// two, and checks that just the transactions which watch those fail.
+// watchShards watches two keys of each shard. The function that it returns changes one key of each
+// pair, and checks that only the transactions which watch those keys fail.
 func (c cluster) watchShards() (check func()) {
 	var clients []*harness.Client
 	keyOf := func(i int) string { return harness.KeyOn(i/2, defaultShards, fmt.Sprint("watched", i)) }
@@ -66,7 +66,7 @@ func (c cluster) watchShards() (check func()) {
 }
 
 // startPipelines has a client of each node repeat a pipeline whose commands span
-// the shards, and each depend on those before. The result stops the clients.
+// the shards, and each depend on the earlier ones. It returns a function that stops the clients.
 func (c cluster) startPipelines() (stop func()) {
 	const increment = "return(redis.call('incr',KEYS[1]))"
 	name := c.insist(c.Nodes[0], "SCRIPT", "LOAD", increment).Text
@@ -177,7 +177,8 @@ func TestAConnectionWaitsOnlyForItsOwnCalls(t *testing.T) {
 	assert.Equal(t, "2", clients[2].Receive().String())
 }
 
-// No replica of the new group is there to tell a node that starts where its parent now ends.
+// When the nodes start again, no replica of the new group is there to tell them which shards the
+// parent group has kept.
 func TestAGroupServesWhileOneThatWasSplitOffItIsDown(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "--groups=1", "--replicas=1", harness.SteadyLeaders)

@@ -15,11 +15,11 @@ import (
 
 const secret = "SLUICE_CLUSTER_SECRET=the secret of this cluster"
 
-// Each stranger takes the name and address of a member, when the one other
-// node that is up needs just its vote.
+// Each stranger takes the name and address of a member. The only other node that is up has missed a
+// write, and needs just the stranger's vote to be elected.
 func TestStrangersCannotVote(t *testing.T) {
 	t.Parallel()
-	for name, estrange := range map[string]func(*testing.T, *harness.Node){
+	for name, makeStranger := range map[string]func(*testing.T, *harness.Node){
 		"a wiped disk": func(t *testing.T, n *harness.Node) { n.Options.Dir = t.TempDir() },
 		"the wrong secret": func(_ *testing.T, n *harness.Node) {
 			n.Options.Env = []string{secret + ", or nearly"}
@@ -40,7 +40,7 @@ func TestStrangersCannotVote(t *testing.T) {
 			absent.Kill()
 			replaced.Kill()
 
-			estrange(t, replaced)
+			makeStranger(t, replaced)
 			replaced.Launch()
 			require.NotNil(t, replaced.AwaitLog("listening for peers"))
 			stale.Start()
@@ -64,8 +64,8 @@ func TestANodeThatLostItsLogRefusesToStart(t *testing.T) {
 	assert.Contains(t, n.Log(), "has lost its log")
 }
 
-// A node that slept through a move still takes the replica that was dropped for
-// a voter, and the two would be a majority of the old group.
+// A node that was down while a replica moved still believes that the dropped replica is a voter. The
+// two of them would be a majority of the old group.
 func TestADroppedReplicaCannotElectAStaleOne(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "--shards=2", "--groups=2")

@@ -96,19 +96,12 @@ func (c cluster) killDuringUpgrades(n *harness.Node) {
 	}
 }
 
-func (c cluster) run(n *harness.Node, args ...string) string {
-	c.t.Helper()
-	output, code := harness.Run(c.t, harness.Binary(c.t), harness.Options{Args: append(args, "--address", n.Address)})
-	require.Zero(c.t, code, "sluice %s: %s", args, output)
-	return output
-}
-
 func TestAClusterOfFormat1IsUpgradedThroughKillsAndBecomesOneGroup(t *testing.T) {
 	t.Parallel()
 	c := planSampleCluster(t)
 	a, b, behind := c.Nodes[0], c.Nodes[1], c.Nodes[2]
 	c.killDuringUpgrades(a)
-	// Only a's copy has the last changes, so nothing can make up for what it has lost.
+	// Of the two nodes that start, only a has the last changes, so any loss in its upgrade would show.
 	c.goBackTo(sampleTime)
 	began := time.Now()
 	a.Start()

@@ -25,7 +25,7 @@ const (
 	clientPause    = 4 * time.Millisecond
 )
 
-// A workload is clients that call the nodes and note what they learn.
+// A workload is clients that call the nodes and keep a history of the replies.
 type workload struct {
 	cluster cluster
 	seed    uint64
@@ -74,7 +74,8 @@ func (w *workload) use(conn net.Conn, random *rand.Rand) {
 		_ = conn.SetDeadline(time.Now().Add(harness.Patience))
 		_, _ = io.WriteString(conn, harness.Encode(c.Args()...))
 		reply, err := harness.ReadReply(input)
-		if w.note(c, began, reply, err); err != nil {
+		w.note(c, began, reply, err)
+		if err != nil {
 			return
 		}
 	}
@@ -82,14 +83,16 @@ func (w *workload) use(conn net.Conn, random *rand.Rand) {
 
 func (w *workload) now() int64 { return time.Since(w.began).Microseconds() }
 
+// note adds a call to the history, unless it failed in a way that cannot have changed anything.
 func (w *workload) note(c history.Call, began int64, reply harness.Reply, err error) {
 	ended, seen := w.now(), history.OutcomeOf(reply)
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if err != nil || reply.Kind == harness.Error {
 		w.failures = append(w.failures, fmt.Sprint(c.Args(), " ", reply, " ", err))
-		assert.True(w.cluster.t, err != nil || isError(reply, "TRYAGAIN") || isError(reply, "UNKNOWN"), "%v gave %v", c.Args(), reply)
-		if seen.Unknown = true; c.Reads() || isError(reply, "TRYAGAIN") {
+		assert.True(w.cluster.t, err != nil || isUndecided(reply), "%v gave %v", c.Args(), reply)
+		seen.Unknown = true
+		if c.Reads() || isError(reply, "TRYAGAIN") {
 			return
 		}
 	}

@@ -14,15 +14,15 @@ import (
 	"github.com/tidwall/redcon"
 )
 
-// A Client is one RESP connection. An error reply is a Reply like any other,
-// but a broken connection fails the test, except in the Try methods.
+// A Client is one RESP connection. An error reply is returned like any other Reply. A broken
+// connection fails the test, except in the methods whose names start with Try.
 type Client struct {
 	Conn  net.Conn
 	t     testing.TB
 	input *bufio.Reader
 }
 
-// Dial connects to an address, until the test ends.
+// Dial connects to an address. The connection is closed when the test ends.
 func Dial(t testing.TB, address string) *Client {
 	t.Helper()
 	conn, err := net.DialTimeout("tcp", address, Patience)
@@ -30,7 +30,7 @@ func Dial(t testing.TB, address string) *Client {
 	return NewClient(t, conn)
 }
 
-// NewClient speaks RESP over a connection, such as one with TLS, until the test ends.
+// NewClient speaks RESP over an existing connection, such as one with TLS, and closes it when the test ends.
 func NewClient(t testing.TB, conn net.Conn) *Client {
 	t.Cleanup(func() { _ = conn.Close() })
 	return &Client{Conn: conn, t: t, input: bufio.NewReader(conn)}
@@ -89,7 +89,8 @@ func (c *Client) TryWrite(data string) error {
 // Receive reads one reply.
 func (c *Client) Receive() Reply {
 	reply, err := c.TryReceive()
-	if err != nil { // Helper is slow, and tests read many replies
+	if err != nil {
+		// t.Helper is slow and tests read many replies, so it is called only on a failure.
 		c.t.Helper()
 		require.NoError(c.t, err)
 	}
@@ -104,7 +105,7 @@ func (c *Client) TryReceive() (Reply, error) {
 	return ReadReply(c.input)
 }
 
-// ReceiveAll reads replies until the server closes the connection in good order.
+// ReceiveAll reads replies until the server closes the connection. A reset fails the test.
 func (c *Client) ReceiveAll() (replies []Reply) {
 	c.t.Helper()
 	for {

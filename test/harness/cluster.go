@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -23,20 +22,11 @@ const SteadyLeaders = "--election-timeout=1s"
 // A Cluster is Sluice processes on loopback, named a, b, c and so on.
 type Cluster struct {
 	Nodes []*Node
-	// Setup is what each node is started with, beside its own name, addresses and folder.
+	// Setup has the flags and variables that all nodes share. Each also gets its own name, addresses and folder.
 	Setup Options
-	// Login is the command that a connection needs before it may ask for the status, if any.
+	// Login is the command that the harness sends before it asks for the status, if the nodes need a password.
 	Login []string
 	t     testing.TB
-}
-
-// A Node keeps its addresses and its data through restarts. Process is its latest run.
-type Node struct {
-	*Process
-	Name, PeerAddress string
-	// Options are those of its next Start.
-	Options Options
-	t       testing.TB
 }
 
 // NewCluster founds a cluster of count nodes with flags, and waits until its leaders are where
@@ -55,7 +45,7 @@ func PlanCluster(t testing.TB, count int, setup Options) *Cluster {
 	c := &Cluster{Setup: setup, t: t}
 	var peers []string
 	for range count {
-		n := c.plan()
+		n := c.addNode()
 		peers = append(peers, n.Name+"="+n.PeerAddress)
 	}
 	for _, n := range c.Nodes {
@@ -64,7 +54,8 @@ func PlanCluster(t testing.TB, count int, setup Options) *Cluster {
 	return c
 }
 
-func (c *Cluster) plan() *Node {
+// addNode gives the cluster one more node, which has not started.
+func (c *Cluster) addNode() *Node {
 	n := &Node{Name: string(rune('a' + len(c.Nodes))), PeerAddress: LastingAddress(c.t), t: c.t}
 	n.Options = Options{
 		Args: slices.Concat([]string{"serve", "--node", n.Name, "--listen", LastingAddress(c.t), SteadyLeaders}, c.Setup.Args),
@@ -88,10 +79,10 @@ func (c *Cluster) Start() {
 	c.AwaitSettled()
 }
 
-// Join starts one more node, and waits until it serves, but not for its replicas.
+// Join starts one more node, and waits until it serves. Its replicas may still be on their way.
 func (c *Cluster) Join(flags ...string) *Node {
 	c.t.Helper()
-	member, n := c.Running()[0], c.plan()
+	member, n := c.Running()[0], c.addNode()
 	n.Options.Args = slices.Concat(n.Options.Args, []string{"--peer-listen", n.PeerAddress, "--join", member.PeerAddress}, flags)
 	n.Start()
 	return n
@@ -120,8 +111,8 @@ func (c *Cluster) ask(n *Node, args ...string) Reply {
 	return client.Do(args...)
 }
 
-// AwaitLeaders waits until the running nodes agree on a running leader for
-// each group, and returns these in the order of their slots. No node may be paused.
+// AwaitLeaders waits until the running nodes agree on a running leader for each group, and returns
+// the leaders in the order of their slots. It asks every running node, so none may be frozen.
 func (c *Cluster) AwaitLeaders() (leaders []*Node) {
 	c.t.Helper()
 	Eventually(c.t, "the nodes agree on all leaders", func() bool {
@@ -133,6 +124,7 @@ func (c *Cluster) AwaitLeaders() (leaders []*Node) {
 	return leaders
 }
 
+// leadersSeenBy returns the leader of each group as one node sees it, or nil where that is no running node.
 func (c *Cluster) leadersSeenBy(observer *Node) []*Node {
 	topology, running := c.Status(observer), make(map[string]*Node)
 	for _, member := range topology.Nodes {
@@ -143,16 +135,16 @@ func (c *Cluster) leadersSeenBy(observer *Node) []*Node {
 		}
 	}
 	leaders := make([]*Node, len(topology.Groups()))
-	for i, shard := range topology.Groups() {
-		// The leader's report, which has the replicas, comes a moment after its name.
-		if len(shard.Replicas) > 0 {
-			leaders[i] = running[shard.Leader]
+	for i, group := range topology.Groups() {
+		// A node learns the leader's name a moment before it gets the leader's report of the replicas.
+		if len(group.Replicas) > 0 {
+			leaders[i] = running[group.Leader]
 		}
 	}
 	return leaders
 }
 
-// AwaitSettled waits until each shard has a leader, and its replicas where they belong.
+// AwaitSettled waits until each group has a leader, and its replicas are where they belong.
 func (c *Cluster) AwaitSettled() {
 	c.t.Helper()
 	c.AwaitLeaders()
@@ -168,8 +160,9 @@ func (c *Cluster) SpreadLeaders() {
 	Eventually(c.t, "the leaders are spread", func() bool {
 		for _, n := range c.Running() {
 			topology := c.Status(n)
-			if slices.ContainsFunc(topology.Shards, func(s command.ClusterShard) bool { return !s.Settled() }) ||
-				len(slices.DeleteFunc(topology.Nodes, func(n command.ClusterNode) bool { return !n.Up })) != len(c.Running()) {
+			unsettled := slices.ContainsFunc(topology.Shards, func(s command.ClusterShard) bool { return !s.Settled() })
+			seenUp := slices.DeleteFunc(topology.Nodes, func(n command.ClusterNode) bool { return !n.Up })
+			if unsettled || len(seenUp) != len(c.Running()) {
 				c.ask(n, "CLUSTER", "REBALANCE")
 				time.Sleep(50 * time.Millisecond)
 				return false
@@ -200,42 +193,12 @@ func (c *Cluster) Addresses() (addresses []string) {
 	return addresses
 }
 
-// KeyOn returns a key with a prefix that lies on one of so many shards.
+// KeyOn returns a key that starts with prefix, and that lies on the given shard if the slots are
+// divided among that many shards.
 func KeyOn(shard, shards int, prefix string) string {
 	for i := 0; ; i++ {
 		if key := prefix + ":" + strconv.Itoa(i); protocol.ShardOf([]byte(key), shards) == shard {
 			return key
 		}
 	}
-}
-
-// Running reports whether the node has started and has not exited.
-func (n *Node) Running() bool { return n.Process != nil && !n.Exited() }
-
-// Start starts a node that is not running, and waits until it serves.
-func (n *Node) Start() {
-	n.t.Helper()
-	n.Launch()
-	n.AwaitServing()
-}
-
-// Launch is Start without the wait.
-func (n *Node) Launch() {
-	n.t.Helper()
-	n.Process = Start(n.t, Binary(n.t), n.Options)
-}
-
-// AwaitServing waits until the node takes clients.
-func (n *Node) AwaitServing() {
-	n.t.Helper()
-	match := n.AwaitLog(`msg=serving address=(\S+)\s`)
-	require.NotNil(n.t, match, "node %s exited before it served", n.Name)
-	n.Address = match[1]
-}
-
-// Stop ends the node in good order. Kill ends it as a crash would.
-func (n *Node) Stop() {
-	n.t.Helper()
-	n.Signal(syscall.SIGTERM)
-	require.Zero(n.t, n.Wait(), "the exit code of node %s", n.Name)
 }

@@ -25,7 +25,7 @@ func NewCrowd(t testing.TB, address string, count int) Crowd {
 }
 
 // Do has each client make a number of calls, one after another, and returns
-// all replies. None may be an error.
+// all replies. An error reply fails the test.
 func (crowd Crowd) Do(calls int, command func(client, call int) []string) []Reply {
 	t := crowd[0].t
 	t.Helper()
@@ -34,7 +34,8 @@ func (crowd Crowd) Do(calls int, command func(client, call int) []string) []Repl
 	for i, c := range crowd {
 		running.Go(func() {
 			for call := 0; call < calls && failures[i] == nil; call++ {
-				if failures[i] = c.TryWrite(Encode(command(i, call)...)); failures[i] == nil {
+				failures[i] = c.TryWrite(Encode(command(i, call)...))
+				if failures[i] == nil {
 					replies[i*calls+call], failures[i] = c.TryReceive()
 				}
 			}
@@ -69,10 +70,11 @@ func ProveExactness(t *testing.T, address string) {
 		if strings.HasPrefix(command, "CL.THROTTLE") {
 			allowed = 0 // its first field is "limited"
 		}
-		var remainders []int64
-		for _, reply := range crowd.Do(calls, func(client, call int) []string {
+		replies := crowd.Do(calls, func(client, call int) []string {
 			return strings.Fields(strings.Replace(command, "HOLDER", strconv.Itoa(client*calls+call), 1))
-		}) {
+		})
+		var remainders []int64
+		for _, reply := range replies {
 			if reply.Items[0].Int == allowed {
 				remainders = append(remainders, reply.Items[2].Int)
 			}

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// QuickFolder is in memory if there is room. A killed process loses the same
-// there, and a busy machine's slow syncs do not hold up every election.
+// QuickFolder returns a temporary folder, in memory if there is room. There, a busy disk's slow syncs
+// cannot hold up commits and elections. A killed process leaves the same files as it would on a disk.
 func QuickFolder(t testing.TB) string {
 	const memory, room = "/dev/shm", 4 << 30
 	var space syscall.Statfs_t

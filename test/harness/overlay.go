@@ -10,11 +10,11 @@ import (
 	"strings"
 )
 
-// An Edit changes a source file for one build, so that no hook for tests need be in Sluice itself.
+// An Edit changes a source file for one build, so that Sluice itself needs no hooks for tests.
 type Edit struct {
-	// File is relative to the module's root.
+	// File is relative to the module's root. Each Old in it is replaced by New.
 	File, Old, New string
-	// Addition is put at the end of the file. The packages os and time are imported for it if need be.
+	// Addition is put at the end of the file. The packages os and time are imported if it uses them.
 	Addition string
 }
 

@@ -22,7 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Patience bounds every wait. It is long, because only a failing test waits it out.
+// Patience is the deadline of every wait. It can be long, because only a failing test reaches it.
 const Patience = time.Minute
 
 // RequirePeers names the variable that turns a skip for a missing peer into a failure.
@@ -42,8 +42,8 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
-// Binary returns the path of sluice, which is built once, and with the race
-// detector if the tests are.
+// Binary returns the path of the sluice program. It is built once, with the race detector if the
+// tests use that.
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := build()
@@ -63,8 +63,8 @@ var build = sync.OnceValues(func() (string, error) {
 	return path, dependOnSources()
 })
 
-// dependOnSources lists the binary's source folders. go test notes what a test
-// reads, and would otherwise repeat a cached result after the server has changed.
+// dependOnSources reads the binary's source folders. go test drops a cached result when something that
+// the test has read changes, and would otherwise not notice a change to the server.
 func dependOnSources() error {
 	folders, err := exec.Command("go", "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", mainPackage).Output()
 	if err != nil {

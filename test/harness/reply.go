@@ -30,7 +30,7 @@ const (
 	Push      Kind = '>'
 )
 
-// A Reply keeps all that was on the wire, so equal replies were equal bytes.
+// A Reply keeps everything that was on the wire, so two replies are equal only if their bytes were.
 type Reply struct {
 	Kind Kind
 	// Nil marks RESP3's Null, and RESP2's null Bulk and null Array.
@@ -63,7 +63,8 @@ func ReadReply(input *bufio.Reader) (Reply, error) {
 		reply.Text = text
 		reply.Int, err = strconv.ParseInt(text, 10, 64)
 	case Bulk, BulkError, Verbatim, Array, Map, Set, Push:
-		if reply.Nil = text == "-1"; !reply.Nil {
+		reply.Nil = text == "-1"
+		if !reply.Nil {
 			err = reply.readBody(input, text)
 		}
 	default:

@@ -16,17 +16,23 @@ func Sluice(t testing.TB, flags ...string) *Process {
 	return SluiceWith(t, Options{Args: flags})
 }
 
-// SluiceWith is Sluice with an environment or a folder, too.
+// SluiceWith is like Sluice, and also takes an environment and a folder.
 func SluiceWith(t testing.TB, options Options) *Process {
 	t.Helper()
 	options.Args = slices.Concat([]string{"serve"}, options.Args)
-	// As a variable, the address yields to one in the options.
+	// The address is given as a variable, so that a flag or a variable in the options overrides it.
 	options.Env = slices.Concat([]string{"SLUICE_LISTEN=" + anyLoopbackPort}, options.Env)
 	p := Start(t, Binary(t), options)
-	match := p.AwaitLog(`msg=serving address=(\S+)\s`)
-	require.NotNil(t, match, "sluice exited before it served")
-	p.Address = match[1]
+	p.awaitAddress()
 	return p
+}
+
+// awaitAddress waits until Sluice serves, and takes its Address from its log.
+func (p *Process) awaitAddress() {
+	p.t.Helper()
+	match := p.AwaitLog(`msg=serving address=(\S+)\s`)
+	require.NotNil(p.t, match, "%s exited before it served", p.command)
+	p.Address = match[1]
 }
 
 // Redis runs redis-server with flags on a free loopback port, without
@@ -36,7 +42,7 @@ func Redis(t testing.TB, flags ...string) *Process {
 	return startRedis(t, RedisProgram(t, "redis-server"), flags)
 }
 
-// Valkey is Redis for valkey-server.
+// Valkey is like Redis, but runs valkey-server.
 func Valkey(t testing.TB, flags ...string) *Process {
 	t.Helper()
 	return startRedis(t, Program(t, "valkey-server"), flags)
@@ -52,8 +58,8 @@ func startRedis(t testing.TB, program string, flags []string) *Process {
 	return p
 }
 
-// RedisProgram is Program for redis-server and its tools, which must be as new
-// as the Redis that Sluice follows.
+// RedisProgram is like Program, for redis-server and its tools. A version before 8.8 counts as
+// missing, because Sluice follows the behaviour of that one.
 func RedisProgram(t testing.TB, name string) string {
 	t.Helper()
 	program := Program(t, name)

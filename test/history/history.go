@@ -1,4 +1,5 @@
-// Package history checks that what clients saw of a cluster is what one faultless node could have given.
+// Package history checks that the replies which clients got from a cluster are linearizable: a single
+// node with no faults could have given them.
 package history
 
 import (
@@ -24,8 +25,8 @@ type Call struct {
 	number int64
 }
 
-// Choose returns a call for a serial number. The keys change every so many calls,
-// since a check takes time exponential in a key's unknown outcomes.
+// Choose returns a random call for a serial number. It moves on to new keys after each callsPerKeySet
+// calls, because the time that Check takes grows exponentially with a key's unknown outcomes.
 func Choose(serial, callsPerKeySet int64, random *rand.Rand) Call {
 	register, counter, limiter := keysOf(serial / callsPerKeySet)
 	choices := []Call{
@@ -67,15 +68,15 @@ func (c Call) Args() []string {
 // Reads reports whether the call changes nothing.
 func (c Call) Reads() bool { return c.command == "GET" || c.command == "RL.PEEK" }
 
-// An Outcome is what a client learnt. A call that was not executed has none,
-// and is left out of the history, so any trace of it fails the check.
+// An Outcome is what a client learnt from a call. A call that the cluster says it did not execute is
+// left out of the history, so the check fails if that call had any effect.
 type Outcome struct {
 	Unknown, denied bool
 	// value is that of the register or counter, or the tokens that are used.
 	value int64
 }
 
-// OutcomeOf reads a reply that is no error.
+// OutcomeOf returns the outcome in a reply that is not an error.
 func OutcomeOf(reply harness.Reply) Outcome {
 	if reply.Kind == harness.Array {
 		return Outcome{denied: reply.Items[0].Int == 0, value: capacity - reply.Items[2].Int}
@@ -84,8 +85,8 @@ func OutcomeOf(reply harness.Reply) Outcome {
 	return Outcome{value: value}
 }
 
-// never is when a call with an unknown outcome returns. It may take effect at
-// any time, and doing so after all others is the same as not at all.
+// never is when a call with an unknown outcome returns. It may then take effect at any later
+// time. That covers a call that never ran too, which looks like one that ran after all others.
 const never = math.MaxInt64
 
 type state struct {
@@ -118,8 +119,7 @@ var model = porcupine.Model{
 	Step: func(s, c, seen any) (bool, any) { return s.(state).step(c.(Call), seen.(Outcome)) },
 }
 
-// Check returns the key and the calls of a history that no single, faultless
-// node could have given, or "".
+// Check returns "" if a history is linearizable. Otherwise it describes the calls on a key that are not.
 func Check(history []porcupine.Operation) (violation string) {
 	byKey := make(map[string][]porcupine.Operation)
 	for _, op := range history {
@@ -127,8 +127,8 @@ func Check(history []porcupine.Operation) (violation string) {
 		byKey[key] = append(byKey[key], op)
 	}
 	for key, ops := range byKey {
-		granted, founded := withoutDenials(ops)
-		if !founded || !porcupine.CheckOperations(model, granted) {
+		granted, justified := withoutDenials(ops)
+		if !justified || !porcupine.CheckOperations(model, granted) {
 			violation = key + ":"
 			for _, op := range ops {
 				violation += fmt.Sprintf("\n%d to %d: %v gave %+v", op.Call, op.Return, op.Input.(Call).Args(), op.Output)
@@ -139,9 +139,9 @@ func Check(history []porcupine.Operation) (violation string) {
 	return ""
 }
 
-// withoutDenials takes out what is not promised to be linearizable. A denial
-// may rest on charges that were then lost, but there must have been enough.
-func withoutDenials(ops []porcupine.Operation) (rest []porcupine.Operation, founded bool) {
+// withoutDenials removes the denials, which Sluice does not promise to be linearizable: one may be
+// caused by charges that are then lost. It reports whether enough charges had begun before each denial.
+func withoutDenials(ops []porcupine.Operation) (rest []porcupine.Operation, justified bool) {
 	for _, op := range ops {
 		if !op.Output.(Outcome).denied {
 			rest = append(rest, op)
@@ -160,7 +160,7 @@ func withoutDenials(ops []porcupine.Operation) (rest []porcupine.Operation, foun
 	return rest, true
 }
 
-// Operation is a call and its outcome, from when it began until it ended.
+// Operation returns the history's entry for a call that began and ended at these times.
 func Operation(c Call, seen Outcome, began, ended int64) porcupine.Operation {
 	if seen.Unknown {
 		ended = never

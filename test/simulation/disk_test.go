@@ -15,7 +15,7 @@ import (
 // sectorSize is small, so that most frames can tear.
 const sectorSize = 64
 
-// A disk is a real folder, and what a power cut would leave of its journal. All
+// A disk is a real folder, with a record of what a power cut would leave of its journal. All
 // other files are synced before they get their names.
 type disk struct {
 	dir string
@@ -25,8 +25,8 @@ type disk struct {
 	synced map[string]syncedFile
 	// failure is what syncs return.
 	failure error
-	// trap, if set, is called in place of the sync that brings syncsLeft to 0.
-	trap      func()
+	// onSync, if set, is called at the start of the sync that brings syncsLeft to 0.
+	onSync    func()
 	syncsLeft int
 }
 
@@ -40,8 +40,9 @@ func (d *disk) settings(isAlive func() bool) store.Disk {
 	return store.Disk{SegmentSize: 8 << 10, CheckpointSize: 12 << 10, SyncData: func(file *os.File) error {
 		d.mutex.Lock()
 		defer d.mutex.Unlock()
-		if d.syncsLeft--; d.syncsLeft == 0 && d.trap != nil {
-			d.trap()
+		d.syncsLeft--
+		if d.syncsLeft == 0 && d.onSync != nil {
+			d.onSync()
 		}
 		switch {
 		case !isAlive():

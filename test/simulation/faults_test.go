@@ -16,14 +16,14 @@ import (
 type fault struct {
 	name   string
 	strike func(w *world, victim *machine) (undo func())
-	reach  reach
+	impact impact
 }
 
-// A reach says who may be without service while a fault lasts, if it is the only one.
-type reach int
+// An impact says who may be without service while a fault lasts, if it is the only one.
+type impact int
 
 const (
-	noMachine reach = iota
+	noMachine impact = iota
 	theVictim
 	anyMachine
 )
@@ -31,13 +31,13 @@ const (
 func touches(f flow, m *machine) bool { return f.from == m.name || f.to == m.name }
 
 // partition cuts flows, in a way that the seed chooses.
-func partition(name string, reach reach, cut func(f flow, victim, other *machine) bool) fault {
+func partition(name string, impact impact, cut func(f flow, victim, other *machine) bool) fault {
 	return fault{name, func(w *world, victim *machine) func() {
 		other, way := w.anyOf(w.others(victim)), w.random.IntN(4)
-		cutting := &flaw{afflicts: func(f flow) bool { return cut(f, victim, other) }, resets: way == 0, forgets: way == 1}
+		cutting := &linkFault{affects: func(f flow) bool { return cut(f, victim, other) }, resets: way == 0, forgets: way == 1}
 		w.note("  the other is %s; resets %t, forgets %t", other.name, cutting.resets, cutting.forgets)
 		return w.network.add(cutting)
-	}, reach}
+	}, impact}
 }
 
 var (
@@ -56,7 +56,7 @@ var (
 	}, theVictim}
 )
 
-// processFaults take the victim's process, so two of them never strike the same machine at once.
+// processFaults control the victim's process, so two of them never strike the same machine at once.
 var processFaults = []fault{
 	kill, powerCut,
 	{"stop", func(_ *world, victim *machine) func() {
@@ -66,9 +66,9 @@ var processFaults = []fault{
 	{"pause", func(w *world, victim *machine) func() {
 		// Its timers go on, as those of a process do when it is woken.
 		victim.paused.Store(true)
-		mend := w.network.add(&flaw{afflicts: func(f flow) bool { return touches(f, victim) }})
+		heal := w.network.add(&linkFault{affects: func(f flow) bool { return touches(f, victim) }})
 		return func() {
-			mend()
+			heal()
 			victim.paused.Store(false)
 		}
 	}, theVictim},
@@ -87,7 +87,7 @@ var networkFaults = []fault{
 	partition("keep from calling", theVictim, func(f flow, victim, _ *machine) bool { return f.caller == victim.name }),
 	partition("leave only one link", noMachine, func(f flow, victim, other *machine) bool { return touches(f, victim) && !touches(f, other) }),
 	{"delay", func(w *world, victim *machine) func() {
-		return w.network.add(&flaw{afflicts: func(f flow) bool { return touches(f, victim) }, delay: w.upTo(600 * time.Millisecond)})
+		return w.network.add(&linkFault{affects: func(f flow) bool { return touches(f, victim) }, delay: w.upTo(600 * time.Millisecond)})
 	}, anyMachine},
 }
 
@@ -115,31 +115,31 @@ func (w *world) upTo(most time.Duration) time.Duration {
 
 // cutPower strikes in the middle of one of the first machine's next syncs, if one comes soon.
 func (w *world) cutPower(machines ...*machine) (restore func(*machine)) {
-	sprung, spring := context.WithTimeout(context.Background(), 200*time.Millisecond)
-	defer spring()
+	struck, noteStruck := context.WithTimeout(context.Background(), 200*time.Millisecond)
+	defer noteStruck()
 	// A machine without power does not even close its connections.
-	mends := make(chan func(), len(machines))
+	heals := make(chan func(), len(machines))
 	strike := sync.OnceFunc(func() {
 		for _, m := range machines {
-			mends <- w.network.add(&flaw{afflicts: func(f flow) bool { return touches(f, m) }})
+			heals <- w.network.add(&linkFault{affects: func(f flow) bool { return touches(f, m) }})
 		}
 		for _, m := range machines {
 			m.process.Load().kill()
 		}
-		spring()
+		noteStruck()
 	})
 	syncs := 1 + w.random.IntN(5)
-	machines[0].disk.set(func(d *disk) { d.trap, d.syncsLeft = strike, syncs })
-	<-sprung.Done()
+	machines[0].disk.set(func(d *disk) { d.onSync, d.syncsLeft = strike, syncs })
+	<-struck.Done()
 	strike()
-	mendOf := make(map[*machine]func())
+	healOf := make(map[*machine]func())
 	for _, m := range machines {
 		m.kill()
 		w.check(m.disk.losePower(w.random))
-		mendOf[m] = <-mends
+		healOf[m] = <-heals
 	}
 	return func(m *machine) {
-		mendOf[m]()
+		healOf[m]()
 		m.start()
 	}
 }

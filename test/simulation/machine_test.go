@@ -40,7 +40,7 @@ type machine struct {
 	disk   *disk
 	// skew is how far its wall clock is ahead.
 	skew atomic.Int64
-	// paused holds its clients' calls and replies, as a flaw then holds its peers' messages.
+	// paused holds its clients' calls and replies, while a linkFault holds its peers' messages.
 	paused  atomic.Bool
 	process atomic.Pointer[process]
 	// removed is set once it has been ordered out of the cluster.
@@ -114,7 +114,7 @@ func (m *machine) run(p *process, router *cluster.Router) {
 		}
 		p.kill()
 	}
-	_ = node.Close() // its disk fails by now
+	_ = node.Close() // its syncs fail by now, so an error is expected
 	close(p.ended)
 }
 
@@ -150,7 +150,8 @@ var (
 // do makes a call as a client's connection would.
 func (m *machine) do(args ...string) (harness.Reply, error) {
 	p := m.process.Load()
-	if m.awaitResumed(); p == nil || !p.isAlive() || p.router.Load() == nil {
+	m.awaitResumed()
+	if p == nil || !p.isAlive() || p.router.Load() == nil {
 		return harness.Reply{}, errRefused
 	}
 	caller, batch := &shard.Caller{Room: math.MaxInt32}, p.router.Load().Node().Shards().NewBatch(nil, nil)
@@ -162,7 +163,8 @@ func (m *machine) do(args ...string) (harness.Reply, error) {
 	}
 	batch.Add(caller, call)
 	batch.Run()
-	if m.awaitResumed(); !p.isAlive() {
+	m.awaitResumed()
+	if !p.isAlive() {
 		return harness.Reply{}, errBroken
 	}
 	return harness.ReadReply(bufio.NewReaderSize(bytes.NewReader(batch.Replies(0, 1)), 256))

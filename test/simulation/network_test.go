@@ -16,20 +16,20 @@ import (
 
 // A network carries the peers' connections. One mutex guards it and all of them.
 type network struct {
-	mutex     sync.Mutex
-	random    *rand.Rand
-	listeners map[string]*listener
-	conns     map[*conn]struct{}
-	flaws     []*flaw
+	mutex      sync.Mutex
+	random     *rand.Rand
+	listeners  map[string]*listener
+	conns      map[*conn]struct{}
+	linkFaults []*linkFault
 }
 
 // A flow is one direction of the connections that one machine opens to another.
 type flow struct{ caller, from, to string }
 
-// A flaw afflicts some flows. With no delay, it holds their bytes until it is mended, as TCP would.
-type flaw struct {
-	afflicts func(flow) bool
-	delay    time.Duration
+// A linkFault affects some flows. If it has no delay, it holds their bytes back until it heals, as TCP would.
+type linkFault struct {
+	affects func(flow) bool
+	delay   time.Duration
 	// resets is set if it ends connections and refuses new ones, as a firewall may.
 	resets bool
 	// forgets is set if the connections that it held stay dead for good, as behind a NAT.
@@ -40,14 +40,16 @@ func newNetwork(seed uint64) *network {
 	return &network{random: rand.New(rand.NewPCG(seed, 1)), listeners: make(map[string]*listener), conns: make(map[*conn]struct{})}
 }
 
-// add returns the function that mends the flaw.
-func (n *network) add(f *flaw) (mend func()) {
-	n.change(func() { n.flaws = append(n.flaws, f) }, func(c *conn) {
-		c.reset = c.reset || f.resets && (f.afflicts(c.inbound) || f.afflicts(c.other.inbound))
+// add returns the function that ends the fault.
+func (n *network) add(f *linkFault) (heal func()) {
+	n.change(func() { n.linkFaults = append(n.linkFaults, f) }, func(c *conn) {
+		c.reset = c.reset || f.resets && (f.affects(c.inbound) || f.affects(c.other.inbound))
 	})
 	return func() {
-		n.change(func() { n.flaws = slices.DeleteFunc(n.flaws, func(other *flaw) bool { return other == f }) }, func(c *conn) {
-			c.dead = c.dead || f.forgets && f.afflicts(c.inbound)
+		n.change(func() {
+			n.linkFaults = slices.DeleteFunc(n.linkFaults, func(other *linkFault) bool { return other == f })
+		}, func(c *conn) {
+			c.dead = c.dead || f.forgets && f.affects(c.inbound)
 		})
 	}
 }
@@ -62,16 +64,16 @@ func (n *network) change(once func(), each func(*conn)) {
 	}
 }
 
-// stateOf needs the mutex.
+// stateOf returns what the faults now do to a flow. The caller holds the mutex.
 func (n *network) stateOf(f flow) (held, refused bool, delay time.Duration) {
 	delay = 50*time.Microsecond + time.Duration(n.random.Int64N(int64(time.Millisecond)))
-	for _, flaw := range n.flaws {
+	for _, fault := range n.linkFaults {
 		switch {
-		case !flaw.afflicts(f):
-		case flaw.delay > 0:
-			delay += time.Duration(n.random.Int64N(int64(flaw.delay)))
+		case !fault.affects(f):
+		case fault.delay > 0:
+			delay += time.Duration(n.random.Int64N(int64(fault.delay)))
 		default:
-			held, refused = true, refused || flaw.resets
+			held, refused = true, refused || fault.resets
 		}
 	}
 	return held, refused, delay
@@ -229,7 +231,8 @@ func (c *conn) tryRead(data []byte) (count int, until time.Time, err error) {
 		return 0, until, io.EOF
 	default:
 		count = copy(data, first.data)
-		if first.data = first.data[count:]; len(first.data) == 0 {
+		first.data = first.data[count:]
+		if len(first.data) == 0 {
 			c.packets = c.packets[1:]
 		}
 		return count, until, nil

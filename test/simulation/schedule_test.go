@@ -17,8 +17,8 @@ var seeds = flag.String("seeds", "1-12", "the seed to run, or FIRST-LAST")
 const (
 	episodes = 5
 	// With one fault, every machine that it leaves connected to a majority serves again within this time.
-	mendingTime = 4 * time.Second
-	// A cluster that restarts with a wrong clock among it may not learn how long it was down.
+	recoveryTime = 4 * time.Second
+	// A cluster that restarts while one of its clocks is wrong may not learn how long it was down.
 	clockTolerance = 10 * time.Second
 )
 
@@ -56,11 +56,11 @@ func followSchedule(w *world) {
 	for range episodes {
 		switch w.random.IntN(6) {
 		case 0, 1:
-			w.outlast(w.anyFault(), w.anyVictim())
+			w.holdUntilRecovered(w.anyFault(), w.anyVictim())
 		case 2, 3:
 			w.storm()
 		case 4:
-			w.endure(blackout, nil, w.upTo(time.Second))
+			w.holdFor(blackout, nil, w.upTo(time.Second))
 		default:
 			w.changeInAStorm()
 		}
@@ -90,59 +90,59 @@ func (w *world) strike(f fault, victim *machine) (undo func()) {
 		name += " (" + victim.name + ")"
 	}
 	w.note("BEGIN %s", name)
-	mend := f.strike(w, victim)
+	heal := f.strike(w, victim)
 	return func() {
 		w.note("END %s", name)
-		mend()
+		heal()
 	}
 }
 
-func (w *world) endure(f fault, victim *machine, duration time.Duration) {
+func (w *world) holdFor(f fault, victim *machine, duration time.Duration) {
 	defer w.strike(f, victim)()
 	time.Sleep(duration)
 }
 
-// outlast keeps up one fault until the cluster has got over it.
-func (w *world) outlast(f fault, victim *machine) {
+// holdUntilRecovered keeps one fault in force until the machines that it spares serve again.
+func (w *world) holdUntilRecovered(f fault, victim *machine) {
 	defer w.strike(f, victim)()
 	time.Sleep(w.upTo(2 * time.Second))
-	switch f.reach {
+	switch f.impact {
 	case noMachine:
-		w.awaitService(w.members(), mendingTime)
+		w.awaitService(w.members(), recoveryTime)
 	case theVictim:
-		w.awaitService(w.others(victim), mendingTime)
+		w.awaitService(w.others(victim), recoveryTime)
 	case anyMachine:
 	}
 }
 
 // storm brings faults that overlap, and may leave no majority.
 func (w *world) storm() {
-	type blow struct {
-		// taken is the machine whose process the fault has taken, if any.
+	type activeFault struct {
+		// taken is the machine whose process the fault controls, if any.
 		taken *machine
 		undo  func()
 	}
-	var blows []blow
+	var active []activeFault
 	setClock := false
 	for range 3 + w.random.IntN(5) {
 		f, victim := w.anyFault(), w.anyVictim()
 		takesProcess := slices.ContainsFunc(processFaults, func(other fault) bool { return other.name == f.name })
 		switch {
-		case takesProcess && slices.ContainsFunc(blows, func(b blow) bool { return b.taken == victim }):
+		case takesProcess && slices.ContainsFunc(active, func(b activeFault) bool { return b.taken == victim }):
 		case takesProcess:
-			blows = append(blows, blow{victim, w.strike(f, victim)})
+			active = append(active, activeFault{victim, w.strike(f, victim)})
 		case f.name != clockJump.name || !setClock:
-			// A majority of wrong clocks is the cluster's time.
+			// Only one clock may be wrong, because the cluster would follow a majority of wrong clocks.
 			setClock = setClock || f.name == clockJump.name
-			blows = append(blows, blow{nil, w.strike(f, victim)})
+			active = append(active, activeFault{nil, w.strike(f, victim)})
 		}
 		time.Sleep(w.upTo(900 * time.Millisecond))
-		if i := w.random.IntN(3); i < len(blows) {
-			blows[i].undo()
-			blows = slices.Delete(blows, i, i+1)
+		if i := w.random.IntN(3); i < len(active) {
+			active[i].undo()
+			active = slices.Delete(active, i, i+1)
 		}
 	}
-	for _, b := range blows {
+	for _, b := range active {
 		b.undo()
 		time.Sleep(w.upTo(300 * time.Millisecond))
 	}

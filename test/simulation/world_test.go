@@ -26,7 +26,7 @@ const (
 	shards            = 4
 	clientsPerMachine = 2
 	callsPerKeySet    = 150
-	// A cluster gets this long to mend itself.
+	// A cluster gets this long to recover by itself.
 	patience = 20 * time.Second
 )
 
@@ -48,13 +48,13 @@ type world struct {
 
 	mutex   sync.Mutex
 	history []porcupine.Operation
-	// setbacks has the calls that got an error, or lost their connection.
-	setbacks []setback
+	// failedCalls has the calls that got an error, or lost their connection.
+	failedCalls []failedCall
 	// log has the schedule as it was carried out, among the nodes' own lines.
 	log, failures []string
 }
 
-type setback struct {
+type failedCall struct {
 	machine *machine
 	began   time.Duration
 	cause   string
@@ -90,7 +90,7 @@ func simulate(t *testing.T, seed uint64, founders, groups int, scenario func(*wo
 }
 
 // inBubble runs on a simulated clock. When hashicorp/raft shuts down it can leave a future
-// unanswered, and the goroutine that waits for that is no fault of the simulation's.
+// unanswered. synctest then panics because of the goroutine that waits for it, which is ignored.
 func inBubble(t *testing.T, run func()) {
 	finished := false
 	defer func() {
@@ -194,13 +194,14 @@ func (w *world) call(m *machine, c history.Call) (answered bool) {
 	began := w.now()
 	reply, err := m.do(c.Args()...)
 	seen := history.OutcomeOf(reply)
-	if seen.Unknown = err != nil || reply.Kind == harness.Error; err == nil && seen.Unknown && !hasCode(reply, "TRYAGAIN") && !hasCode(reply, "UNKNOWN") {
+	seen.Unknown = err != nil || reply.Kind == harness.Error
+	if err == nil && seen.Unknown && !hasCode(reply, "TRYAGAIN") && !hasCode(reply, "UNKNOWN") {
 		w.fail("%v on %s gave %v", c.Args(), m.name, reply)
 	}
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if seen.Unknown {
-		w.setbacks = append(w.setbacks, setback{m, began, fmt.Sprint(c.Args(), " ", reply.Text, " ", err)})
+		w.failedCalls = append(w.failedCalls, failedCall{m, began, fmt.Sprint(c.Args(), " ", reply.Text, " ", err)})
 	}
 	if !seen.Unknown || !c.Reads() && err != errRefused && !hasCode(reply, "TRYAGAIN") { //nolint:errorlint // it is never wrapped
 		w.history = append(w.history, history.Operation(c, seen, began.Microseconds(), w.now().Microseconds()))
@@ -252,20 +253,20 @@ func (w *world) awaitService(machines []*machine, patience time.Duration) bool {
 	return !slices.ContainsFunc(machines, func(m *machine) bool { return !w.await(m.name+" serves", patience, m.serves) })
 }
 
-// awaitWhole waits until the members are all that the cluster has, are ready, and have their replicas.
+// awaitWhole waits until the cluster lists exactly the members, and each is ready and has its replicas.
 func (w *world) awaitWhole() bool {
-	var lack string
+	var reason string
 	isWhole := w.await("the cluster is whole", patience, func() bool {
-		lack = w.whatLacks()
-		return lack == ""
+		reason = w.whyNotWhole()
+		return reason == ""
 	})
 	if !isWhole {
-		w.fail("%s", lack)
+		w.fail("%s", reason)
 	}
 	return isWhole && w.awaitService(w.members(), patience)
 }
 
-func (w *world) whatLacks() string {
+func (w *world) whyNotWhole() string {
 	for _, m := range w.members() {
 		node := m.node()
 		if node == nil {
@@ -284,16 +285,16 @@ func (w *world) whatLacks() string {
 	return ""
 }
 
-// expectCalm fails if a call that begins on one of these machines while do runs gets no answer.
-func (w *world) expectCalm(machines []*machine, do func()) {
+// expectNoFailedCalls fails if a call that begins on one of these machines while do runs gets no answer.
+func (w *world) expectNoFailedCalls(machines []*machine, do func()) {
 	from := w.now()
 	do()
 	until := w.now()
 	time.Sleep(5 * time.Second) // by then those calls have ended
 	w.mutex.Lock()
-	setbacks := w.setbacks
+	failedCalls := w.failedCalls
 	w.mutex.Unlock()
-	for _, s := range setbacks {
+	for _, s := range failedCalls {
 		if from <= s.began && s.began <= until && slices.Contains(machines, s.machine) {
 			w.fail("a call on %s at %.3f failed: %s", s.machine.name, s.began.Seconds(), s.cause)
 		}

@@ -14,9 +14,9 @@ import (
 type Fault int32
 
 const (
-	// None only delays.
+	// None delivers all bytes after the delay.
 	None Fault = iota
-	// Cut closes each connection that carries anything.
+	// Cut closes a connection as soon as either end sends on it.
 	Cut
 	// Drop loses all bytes, and tells neither end.
 	Drop
@@ -26,8 +26,8 @@ const (
 
 const (
 	readSize = 64 << 10
-	// maxReads are on their way at once, in each direction of a connection.
-	maxReads = 1024
+	// maxChunks is how many reads can be in transit in each direction of a connection.
+	maxChunks = 1024
 )
 
 // A Link carries TCP connections to one address.
@@ -40,13 +40,13 @@ type Link struct {
 	running  sync.WaitGroup
 }
 
-// New returns a link that delays each direction, and that waits for Connect.
+// New returns a link with this delay in each direction. It carries nothing until Connect is called.
 func New(delay time.Duration) (*Link, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	return &Link{listener: listener, delay: delay, stop: func() {}}, err
 }
 
-// Address returns the near end.
+// Address returns the address that clients connect to.
 func (l *Link) Address() string { return l.listener.Addr().String() }
 
 // Set changes the fault from now on.
@@ -55,13 +55,13 @@ func (l *Link) Set(fault Fault) { l.fault.Store(int32(fault)) }
 // Carried returns the bytes that have reached either end.
 func (l *Link) Carried() int64 { return l.carried.Load() }
 
-// Connect gives the link its far end.
+// Connect starts to carry connections to an address.
 func (l *Link) Connect(address string) {
 	var ctx context.Context
 	ctx, l.stop = context.WithCancel(context.Background())
 	l.running.Go(func() {
 		for near, err := l.listener.Accept(); err == nil; near, err = l.listener.Accept() {
-			l.running.Go(func() { l.join(ctx, near, address) })
+			l.running.Go(func() { l.relay(ctx, near, address) })
 		}
 	})
 }
@@ -73,7 +73,7 @@ func (l *Link) Close() {
 	l.running.Wait()
 }
 
-func (l *Link) join(ctx context.Context, near net.Conn, address string) {
+func (l *Link) relay(ctx context.Context, near net.Conn, address string) {
 	defer func() { _ = near.Close() }()
 	far, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
@@ -87,31 +87,33 @@ func (l *Link) join(ctx context.Context, near net.Conn, address string) {
 	<-ctx.Done()
 }
 
-type parcel struct {
+// A chunk is the bytes of one read, and the time at which they arrive.
+type chunk struct {
 	data []byte
 	due  time.Time
 }
 
 func (l *Link) carry(from, to net.Conn, replies bool, end func()) {
-	parcels := make(chan parcel, maxReads)
+	inTransit := make(chan chunk, maxChunks)
 	l.running.Go(func() {
 		defer end()
-		for p := range parcels {
-			time.Sleep(time.Until(p.due))
-			size, _ := to.Write(p.data)
+		for c := range inTransit {
+			time.Sleep(time.Until(c.due))
+			size, _ := to.Write(c.data)
 			l.carried.Add(int64(size))
 		}
 	})
-	defer close(parcels)
-	for buffer, holed := make([]byte, readSize), false; ; {
+	defer close(inTransit)
+	buffer, hasLostBytes := make([]byte, readSize), false
+	for {
 		size, err := from.Read(buffer)
 		switch fault := Fault(l.fault.Load()); {
 		case fault == Drop || fault == DropReplies && replies:
-			holed = true
-		case fault == Cut || holed: // TCP never goes on past a hole
+			hasLostBytes = true
+		case fault == Cut || hasLostBytes: // TCP delivers nothing that follows a lost byte
 			return
 		default:
-			parcels <- parcel{slices.Clone(buffer[:size]), time.Now().Add(l.delay)}
+			inTransit <- chunk{slices.Clone(buffer[:size]), time.Now().Add(l.delay)}
 		}
 		if err != nil {
 			return

@@ -12,7 +12,7 @@ import (
 	"github.com/sluicedb/sluice/raft"
 )
 
-// These tests hold single faults to stricter promises than the schedules do. Their
+// These tests expect more of the recovery from a single fault than the schedules do. Their
 // times are simulated, so they do not depend on the machine.
 
 func eachSeed(t *testing.T, count uint64, founders, groups int, scenario func(*world)) {
@@ -55,8 +55,8 @@ func TestEveryMachineServesThroughAPartialPartition(t *testing.T) {
 		t.Run(f.name, func(t *testing.T) {
 			eachSeed(t, 4, 3, 2, func(w *world) {
 				undo := w.strike(f, w.leader(0))
-				time.Sleep(mendingTime)
-				w.expectCalm(w.members(), func() {
+				time.Sleep(recoveryTime)
+				w.expectNoFailedCalls(w.members(), func() {
 					time.Sleep(3 * time.Second)
 					undo()
 					time.Sleep(12 * time.Second)
@@ -69,9 +69,9 @@ func TestEveryMachineServesThroughAPartialPartition(t *testing.T) {
 func TestCallsAreRelayedAlongAChain(t *testing.T) {
 	eachSeed(t, 2, 5, 2, func(w *world) {
 		areNeighbours := func(f flow) bool { return f.from[0]+1 == f.to[0] || f.to[0]+1 == f.from[0] }
-		defer w.network.add(&flaw{afflicts: func(f flow) bool { return !areNeighbours(f) }})()
-		time.Sleep(2 * mendingTime)
-		w.expectCalm(w.members(), func() { time.Sleep(3 * time.Second) })
+		defer w.network.add(&linkFault{affects: func(f flow) bool { return !areNeighbours(f) }})()
+		time.Sleep(2 * recoveryTime)
+		w.expectNoFailedCalls(w.members(), func() { time.Sleep(3 * time.Second) })
 	})
 }
 
@@ -79,8 +79,8 @@ func TestAReturnIsInvisible(t *testing.T) {
 	eachSeed(t, 6, 3, 3, func(w *world) {
 		victim := w.leader(0)
 		undo := w.strike(isolate, victim)
-		time.Sleep(mendingTime + w.upTo(3*time.Second))
-		w.expectCalm(w.others(victim), func() {
+		time.Sleep(recoveryTime + w.upTo(3*time.Second))
+		w.expectNoFailedCalls(w.others(victim), func() {
 			undo()
 			time.Sleep(12 * time.Second)
 		})
@@ -90,7 +90,7 @@ func TestAReturnIsInvisible(t *testing.T) {
 func TestARollingRestartFailsNoCallOnTheOtherMachines(t *testing.T) {
 	eachSeed(t, 2, 3, 1, func(w *world) {
 		for _, m := range w.members() {
-			w.expectCalm(w.others(m), func() {
+			w.expectNoFailedCalls(w.others(m), func() {
 				m.stop()
 				m.start()
 				w.await("the node is ready", patience, func() bool { return m.node() != nil && m.node().Ready() == nil })
@@ -123,7 +123,7 @@ func TestAMachineWithoutAMajoritySaysSo(t *testing.T) {
 	eachSeed(t, 1, 3, 1, func(w *world) {
 		victim := w.leader(0)
 		defer w.strike(isolate, victim)()
-		time.Sleep(mendingTime)
+		time.Sleep(recoveryTime)
 		if err := victim.node().Ready(); !errors.Is(err, raft.ErrNoMajority) {
 			w.fail("its readiness is %v", err)
 		}

@@ -25,7 +25,7 @@ func useKey(l *lab, seed uint64) {
 	}
 }
 
-func FuzzVettedRecordsAreSafeToUse(f *testing.F) {
+func FuzzValidRecordsAreSafeToUse(f *testing.F) {
 	const now = 5 // so that few bytes change a time
 	for _, commands := range [][]string{
 		{"RL.TAKE k 500/s"}, {"RL.TAKE k fixed:5/s"}, {"RL.TAKE k sliding:5/s"}, {"RL.TAKE k log:5/s", "RL.TAKE k log:5/s ID 1"},
@@ -43,16 +43,16 @@ func FuzzVettedRecordsAreSafeToUse(f *testing.F) {
 		f.Add(l.scan(), uint64(0))
 	}
 	f.Fuzz(func(t *testing.T, records []byte, seed uint64) {
-		l, isVetted := newLab(t, 1, now), replay.Validate(records, now) == nil
-		// Any records may be replayed, though only vetted ones need leave a state that is fit for use.
-		if l.Replay(records, now) == nil && isVetted {
+		l, isValid := newLab(t, 1, now), replay.Validate(records, now) == nil
+		// Any records may be replayed, though only valid ones have to leave a state that is fit for use.
+		if l.Replay(records, now) == nil && isValid {
 			useKey(l, seed)
 			l.scan()
 		}
 	})
 }
 
-func TestVetRefusesWhatCommandsCannotMake(t *testing.T) {
+func TestValidateRefusesWhatCommandsCannotMake(t *testing.T) {
 	le := binary.LittleEndian
 	scored := func(score float64, member string) string {
 		return string(le.AppendUint64(nil, math.Float64bits(score))) + member
