@@ -152,7 +152,9 @@ var treePath = regexp.MustCompile(`(?:^| )(?:\./)?((?:bench|client|cmd|deploy|do
 // command and flags, and the tree must have the files that it names.
 func checkMention(t *testing.T, line string) {
 	if args, ours := strings.CutPrefix(line, "sluice "); ours {
-		output, exitCode := harness.Run(t, harness.Binary(t), harness.Options{Args: strings.Fields(strings.TrimSuffix(args, "...") + " --help")})
+		args, _, _ = strings.Cut(args, "|") // the rest is for the shell
+		args = strings.TrimSuffix(strings.TrimSpace(args), "...")
+		output, exitCode := harness.Run(t, harness.Binary(t), harness.Options{Args: strings.Fields(args + " --help")})
 		assert.Zero(t, exitCode, "%s: %s", line, output)
 	}
 	// The benchmark's cases have names like paths.
