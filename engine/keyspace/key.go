@@ -36,6 +36,9 @@ func (k Kind) String() string { return kindNames[k] }
 // Valid reports whether a key can be of this kind.
 func (k Kind) Valid() bool { return k != None && int(k) < len(kindNames) }
 
+// HasReceipts reports whether a key of this kind remembers the IDs of its calls.
+func (k Kind) HasReceipts() bool { return k == Limiter || k == Subject }
+
 func kindOf(stored table.Kind) Kind {
 	if isObject(stored) {
 		stored -= objectBit

@@ -83,19 +83,6 @@ func (k *Key) KeptReceipt(id CallID) (receipt limiter.Receipt, found bool) {
 // was to be kept for longer, it is kept for as long.
 func (k *Key) StoreReceipt(id CallID, receipt limiter.Receipt) { k.StoreReceiptUntil(id, receipt, 0) }
 
-// KeepReceipt is like StoreReceipt, for a take that may be refunded late. While memory is ample, it
-// keeps the receipt for limiter.RefundLifetime.
-func (k *Key) KeepReceipt(id CallID, receipt limiter.Receipt) {
-	// Memory is ample while half of it is free, and this shard's receipts take less than
-	// 1/shareOfMemory of it.
-	const shareOfMemory = 64
-	db, until := k.db, receipt.ChargedAt+limiter.RefundLifetime
-	if limit := db.budget.Limit(); db.budget.Used() > limit/2 || int64(db.receipts.Len())*k.receiptSize() > limit/shareOfMemory {
-		until = 0
-	}
-	k.StoreReceiptUntil(id, receipt, until)
-}
-
 // StoreReceiptUntil is like StoreReceipt, but keeps the receipt at least until the given time.
 func (k *Key) StoreReceiptUntil(id CallID, receipt limiter.Receipt, until int64) {
 	if undo := k.db.keyspace.undo; undo != nil {

@@ -96,13 +96,17 @@ func (r *Record) checkAdjustment(a *Adjustment) error {
 }
 
 // refund takes tokens off the newest usage of limit i. Given the ID of a take, it gives back only
-// what is left of that take, since the newest usage may belong to other calls.
+// what is left of that take, since the newest usage may belong to other calls. It gives back
+// nothing if the ID could be that of a forgotten take.
 func (r *Record) refund(i int, tokens int64, id []byte) {
 	var take limiter.Receipt
 	var live, late, found bool
 	if id != nil {
 		if take, live, found = r.findReceipt(takeID(id)); !found {
 			take, late = r.stored.KeptReceipt(takeID(id))
+		}
+		if late && r.stored.WasResetSince(take) || !found && !late && r.stored.MayHaveForgottenTake() {
+			return
 		}
 	}
 	limit := &r.limits[i]

@@ -56,4 +56,5 @@ func (r *Record) Reset() {
 	r.Unblock()
 	r.deleteHolds()
 	r.epoch, r.receiptsUntil = 0, 0
+	r.stored.NoteReset()
 }

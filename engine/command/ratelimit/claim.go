@@ -271,7 +271,7 @@ func (c *Context) charge(claim *claim, wait int64) {
 	case claim.id.Text == nil && claim.cost > 0:
 		c.limiter.Charge(claim.cost)
 	case claim.id.Text == nil:
-	case claim.id.Settlement || claim.isLease:
+	case claim.id.Settlement || claim.isLease || isRouterID(claim.id.Text):
 		c.Key.StoreReceipt(claim.id, c.limiter.ChargeWithReceipt(max(0, claim.cost), wait))
 	default:
 		c.Key.KeepReceipt(claim.id, c.limiter.ChargeWithReceipt(max(0, claim.cost), wait))
@@ -283,7 +283,8 @@ func (c *Context) charge(claim *claim, wait int64) {
 }
 
 // refund gives back an open claim's tokens. If the claim has the ID of an earlier take, it gives back
-// at most what is left of that take, because the rest of the usage belongs to other calls.
+// at most what is left of that take, because the rest of the usage belongs to other calls. For the
+// same reason it gives back nothing if the ID could be that of a forgotten take.
 func (c *Context) refund(claim *claim) {
 	tokens, takeID := -claim.cost, keyspace.CallID{Text: claim.id.Text}
 	var take limiter.Receipt
@@ -291,13 +292,15 @@ func (c *Context) refund(claim *claim) {
 	if takeID.Text != nil {
 		take, found = c.Key.KeptReceipt(takeID)
 	}
-	switch {
+	switch late := take.ExpiresAt() <= c.Now; {
 	case !found:
-		c.limiter.Refund(tokens)
+		if takeID.Text == nil || !c.Key.MayHaveForgottenTake() {
+			c.limiter.Refund(tokens)
+		}
 		return
-	case take.ExpiresAt() <= c.Now:
+	case late && !c.Key.WasResetSince(take):
 		c.limiter.ReturnLate(take, tokens)
-	case c.limiter.Issued(take):
+	case !late && c.limiter.Issued(take):
 		c.limiter.Return(take, tokens)
 	default:
 		return

@@ -80,7 +80,7 @@ func TestExpiredLimitersAndIDsMakeRoom(t *testing.T) {
 			decide(n, "RL.TAKE hot log:1000/s ID %d", i)
 		}
 		first := flood(n, "first")
-		n.Now += rule.Hour
+		n.Now += 8 * rule.Hour
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

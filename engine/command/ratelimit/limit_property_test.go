@@ -97,6 +97,8 @@ type trial struct {
 	// carried is the last serial before usage was carried over to another
 	// algorithm or period. What an older charge weighs is then only bounded.
 	carried int
+	// firstTakeAt is the time of the first RL.TAKE that was charged under an ID, or 0.
+	firstTakeAt int64
 }
 
 func TestLimitersFollowTheModel(t *testing.T) {
@@ -231,6 +233,9 @@ func (tr *trial) take(id string) {
 	} else if tr.requireVerdict(d, u, cost) && cost > 0 {
 		tr.charge(u, cost, d.wait, id, tr.model.receipts)
 		tr.model.takenAt[id] = tr.Now
+		if id != "" && tr.firstTakeAt == 0 {
+			tr.firstTakeAt = tr.Now
+		}
 	}
 	tr.requireFigures(d)
 }
@@ -267,6 +272,8 @@ func (tr *trial) adjust(id string) {
 		take.returnable -= refund
 	} else if at, taken := tr.model.takenAt[id]; taken && id != "" && refund > 0 && tr.Now < at+rule.Hour {
 		return // see TestALateRefundNeverTakesOtherCallsUsage
+	} else if id != "" && refund > 0 && tr.firstTakeAt != 0 && tr.Now >= tr.firstTakeAt+rule.Hour {
+		return // the ID could be that of a forgotten take, which testdata/ids.txt covers
 	}
 	u, refunded := tr.usage().minus(refund, serial)
 	d := tr.ask("RL.ADJUST", fmt.Sprint(delta), id)

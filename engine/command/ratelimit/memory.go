@@ -11,6 +11,8 @@ import (
 // not ask for these IDs, so storing them may take memory a little past the cap.
 const RouterIDPrefix = "\x00router:"
 
+func isRouterID(id []byte) bool { return bytes.HasPrefix(id, []byte(RouterIDPrefix)) }
+
 var errManyIDs = errors.New("OOM this key's IDs have taken their share of --max-memory; each is forgotten after 60 s")
 
 // checkRoomFor returns an error if there is no memory for charging an open claim. A bucket or window
@@ -47,7 +49,7 @@ func (c *Context) checkRoomFor(claim *claim) error {
 // up, or the rule has on_full=share, it drops the ID instead, so that the call is still decided. A
 // retry is then charged again.
 func (c *Context) checkRoomForID(claim *claim) (err error) {
-	db, isRouters := c.Key.DB(), bytes.HasPrefix(claim.id.Text, []byte(RouterIDPrefix))
+	db, isRouters := c.Key.DB(), isRouterID(claim.id.Text)
 	switch {
 	case db.Full() && (!isRouters || !db.HasHeadroom()):
 		err = command.ErrOutOfMemory

@@ -181,3 +181,17 @@ func TestIDsLeaveRoomForOtherKeys(t *testing.T) {
 		assert.Equal(t, "[1 1 0 0 1000]", n.Do("RL.TAKE other 1/s ID a"))
 	})
 }
+
+func TestARefundUnderAnIDThatMemoryHadNoRoomToKeepGivesBackNothing(t *testing.T) {
+	forEachScantNode(t, func(t *testing.T, n commandtest.PolicyNode) {
+		n.Do("RL.TAKE noted fixed:10/m ID first")
+		n.Budget.Charge(scantMemory / 2)
+		defer n.Budget.Charge(-scantMemory / 2)
+		for _, key := range []string{"noted", "new"} {
+			n.Do("RL.TAKE %s fixed:10/m COST 9 ID a", key)
+			n.Now += 2 * rule.Minute
+			n.Do("RL.TAKE %s fixed:10/m COST 10", key)
+			assert.Zero(t, decide(n.Node, "RL.ADJUST %s fixed:10/m -9 ID a", key).remaining, key)
+		}
+	})
+}

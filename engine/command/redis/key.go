@@ -31,6 +31,9 @@ func del(c *command.Context) error {
 			if c.Events != nil {
 				noteDeletion(c, name, key.Kind())
 			}
+			if key.Kind().HasReceipts() {
+				key.NoteReset()
+			}
 			key.Delete()
 			deleted++
 		}
