@@ -69,16 +69,16 @@ func (s *Scope) Policies(set *policy.Set) []*policy.Policy {
 	return slices.DeleteFunc(slices.Clone(set.All()), func(p *policy.Policy) bool { return !s.HasPolicy([]byte(p.Name)) })
 }
 
-// Overrides returns the overrides of a policy that may apply to subjects in the scope. The caller
-// must not change the slice.
+// Overrides returns the overrides of a policy that are about the scope's own subjects, or that cover all
+// of one of its patterns. The caller must not change the slice.
 func (s *Scope) Overrides(p *policy.Policy) []policy.Override {
 	if s == nil {
 		return p.Overrides
 	}
 	return slices.DeleteFunc(slices.Clone(p.Overrides), func(o policy.Override) bool {
-		// The override "team-*" applies to the scope "team-a:*", and "team-b:*" does not.
-		start, _, isPattern := strings.Cut(o.Subject, "*")
-		isWider := isPattern && slices.ContainsFunc(s.keys.patterns, func(own string) bool { return strings.HasPrefix(own, start) })
+		// The scope "team-a:*" sees the override "team-*". It does not see "*@example.com", which could
+		// match one of its subjects but may well name another team's customer.
+		isWider := wildcard.IsPattern(o.Subject) && slices.ContainsFunc(s.keys.patterns, func(own string) bool { return wildcard.Match(o.Subject, own) })
 		return !isWider && !s.HasKey([]byte(o.Subject))
 	})
 }

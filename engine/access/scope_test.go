@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluicedb/sluice/engine/policy"
 )
 
 func scopeOf(t *testing.T, fields string) *Scope {
@@ -35,4 +37,16 @@ func TestAUserWithEverythingHasNoScope(t *testing.T) {
 	assert.Nil(t, scopeOf(t, ""))
 	assert.Nil(t, scopeOf(t, `keys: ["a", "*"]`))
 	assert.Nil(t, ParseScope((*Scope)(nil).String()))
+}
+
+func TestAScopeSeesNoOverrideThatNamesOtherSubjects(t *testing.T) {
+	var p policy.Policy
+	for _, subject := range []string{"team-a:1", "team-a:vip*", "team-*", "*", "team-b:1", "team-b:*", "*@b.example", "team-*-b", "solo*x", "so*"} {
+		p.Overrides = append(p.Overrides, policy.Override{Subject: subject})
+	}
+	var seen []string
+	for _, override := range scopeOf(t, `keys: ["team-a:*", solo]`).Overrides(&p) {
+		seen = append(seen, override.Subject)
+	}
+	assert.Equal(t, []string{"team-a:1", "team-a:vip*", "team-*", "*", "so*"}, seen)
 }

@@ -46,6 +46,11 @@ func (e *affixIndex) add(affix []byte, number int) {
 // IsPattern reports whether text has a star.
 func IsPattern(text string) bool { return strings.Contains(text, "*") }
 
+// Match reports whether a pattern, which must have a star, matches all of text.
+func Match(pattern, text string) bool {
+	return matches(bytes.Split([]byte(pattern), []byte("*")), []byte(text))
+}
+
 // Add appends a pattern, which must have a star.
 func (l *List[Value]) Add(text string, value Value) {
 	pieces := bytes.Split([]byte(text), []byte("*"))
