@@ -67,6 +67,8 @@ func (c *Context) admitAndRunNested(args [][]byte, readOnly bool) error {
 	switch {
 	case err != nil && c.Table.Find(args[0]) == nil:
 		return fmt.Errorf("ERR Unknown Redis command called from script: '%s'", Excerpt(args[0]))
+	case err != nil && c.Table.Find(args[0]).showsUsage():
+		return err
 	case err != nil:
 		return errors.New("ERR Wrong number of args calling Redis command from script")
 	case spec.Flags&NoScript != 0:
@@ -88,7 +90,7 @@ func (c *Context) admitAndRunNested(args [][]byte, readOnly bool) error {
 		c.holdAll()
 	}
 	c.Args = args
-	return spec.Run(c)
+	return spec.explain(spec.Run(c))
 }
 
 // checkWithinGroup refuses a script's call that needs another group's keys.

@@ -101,7 +101,7 @@ func (c *Context) Run(spec *Spec, args [][]byte) { c.RunAt(nil, keyspace.Probe{}
 func (c *Context) RunAt(home *keyspace.Keyspace, probe keyspace.Probe, spec *Spec, args [][]byte) {
 	c.Args, c.Home, c.Probe, c.Reply.RESP3 = args, home, probe, c.Session.RESP3
 	if err := spec.Run(c); err != nil {
-		c.Reply.Error(err.Error())
+		c.Reply.Error(spec.explain(err).Error())
 	}
 }
 
@@ -136,8 +136,9 @@ func (c *Context) OpenAs(name []byte, kind keyspace.Kind) (*keyspace.Key, error)
 }
 
 // CheckRoom returns an error if memory is full. It must pass before a command stores more under key.
-func CheckRoom(key *keyspace.Key) error {
-	if key.DB().Full() {
+// As in Redis, a script that has written may go on, so that it does not leave its work half done.
+func (c *Context) CheckRoom(key *keyspace.Key) error {
+	if db := key.DB(); db.Full() && (!c.script.hasWritten || !db.HasRoomToFinish()) {
 		return ErrOutOfMemory
 	}
 	return nil

@@ -36,6 +36,8 @@ type scriptState struct {
 	// searchWork is what the last search through keys or subscriptions cost, in bytes
 	// compared. It is charged to the script's budget.
 	searchWork int
+	// hasWritten is set from the first write of a script until its end. See CheckRoom.
+	hasWritten bool
 	// steps is what all scripts have taken since the last EXEC began.
 	steps int
 }
@@ -110,6 +112,7 @@ func evaluate(findScript func(*Context) (*script.Script, error), access Flags) f
 			Host: scriptHost{c}, Keys: inputs[:keyCount], Args: inputs[keyCount:], ReadOnly: access == Reads, Reply: &c.Reply,
 		})
 		c.script.steps += steps
+		c.script.hasWritten = false
 		if c.Session.DB != db {
 			c.Session.Select(db)
 		}
@@ -200,6 +203,7 @@ type scriptHost struct{ c *Context }
 
 func (h scriptHost) Call(args [][]byte, resp3, readOnly bool) (reply []byte, steps int, abort error) {
 	const errorSteps = 300
+	h.c.script.searchWork = 0
 	if h.c.script.speculation.holder == nil {
 		reply = h.c.runNested(args, resp3, readOnly)
 	} else if reply, abort = h.c.runNestedSpeculatively(args, resp3, readOnly); abort != nil {
@@ -211,8 +215,12 @@ func (h scriptHost) Call(args [][]byte, resp3, readOnly bool) (reply []byte, ste
 	if reply[0] == '-' {
 		return reply, steps + errorSteps, nil
 	}
+	spec := h.c.recent.spec
+	if spec.Flags&Writes != 0 {
+		h.c.script.hasWritten = true
+	}
 	// A write may have moved the whole value of the key that it left open.
-	if spec := h.c.recent.spec; spec.Flags&Writes != 0 && spec.Keys.First != 0 {
+	if spec.Flags&Writes != 0 && spec.Keys.First != 0 {
 		const bytesPerStep = 8
 		steps += len(h.c.Key.Value()) / bytesPerStep
 	}
@@ -242,10 +250,13 @@ func (h scriptHost) hiddenSteps(spec *Spec, args [][]byte) int {
 	case spec.Name == "incrbyfloat" || spec.Name == "hincrbyfloat",
 		spec.Name == "increx" && slices.ContainsFunc(args, func(arg []byte) bool { return IsWord(arg, "byfloat") }):
 		return longFloatSteps
-	case spec.Flags&(Everywhere|Publishes) == 0:
-		return 0
 	}
-	walked := h.c.script.searchWork
-	h.c.script.searchWork = 0
-	return shardSteps*len(h.c.Shards.Own()) + min(walked/bytesPerWalkStep, maxWalkSteps)
+	steps := min(h.c.script.searchWork/bytesPerWalkStep, maxWalkSteps)
+	if spec.Flags&(Everywhere|Publishes) != 0 {
+		steps += shardSteps * len(h.c.Shards.Own())
+	}
+	return steps
 }
+
+// NoteSearch charges the script that is running, if any, for a command that has looked at many records.
+func (c *Context) NoteSearch(records int) { c.script.searchWork = records * keyWork }

@@ -19,7 +19,7 @@ func (c *Context) RunSpread(r *Request) {
 		if errors.Is(err, ErrUnknown) {
 			err = r.Spec.Unconfirmed()
 		}
-		c.Reply.Error(err.Error())
+		c.Reply.Error(r.Spec.explain(err).Error())
 	}
 	c.Spreading = nil
 }

@@ -88,11 +88,7 @@ func (s *Spec) findSubcommand(name []byte) *Spec {
 }
 
 func (s *Spec) unknownSubcommand(name []byte) error {
-	var known []string
-	for _, subcommand := range s.Subcommands {
-		known = append(known, subcommand.Name[len(s.Name)+1:])
-	}
-	return fmt.Errorf("ERR unknown subcommand '%s' of %s; it has %s", Excerpt(name), strings.ToUpper(s.Name), strings.ToUpper(strings.Join(known, ", ")))
+	return fmt.Errorf("ERR unknown subcommand '%s' of %s; it has %s", Excerpt(name), strings.ToUpper(s.Name), s.subcommandNames(", "))
 }
 
 // A lastLookup is the command that Lookup found last, and its name as the call spelled it.
@@ -137,7 +133,7 @@ func (s *Spec) resolve(args [][]byte) (*Spec, error) {
 		}
 	}
 	if !spec.accepts(len(args)) {
-		return nil, WrongArity(spec.Name)
+		return nil, spec.withUsage(WrongArity(spec.Name))
 	}
 	return spec, nil
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/sluicedb/sluice/engine/keyspace"
 )
 
+// keyWork is what a search pays for each record that it looks at, in bytes compared.
+const keyWork = 128
+
 // CountKeys counts the keys of a database, and those of them that have an expiry time. It spends a
 // bounded effort on leaving out expired keys, so the count of a small database is exact. It must not
 // reclaim them, because in a cluster only the logged time may do that.
@@ -76,7 +79,6 @@ func (c *Context) WalkKeys(cursor ScanCursor, count int64, filter KeyFilter) (na
 			cursor.Shard = 0
 		}
 	}
-	const keyWork = 128
 	c.script.searchWork = 0
 	passes := filter.Pattern.Passes()
 	visit := func(name []byte, kind keyspace.Kind) {

@@ -11,6 +11,12 @@ func (db *DB) HasHeadroom() bool {
 	return db.budget.Used() < db.budget.Limit()+db.budget.Limit()/8 && !db.receipts.Full()
 }
 
+// HasRoomToFinish reports whether a script that has begun to write may go on although memory is full.
+// It may go a sixteenth past the limit, which leaves half of the headroom to other calls.
+func (db *DB) HasRoomToFinish() bool {
+	return db.budget.Used() < db.budget.Limit()+db.budget.Limit()/16 && !db.keys.Full() && !db.receipts.Full()
+}
+
 // HasReserve reports whether there is room for another of the limiters that keys
 // share while memory is full. They may go a quarter past the limit, or 64 MiB if that is more.
 func (db *DB) HasReserve() bool {

@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 
@@ -107,6 +108,30 @@ func (k *Key) StoreReceiptUntil(id CallID, receipt limiter.Receipt, until int64)
 		recorder.Add(&change)
 	}
 }
+
+// A StoredReceipt is a receipt with all that it takes to store it under another key.
+type StoredReceipt struct {
+	ID CallID
+	limiter.Receipt
+	KeptUntil int64
+}
+
+// Receipts returns all the key's receipts, and how many it had to look at. They have no index by key,
+// so that is all those of the key's shard and database.
+func (k *Key) Receipts() (receipts []StoredReceipt, examined int) {
+	collect := func(entry *table.Entry) {
+		if key, call := splitReceiptName(entry.Key); bytes.Equal(key, k.entry.Key) {
+			receipts = append(receipts, StoredReceipt{ParseCallID(bytes.Clone(call)), limiter.LoadReceipt(entry.Value), entry.ExpiresAt})
+		}
+	}
+	for cursor, more := uint32(0), true; more; more = cursor != 0 {
+		cursor = k.db.receipts.Scan(cursor, k.now, collect)
+	}
+	return receipts, k.db.receipts.Len()
+}
+
+// DeleteReceipt forgets a call, by storing a receipt that has long expired.
+func (k *Key) DeleteReceipt(id CallID) { k.StoreReceipt(id, limiter.Receipt{}) }
 
 func (k *Key) findReceipt(entry *table.Entry, id CallID) {
 	var settlement byte

@@ -33,7 +33,7 @@ func (c *Context) block(name []byte, duration int64) error {
 	}
 	key := &c.Key
 	if !key.Exists() && duration != lift {
-		if err := command.CheckRoom(key); err != nil {
+		if err := c.CheckRoom(key); err != nil {
 			return err
 		}
 	}

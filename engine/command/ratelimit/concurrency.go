@@ -92,7 +92,7 @@ func acquire(c *Context) error {
 	renews := h.has(holder)
 	decision := limiter.Decision{Allowed: renews || h.count() < limit}
 	if decision.Allowed {
-		if err := command.CheckRoom(h.key); err != nil && !renews {
+		if err := c.CheckRoom(h.key); err != nil && !renews {
 			return err
 		}
 		h.Set(holder, float64(c.Now+lifetime))

@@ -42,7 +42,7 @@ func (c *Context) checkRoomFor(claim *claim) error {
 		claim.inPlace = c.Key.DB().Full()
 		return nil
 	}
-	return command.CheckRoom(&c.Key)
+	return c.CheckRoom(&c.Key)
 }
 
 // checkRoomForID returns an error if there is no memory for the claim's ID. If the cluster made the ID
@@ -51,7 +51,7 @@ func (c *Context) checkRoomFor(claim *claim) error {
 func (c *Context) checkRoomForID(claim *claim) (err error) {
 	db, isRouters := c.Key.DB(), isRouterID(claim.id.Text)
 	switch {
-	case db.Full() && (!isRouters || !db.HasHeadroom()):
+	case c.CheckRoom(&c.Key) != nil && (!isRouters || !db.HasHeadroom()):
 		err = command.ErrOutOfMemory
 	case !db.Full() && c.Key.HasManyReceipts(c.limiter.Epoch()):
 		err = errManyIDs

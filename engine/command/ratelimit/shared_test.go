@@ -195,3 +195,18 @@ func TestARefundUnderAnIDThatMemoryHadNoRoomToKeepGivesBackNothing(t *testing.T)
 		}
 	})
 }
+
+func TestAScriptThatHasWrittenMayFinishWhenMemoryIsFull(t *testing.T) {
+	forEachScantNode(t, func(t *testing.T, n commandtest.PolicyNode) {
+		n.Do("SET {t}count 0")
+		filling := scantMemory - int(n.Budget.Used())
+		n.Budget.Charge(filling)
+		defer n.Budget.Charge(-filling)
+		assert.Contains(t, n.Do(`EVAL "redis.call('SET', '{t}a', 1)" 0`), "OOM")
+		assert.Equal(t, "+OK", n.Do(`EVAL "redis.call('INCR', '{t}count') return redis.call('SET', '{t}after', 1)" 0`))
+		assert.Equal(t, outOfMemory, n.Do("SET {t}b 1"))
+
+		assert.Contains(t, n.Do(`EVAL "redis.call('INCR', '{t}count') for i = 1, 1e5 do redis.call('SET', '{t}' .. i, 1) end" 0`), "OOM")
+		assert.Less(t, n.Budget.Used(), int64(scantMemory+scantMemory/8))
+	})
+}

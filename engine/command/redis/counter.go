@@ -105,7 +105,7 @@ func storeCounter(c *command.Context, key *keyspace.Key, digits []byte, expiresA
 	if string(digits) == string(key.Value()) && expiresAt == key.ExpiresAt() {
 		return nil
 	}
-	err := checkRoomForString(key, len(digits))
+	err := checkRoomForString(c, key, len(digits))
 	if err == nil {
 		storeString(c, key, digits, expiresAt)
 	}

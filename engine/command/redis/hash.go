@@ -59,7 +59,7 @@ func setFieldArgs(c *command.Context) (added int64, err error) {
 
 // setFields sets all the pairs of a field and a value, or none.
 func setFields(c *command.Context, hash collection.Hash, pairs ...[]byte) (added int64, err error) {
-	if err := command.CheckRoom(&c.Key); err != nil {
+	if err := c.CheckRoom(&c.Key); err != nil {
 		for i := 0; i < len(pairs); i += 2 {
 			if old, found := hash.Get(pairs[i]); !found || outgrows(old, len(pairs[i+1])) {
 				return 0, err

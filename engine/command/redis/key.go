@@ -2,6 +2,7 @@ package redis
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 
 	"github.com/sluicedb/sluice/engine/command"
@@ -83,7 +84,7 @@ func move(c *command.Context, from, to []byte, replace bool) (moved bool, err er
 	case bytes.Equal(from, to), target.Exists() && !replace:
 		return false, nil
 	case !target.Exists() && len(to) > len(from):
-		if err := command.CheckRoom(target); err != nil {
+		if err := c.CheckRoom(target); err != nil {
 			return false, err
 		}
 	}
@@ -94,9 +95,26 @@ func move(c *command.Context, from, to []byte, replace bool) (moved bool, err er
 			return false, err
 		}
 	}
+	var receipts []keyspace.StoredReceipt
+	if kind.HasReceipts() {
+		var examined int
+		receipts, examined = source.Receipts()
+		c.NoteSearch(examined)
+		if len(receipts) > 0 {
+			if err := cmp.Or(checkRepeats(from, len(receipts)), checkRepeats(to, len(receipts))); err != nil {
+				return false, err
+			}
+		}
+	}
+	for _, receipt := range receipts {
+		source.DeleteReceipt(receipt.ID)
+	}
 	source.Delete()
 
 	target := c.Open(to)
+	for _, receipt := range receipts {
+		target.StoreReceiptUntil(receipt.ID, receipt.Receipt, receipt.KeptUntil)
+	}
 	if target.Exists() {
 		target.Delete()
 	}

@@ -26,7 +26,7 @@ func openList(c *command.Context) (collection.List, error) {
 
 func listPush(end collection.End) func(*command.Context, collection.List) error {
 	return func(c *command.Context, list collection.List) error {
-		if err := command.CheckRoom(&c.Key); err != nil {
+		if err := c.CheckRoom(&c.Key); err != nil {
 			return err
 		}
 		for _, item := range c.Args[2:] {
@@ -102,7 +102,7 @@ func listSet(c *command.Context, list collection.List) error {
 	case !exists:
 		return errors.New("ERR index out of range")
 	}
-	if err := command.CheckRoom(&c.Key); err != nil && outgrows(list.At(index), len(c.Args[3])) {
+	if err := c.CheckRoom(&c.Key); err != nil && outgrows(list.At(index), len(c.Args[3])) {
 		return err
 	}
 	list.Set(index, c.Args[3])

@@ -23,7 +23,7 @@ func openSet(c *command.Context) (collection.Set, error) {
 
 func addMembers(c *command.Context, set collection.Set) error {
 	isNew := func(member []byte) bool { return !set.Has(member) }
-	if err := command.CheckRoom(&c.Key); err != nil && slices.ContainsFunc(c.Args[2:], isNew) {
+	if err := c.CheckRoom(&c.Key); err != nil && slices.ContainsFunc(c.Args[2:], isNew) {
 		return err
 	}
 	replyChanged(c, set.Add)

@@ -117,7 +117,7 @@ func addScores(defaults scoreOptions) func(*command.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := command.CheckRoom(&c.Key); err != nil && options.addsMember(set, pairs) {
+		if err := c.CheckRoom(&c.Key); err != nil && options.addsMember(set, pairs) {
 			return err
 		}
 		var count int64

@@ -168,7 +168,7 @@ func setString(c *command.Context, value []byte, options setOptions) error {
 	}
 	applies := !options.ifAbsent && key.Exists() || !options.ifPresent && !key.Exists()
 	if applies {
-		if err := checkRoomForString(key, len(value)); err != nil {
+		if err := checkRoomForString(c, key, len(value)); err != nil {
 			return err
 		}
 	}
@@ -217,7 +217,7 @@ func setPairs(c *command.Context, ifAbsent bool) (stored bool, err error) {
 			return false, nil
 		}
 		if err == nil {
-			err = checkRoomForString(key, len(pairs[1]))
+			err = checkRoomForString(c, key, len(pairs[1]))
 		}
 	}
 	if err != nil {
@@ -239,7 +239,7 @@ func appendString(c *command.Context) error {
 	if size > protocol.DefaultLimits.RequestBytes {
 		return errors.New("ERR string exceeds maximum allowed size (proto-max-bulk-len)")
 	}
-	if err := checkRoomForString(key, size); err != nil {
+	if err := checkRoomForString(c, key, size); err != nil {
 		return err
 	}
 	if size > start || !key.Exists() {
@@ -257,11 +257,11 @@ const maxCounterSize = 40
 // outgrows reports whether replacing a value with one of this size needs room.
 func outgrows(old []byte, size int) bool { return size > max(len(old), maxCounterSize) }
 
-func checkRoomForString(key *keyspace.Key, size int) error {
+func checkRoomForString(c *command.Context, key *keyspace.Key, size int) error {
 	if key.Exists() && !outgrows(key.Value(), size) {
 		return nil
 	}
-	return command.CheckRoom(key)
+	return c.CheckRoom(key)
 }
 
 func storeString(c *command.Context, key *keyspace.Key, value []byte, expiresAt int64) {
