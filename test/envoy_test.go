@@ -252,7 +252,8 @@ func TestEnvoyBounds(t *testing.T) {
 	p.converse(`
 		edge user=` + long + `1 user=` + long + `2 -> OK 2/3 2/3
 		edge user=` + long + `1 sluice_policy=open,id=` + long + ` -> OK 1/3 1/2
-		edge user=` + long + long + long + ` -> ResourceExhausted
+		edge` + strings.Repeat(" user="+long, 40) + ` -> OVER_LIMIT` + strings.Repeat(" !3/3", 40) + `
+		edge user=` + strings.Repeat(long, 41) + ` -> ResourceExhausted
 		edge` + strings.Repeat(" user=a", 129) + ` -> InvalidArgument`)
 
 	second := dialGRPC(t, node)

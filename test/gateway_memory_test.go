@@ -54,6 +54,9 @@ func TestUnfinishedGRPCCallsAreBoundedTogether(t *testing.T) {
 		_, err := grpc_health_v1.NewHealthClient(hog.conn).Check(t.Context(), new(grpc_health_v1.HealthCheckRequest))
 		require.NoError(t, err)
 	}
+	for range 20 {
+		require.Equal(t, "OK 0/-", keeper.ask("edge a="+strings.Repeat("x", 300_000)))
+	}
 	assert.NotContains(t, node.Log(), hogIsClosed, "answered calls")
 
 	for range 200 {

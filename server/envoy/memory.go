@@ -33,8 +33,17 @@ func (s *Service) admit(ctx context.Context, call *tap.Info) (context.Context, e
 	return ctx, nil
 }
 
-// releaseCall takes the most that one call can have held off its connection's charge, because gRPC
+// releaseCall takes the most that a call can have held off its connection's charge, because gRPC
 // does not say which input belonged to which call.
-func releaseCall(call context.Context) {
-	connOf(call).Release(callCost + maxHeaderSize + maxMessageSize)
+func releaseCall(call context.Context, request *rls.RateLimitRequest) {
+	// These bound what a descriptor and an entry take on the wire beside their text.
+	const descriptorFraming, entryFraming = 64, 16
+	size := len(request.GetDomain())
+	for _, d := range request.GetDescriptors() {
+		size += descriptorFraming
+		for _, entry := range d.GetEntries() {
+			size += entryFraming + len(entry.GetKey()) + len(entry.GetValue())
+		}
+	}
+	connOf(call).Release(callCost + maxHeaderSize + size)
 }

@@ -31,7 +31,9 @@ import (
 
 // The bounds of a connection.
 const (
-	maxMessageSize = 256 << 10
+	// maxMessageSize is what envoyproxy/ratelimit accepts. A caller's long header may be in many
+	// descriptors, and if their request were refused, Envoy would by default let the caller through.
+	maxMessageSize = 4 << 20
 	maxHeaderSize  = 16 << 10
 	maxStreams     = 1024
 	// Fixed flow-control windows bound what is buffered, and spare the pings that would size them.
@@ -67,7 +69,7 @@ func Serve(ctx context.Context, listener net.Listener, node *server.Server, opti
 	defer runtime.KeepAlive(memory.Ballast())
 	config := node.Config()
 	s := NewService(node, options)
-	transport := NewTransport(config.TLS, grpc.InTapHandle(s.admit), grpc.ForceServerCodecV2(newLenientCodec()))
+	transport := NewTransport(config.TLS, grpc.InTapHandle(s.admit), grpc.ForceServerCodecV2(newRequestCodec()))
 	rls.RegisterRateLimitServiceServer(transport, s)
 	checks := health.NewServer()
 	// The short name is the one that envoyproxy/ratelimit's probes ask for.

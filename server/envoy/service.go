@@ -74,7 +74,7 @@ func (s *Service) trusts(call context.Context) bool {
 
 // ShouldRateLimit is the one method of the gRPC service.
 func (s *Service) ShouldRateLimit(ctx context.Context, request *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
-	releaseCall(ctx)
+	releaseCall(ctx, request)
 	// A call that was not authenticated has no user, and so may run nothing.
 	users := s.node.Users()
 	user := users.Guest()
