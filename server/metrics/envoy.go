@@ -32,6 +32,9 @@ func (m *Metrics) CountHits(domain, descriptor string, hits Hits) {
 	counts := m.descriptors.find(descriptorLabels{domain, descriptor})
 	counts.total.Add(hits.Total)
 	counts.within.Add(hits.Within)
+	if hits.Near == 0 && hits.Over == 0 && hits.Shadow == 0 {
+		return // most hits are far from their limit, and even adding 0 is slow
+	}
 	counts.near.Add(hits.Near)
 	counts.over.Add(hits.Over)
 	counts.shadow.Add(hits.Shadow)
@@ -40,6 +43,9 @@ func (m *Metrics) CountHits(domain, descriptor string, hits Hits) {
 func (d *descriptorCounts) find(labels descriptorLabels) *hitCounts {
 	d.mutex.RLock()
 	counts := d.counts[labels]
+	if counts == nil {
+		counts = d.counts[otherDescriptors] // which exists only once there is no room for more
+	}
 	d.mutex.RUnlock()
 	if counts != nil {
 		return counts

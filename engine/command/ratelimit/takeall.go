@@ -3,6 +3,8 @@ package ratelimit
 import (
 	"bytes"
 	"fmt"
+	"hash/maphash"
+	"math/bits"
 	"slices"
 
 	"github.com/sluicedb/sluice/engine/command"
@@ -72,19 +74,26 @@ func (c *Context) parseClaims(args [][]byte) ([]claim, error) {
 	return c.claims, checkDistinct(c.claims)
 }
 
-// checkDistinct refuses a key that is given twice. It sorts the keys, because comparing all pairs of
-// long keys would stall the shards.
+var keySeed = maphash.MakeSeed()
+
+// checkDistinct refuses a key that is given twice. It puts the claims in a hash table, because
+// comparing all pairs of long keys would stall the shards.
 func checkDistinct(claims []claim) error {
-	const usualClaims = 8 // their keys stay on the stack
-	keys := make([][]byte, 0, usualClaims)
-	for i := range claims {
-		keys = append(keys, claims[i].key)
+	if len(claims) < 2 {
+		return nil
 	}
-	slices.SortFunc(keys, bytes.Compare)
-	for i := 1; i < len(keys); i++ {
-		if bytes.Equal(keys[i-1], keys[i]) {
-			return fmt.Errorf("ERR the key '%s' is given twice", command.Excerpt(keys[i]))
+	// A cell holds the index of a claim plus 1, or 0 if it is empty. At least half stay empty.
+	cells := make([]uint16, 2<<bits.Len(uint(len(claims)-1)))
+	mask := uint64(len(cells) - 1)
+	for i := range claims {
+		key := claims[i].key
+		at := maphash.Bytes(keySeed, key) & mask
+		for ; cells[at] != 0; at = (at + 1) & mask {
+			if bytes.Equal(claims[cells[at]-1].key, key) {
+				return fmt.Errorf("ERR the key '%s' is given twice", command.Excerpt(key))
+			}
 		}
+		cells[at] = uint16(i + 1)
 	}
 	return nil
 }

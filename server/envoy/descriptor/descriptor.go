@@ -3,6 +3,7 @@
 package descriptor
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"strings"
@@ -34,13 +35,20 @@ type node struct {
 	// shared is set if all that match the value's wildcard count together.
 	shared bool
 
-	children map[entry]*node
-	// wildcards has an item for each key of the children. It lists the children of that key whose
-	// value is a pattern, and is nil if there are none.
-	wildcards map[string]*wildcard.List[*node]
+	// children has the nodes below this one, by their key.
+	children map[string]*siblings
 	// keyWildcards has the children whose key is a pattern.
 	keyWildcards  *wildcard.List[*node]
 	wildcardCount int
+}
+
+// siblings are the children of one node that have the same key.
+type siblings struct {
+	// bare is the one that has no value, or nil.
+	bare    *node
+	byValue map[string]*node
+	// wildcards has those whose value is a pattern, and is nil if there are none.
+	wildcards *wildcard.List[*node]
 }
 
 // An entry with no value stands for any.
@@ -50,19 +58,30 @@ func (e entry) hasKeyPattern() bool { return e.value == "" && strings.HasSuffix(
 
 func (e entry) isPattern() bool { return e.hasKeyPattern() || wildcard.IsPattern(e.value) }
 
+func (n *node) hasChild(e entry) bool {
+	same := n.children[e.key]
+	return same != nil && same.byValue[e.value] != nil
+}
+
 func (n *node) addChild(child *node) {
 	if n.children == nil {
-		n.children, n.wildcards = make(map[entry]*node), make(map[string]*wildcard.List[*node])
+		n.children = make(map[string]*siblings)
 	}
-	n.children[child.entry] = child
-	values := n.wildcards[child.key]
+	same := n.children[child.key]
+	if same == nil {
+		same = &siblings{byValue: make(map[string]*node)}
+		n.children[child.key] = same
+	}
+	same.byValue[child.value] = child
+	if child.value == "" {
+		same.bare = child
+	}
 	switch {
 	case child.hasKeyPattern():
 		n.keyWildcards = n.addWildcard(n.keyWildcards, child.key, child)
 	case child.isPattern():
-		values = n.addWildcard(values, child.value, child)
+		same.wildcards = n.addWildcard(same.wildcards, child.value, child)
 	}
-	n.wildcards[child.key] = values
 }
 
 func (n *node) addWildcard(list *wildcard.List[*node], pattern string, child *node) *wildcard.List[*node] {
@@ -75,17 +94,20 @@ func (n *node) addWildcard(list *wildcard.List[*node], pattern string, child *no
 }
 
 func (n *node) mayHaveChild(key string) bool {
-	_, known := n.wildcards[key]
-	return known || n.keyWildcards != nil
+	return n.children[key] != nil || n.keyWildcards != nil
 }
+
+// noSiblings stands for a key that no child has.
+var noSiblings = new(siblings)
 
 // child prefers the exact value, then the first wildcard that matches, then the bare key.
 func (n *node) child(key, value string) *node {
-	if exact := n.children[entry{key, value}]; exact != nil && value != "" {
+	same := cmp.Or(n.children[key], noSiblings)
+	if exact := same.byValue[value]; exact != nil && value != "" {
 		return exact
 	}
-	if wildcards := n.wildcards[key]; wildcards != nil {
-		if match := wildcards.Find([]byte(value)); match != nil {
+	if same.wildcards != nil {
+		if match := same.wildcards.Find([]byte(value)); match != nil {
 			return match
 		}
 	}
@@ -95,7 +117,7 @@ func (n *node) child(key, value string) *node {
 			return match
 		}
 	}
-	return n.children[entry{key: key}]
+	return same.bare
 }
 
 // Match returns a descriptor's limit, or nil, and appends the key of its limiter:
@@ -104,11 +126,14 @@ func (n *node) child(key, value string) *node {
 //
 // The config may be nil.
 func (c *Config) Match(key []byte, domain string, d *common.RateLimitDescriptor) (*Limit, []byte, error) {
-	if c == nil || c.domains[domain] == nil {
+	if c == nil {
+		return nil, key, nil
+	}
+	at := c.domains[domain]
+	if at == nil {
 		return nil, key, nil
 	}
 	start := len(key)
-	at := c.domains[domain]
 	override := d.GetLimit()
 	key = appendEscaped(append(key, "envoy:"...), domain)
 	for _, e := range d.GetEntries() {
@@ -138,15 +163,17 @@ func (c *Config) Match(key []byte, domain string, d *common.RateLimitDescriptor)
 // appendEscaped percent-encodes the separators, so that one text cannot pass for several, and
 // braces, so that it cannot choose a slot with a hash tag.
 func appendEscaped(key []byte, text string) []byte {
-	for {
-		special := strings.IndexAny(text, "%|={}")
-		if special < 0 {
-			return append(key, text...)
+	start := 0
+	for i := range len(text) {
+		if isEscaped[text[i]] {
+			key = hex.AppendEncode(append(append(key, text[start:i]...), '%'), []byte{text[i]})
+			start = i + 1
 		}
-		key = hex.AppendEncode(append(append(key, text[:special]...), '%'), []byte{text[special]})
-		text = text[special+1:]
 	}
+	return append(key, text[start:]...)
 }
+
+var isEscaped = [256]bool{'%': true, '|': true, '=': true, '{': true, '}': true}
 
 // maxPlainKey bounds the memory of a key, whose values may come from any caller's headers.
 const maxPlainKey = 1024

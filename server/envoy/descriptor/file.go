@@ -2,6 +2,7 @@ package descriptor
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -32,6 +33,31 @@ type builder struct {
 	domain  *node
 	entries []entry
 	nodes   int
+	// keys and windows let equal parts of descriptors share their memory. A generated file has
+	// thousands of them, and the garbage collector would visit each in every cycle.
+	keys    map[string]string
+	windows map[windowID]*Limit
+}
+
+// A windowID is all that a limit's Rule and Stated depend on.
+type windowID struct {
+	rule, name string
+	unit       rls.RateLimitResponse_RateLimit_Unit
+	multiplier uint32
+}
+
+func (b *builder) sharedKey(key string) string {
+	b.keys[key] = cmp.Or(b.keys[key], key)
+	return b.keys[key]
+}
+
+// shareWindow has a limit use the memory of the first one that has the same window and name.
+func (b *builder) shareWindow(limit *Limit) {
+	stated := limit.Stated
+	id := windowID{string(limit.Rule), stated.GetName(), stated.GetUnit(), stated.GetUnitMultiplier().GetValue()}
+	first := cmp.Or(b.windows[id], limit)
+	b.windows[id] = first
+	limit.Rule, limit.Stated, limit.period = first.Rule, first.Stated, first.period
 }
 
 func (b *builder) warn(text string) {
@@ -90,13 +116,13 @@ func (b *builder) addAll(parent *node, descriptors []descriptorYAML) error {
 }
 
 func (b *builder) add(parent *node, d descriptorYAML) (err error) {
-	n := &node{entry: entry{d.Key, d.Value}, shared: d.ShareThreshold}
+	n := &node{entry: entry{b.sharedKey(d.Key), d.Value}, shared: d.ShareThreshold}
 	isPattern := n.isPattern()
 	b.nodes++
 	switch {
 	case d.Key == "":
 		return errors.New("it has no key")
-	case parent.children[n.entry] != nil:
+	case parent.hasChild(n.entry):
 		return errors.New("it is given twice")
 	case d.ShareThreshold && !isPattern:
 		return errors.New("share_threshold needs a value with a *")
@@ -114,6 +140,7 @@ func (b *builder) add(parent *node, d descriptorYAML) (err error) {
 		if n.limit, err = d.RateLimit.limit(); err != nil {
 			return err
 		}
+		b.shareWindow(n.limit)
 		n.limit.Shadow, n.limit.Quota, n.limit.CountDenied = d.ShadowMode, d.QuotaMode, d.CountDenied
 		n.limit.Domain, n.limit.Descriptor = b.domain.label, b.label()
 	}

@@ -90,7 +90,7 @@ func (w *walker) visit(path string) error {
 
 // Parse reads files in the order of their paths.
 func Parse(files []reload.File) (*Config, error) {
-	b := builder{Config: &Config{domains: make(map[string]*node)}}
+	b := builder{Config: &Config{domains: make(map[string]*node)}, keys: make(map[string]string), windows: make(map[windowID]*Limit)}
 	digest := sha256.New()
 	for _, file := range files {
 		b.path = file.Path

@@ -19,14 +19,16 @@ type Listed struct {
 func (c *Config) List() (all []Listed) {
 	var visit func(n *node, above Listed)
 	visit = func(n *node, above Listed) {
-		for _, child := range n.children {
-			listed := Listed{fmt.Sprintf("%s %q", above.Path, child.key), child.limit, above.Shared || child.shared}
-			if child.value != "" {
-				listed.Path += fmt.Sprintf("=%q", child.value)
-			}
-			visit(child, listed)
-			if child.limit != nil {
-				all = append(all, listed)
+		for _, same := range n.children {
+			for _, child := range same.byValue {
+				listed := Listed{fmt.Sprintf("%s %q", above.Path, child.key), child.limit, above.Shared || child.shared}
+				if child.value != "" {
+					listed.Path += fmt.Sprintf("=%q", child.value)
+				}
+				visit(child, listed)
+				if child.limit != nil {
+					all = append(all, listed)
+				}
 			}
 		}
 	}
