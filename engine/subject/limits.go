@@ -14,10 +14,11 @@ import (
 // share of each.
 type compiledLimit struct {
 	*policy.Limit
-	rule    limiter.Rule
-	code    uint32
-	kind    limitKind
-	share   bool
+	rule  limiter.Rule
+	code  uint32
+	kind  limitKind
+	share bool
+	// tallyID is set only under a global policy.
 	tallyID uint64
 	// counts is nil for a share.
 	counts    *policy.LimitCounts
@@ -49,6 +50,8 @@ type limitsKey struct {
 type recentLimits struct {
 	limitsKey
 	limits []compiledLimit
+	// uncached is the memory for limits that are not in the cache.
+	uncached []compiledLimit
 }
 
 func (r *Record) findCompiled(limits []policy.Limit, own []byte, shares int64) []compiledLimit {
@@ -58,28 +61,35 @@ func (r *Record) findCompiled(limits []policy.Limit, own []byte, shares int64) [
 	}
 	if k := &r.recent; k.policy != r.Policy || k.first != first || k.shares != shares || k.own != string(own) {
 		k.limitsKey = limitsKey{r.Policy, first, shares, string(own)}
-		k.limits = r.work.cache.find(k.limitsKey, limits)
+		if len(own) == 0 && r.plan == policy.OverridePlan && len(r.Policy.Overrides) > maxCachedLists {
+			// So many overrides would only push each other out of the cache.
+			k.uncached = appendCompiled(k.uncached[:0], r.Policy, limits, shares)
+			k.limits = k.uncached
+		} else {
+			k.limits = r.work.cache.find(k.limitsKey, limits)
+		}
 	}
 	return r.recent.limits
 }
 
+const maxCachedLists = 1024
+
 func (c *limitsCache) find(key limitsKey, limits []policy.Limit) []compiledLimit {
-	const mostKept = 1024
 	compiled, found := c.compiled[key]
 	if found {
 		return compiled
 	}
 	// Two versions of a policy share their Counts, which reveals a reload. Emptying the cache then
 	// frees the old policies.
-	if old := c.policy; len(c.compiled) >= mostKept || old == nil || old != key.policy && old.Counts == key.policy.Counts {
+	if old := c.policy; len(c.compiled) >= maxCachedLists || old == nil || old != key.policy && old.Counts == key.policy.Counts {
 		c.compiled = make(map[limitsKey][]compiledLimit)
 	}
-	compiled = compile(key.policy, withOwnLimits(key.policy, limits, []byte(key.own)), key.shares)
+	compiled = appendCompiled(nil, key.policy, withOwnLimits(key.policy, limits, []byte(key.own)), key.shares)
 	c.compiled[key], c.policy = compiled, key.policy
 	return compiled
 }
 
-func compile(p *policy.Policy, limits []policy.Limit, shares int64) (compiled []compiledLimit) {
+func appendCompiled(compiled []compiledLimit, p *policy.Policy, limits []policy.Limit, shares int64) []compiledLimit {
 	for i := range limits {
 		limit := &limits[i]
 		t := compiledLimit{Limit: limit, code: policy.Code(limit.Name), kind: otherKind, counts: p.CountsOf(limit.Name), nearLimit: policy.NearLimit(limit.Capacity)}
@@ -89,7 +99,10 @@ func compile(p *policy.Policy, limits []policy.Limit, shares int64) (compiled []
 			t.kind = namedCalls
 		}
 		if !limit.Concurrent {
-			t.rule, t.tallyID = limiter.Compile(limit.Rule), tally.LimitID(limit.Name, limit.Rule)
+			t.rule = limiter.Compile(limit.Rule)
+		}
+		if !limit.Concurrent && p.Global {
+			t.tallyID = tally.LimitID(limit.Name, limit.Rule)
 		}
 		compiled = append(compiled, t)
 	}

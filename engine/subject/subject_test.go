@@ -30,6 +30,7 @@ type fixture struct {
 func newFixture(t *testing.T, fields string) *fixture {
 	set, err := policy.Parse([]byte("policies: {p: {" + fields + "}}"))
 	require.NoError(t, err)
+	set.InheritCounts(nil)
 	keys := keyspace.New(memory.NewBudget(1 << 30))
 	t.Cleanup(keys.Clear)
 	f := &fixture{t: t, policy: set.Find([]byte("p")), db: keys.DB(0), now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()}
@@ -86,6 +87,28 @@ func TestThreeUsualLimitsTake43BytesAndNoAllocation(t *testing.T) {
 		r.Save()
 		f.recorder.Finish()
 	}))
+}
+
+func TestEachOfManyOverridesAppliesWithoutAllocation(t *testing.T) {
+	var names [][]byte
+	fields := []byte("limits: [1/d], overrides: {")
+	for i := range 2 * maxCachedLists {
+		names = append(names, fmt.Append(nil, "user", i))
+		fields = fmt.Appendf(fields, "%s: [%d/d], ", names[i], 100+i)
+	}
+	f := newFixture(t, string(fields)+"}")
+	wrong := 0
+	assert.Zero(t, testing.AllocsPerRun(1, func() {
+		for i := 0; i < len(names); i += 2 {
+			f.work.Begin(f.now)
+			first, _ := f.work.Open(f.db, f.policy, names[i])
+			second, _ := f.work.Open(f.db, f.policy, names[i+1])
+			if first.limits[0].Capacity != int64(100+i) || second.limits[0].Capacity != int64(101+i) {
+				wrong++
+			}
+		}
+	}))
+	assert.Zero(t, wrong)
 }
 
 func TestAFloodDuringABlockWritesNothing(t *testing.T) {
