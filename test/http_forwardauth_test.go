@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -236,6 +238,32 @@ func TestMadeUpKeysAreLimitedByAddress(t *testing.T) {
 
 	s.converse("/v1/forward-auth?"+query+` -> 200 "limit":2,"remaining":1`, noCredentials, "X-Forwarded-For: 192.0.2.2", "Key: d")
 	assert.Equal(t, 2, s.admitted("policy=api&address_policy=api", "X-Forwarded-For: 192.0.2.3"), "an address is charged once")
+}
+
+func TestARequestThatLosesARaceForItsAddressSpendsNothingOfItsKey(t *testing.T) {
+	t.Parallel()
+	node := proxyNode(t, "--users-file", fileWith(t, "users: {proxy: {role: decide, password: "+secret+"}}"), "--password-file", fileWith(t, secret+"2"))
+	proxies := harness.NewCrowd(t, httpAddress(t, node), 30)
+	node.Freeze() // so that the requests arrive together
+	for i, proxy := range proxies {
+		proxy.Write(fmt.Sprintf("GET /v1/forward-auth?policy=api&key_header=Key&address_policy=addresses HTTP/1.0\r\n"+
+			"Sec-Sluice-Authorization: %s\r\nX-Forwarded-For: 192.0.2.1\r\nKey: pro:hidden%d\r\n\r\n", basic("proxy", secret), i))
+	}
+	node.Signal(syscall.SIGCONT)
+	client, admitted := node.Dial(t), 0
+	converse(t, client, "AUTH "+secret+"2 -> +OK")
+	for i, proxy := range proxies {
+		answer, err := io.ReadAll(proxy.Conn)
+		require.NoError(t, err)
+		left := "3"
+		if strings.HasPrefix(string(answer), "HTTP/1.0 200") {
+			left = "2"
+			admitted++
+		}
+		assert.Equal(t, left, remainingOf(client, fmt.Sprint("pro:hidden", i), "api"))
+	}
+	assert.Equal(t, 3, admitted)
+	assert.NotContains(t, client.Do("KEYS", "*").String(), "hidden", "a refund stores no key in clear")
 }
 
 func TestKeysInACluster(t *testing.T) {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -30,6 +31,7 @@ const (
 
 var (
 	takeSecret    = &operation{byPolicy: gateway.Words("RL.CHECKSECRET")}
+	adjust        = operations["/v1/adjust"]
 	maxWaitOption = gateway.Words(fmt.Sprint("MAXWAIT ", maxDelay.Milliseconds()))
 	noWaitOption  = gateway.Words("MAXWAIT 1")
 )
@@ -139,8 +141,8 @@ func (h *handler) decideInTime(w http.ResponseWriter, p *authRequest) (limithead
 // decide charges every claim, and returns the decision of the one that binds.
 //
 // The subjects lie in different shards, and cannot be charged in one step. So all but the first are
-// peeked at beforehand, and one that would deny is moved to the front. A denied request then spends
-// nothing, unless another request has come in between.
+// peeked at beforehand, and one that would deny is moved to the front. If another request comes in
+// between and a later claim denies after all, the earlier ones are refunded.
 func (p *authRequest) decide() (binding limitheader.Decision, _ error) {
 	list, passed := p.claims.list, 1
 	for ; passed < len(list); passed++ {
@@ -158,14 +160,35 @@ func (p *authRequest) decide() (binding limitheader.Decision, _ error) {
 			continue // the peek has already found no block
 		}
 		decision, err := p.take(&list[i])
-		if err != nil || !decision.Allowed {
+		if err != nil {
 			return decision, err
+		}
+		if !decision.Allowed {
+			p.refund(list[:i])
+			return decision, nil
 		}
 		if i == 0 || bindsBefore(decision, binding) {
 			binding = decision
 		}
 	}
 	return binding, nil
+}
+
+// refund gives back what claims have taken. If that fails they stay charged, which admits nothing extra.
+func (p *authRequest) refund(taken []claim) {
+	for i := range taken {
+		// A shadow policy's answer does not show whether it has charged anything.
+		if c := &taken[i]; !c.blockOnly && !c.policy.Shadow {
+			p.setSubject(c)
+			if c.secret {
+				// Only the digest was charged. A refund to the key itself would also reach any subject of that name.
+				p.values[keyField] = policy.AppendDigest(p.values[keyField][:0], c.subject)
+			}
+			p.requestBody.set(deltaField, "-"+cmp.Or(p.cost, "1"))
+			// The proxy's own role may be decide, which may not refund.
+			p.call(adjust, p.user.As(access.App))
+		}
+	}
 }
 
 func (p *authRequest) take(c *claim) (limitheader.Decision, error) {
@@ -186,14 +209,19 @@ func (p *authRequest) ask(op *operation, c *claim, options ...[]byte) (limithead
 	if c.blockOnly {
 		cost = "0"
 	}
-	p.given = 1 << keyField
-	p.values[keyField] = append(p.values[keyField][:0], c.subject...)
-	p.requestBody.set(policyField, c.policy.Name)
+	p.setSubject(c)
 	if cost != "" {
 		p.requestBody.set(costField, cost)
 	}
 	p.call(op, p.user, options...)
 	return gateway.PolicyDecision(&p.outcomes[0], c.policy.Name)
+}
+
+// setSubject starts the fields of a call on a claim.
+func (p *authRequest) setSubject(c *claim) {
+	p.given = 1 << keyField
+	p.values[keyField] = append(p.values[keyField][:0], c.subject...)
+	p.requestBody.set(policyField, c.policy.Name)
 }
 
 // bindsBefore compares two decisions that allow. That of an unlimited subject never binds.
