@@ -44,6 +44,7 @@ type Policy struct {
 	LimitCounts map[string]*LimitCounts
 
 	exact         map[string]*Override
+	listsDigests  bool
 	networks      networks
 	patterns      wildcard.List[*Override]
 	plans         map[string]*Plan
@@ -88,6 +89,7 @@ func (p *Policy) SetOverrides(overrides []Override) {
 		override := &overrides[i]
 		p.networks.add(override)
 		p.exact[override.Subject] = override
+		p.listsDigests = p.listsDigests || IsDigest([]byte(override.Subject))
 		appendHash(override.ID[:0], []byte(override.Subject), overrideIDSize)
 		p.overridesByID[override.ID] = override
 		if wildcard.IsPattern(override.Subject) {

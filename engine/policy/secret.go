@@ -61,10 +61,13 @@ func (p *Policy) ShownName(override *Override) string {
 // Lists reports whether an override names exactly this subject.
 func (p *Policy) Lists(subject []byte) bool { return p.exact[string(subject)] != nil }
 
+// ListsDigests reports whether any override names a digest.
+func (p *Policy) ListsDigests() bool { return p.listsDigests }
+
 // ListedAs returns the name by which overrides are looked up for a secret: its
 // digest if the file lists that, and else the secret itself.
 func (p *Policy) ListedAs(secret, digest []byte) []byte {
-	if p.Lists(digest) {
+	if p.listsDigests && p.Lists(digest) {
 		return digest
 	}
 	return secret

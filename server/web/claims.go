@@ -158,7 +158,7 @@ func (cs *claims) keyClaim(options *authOptions, p *policy.Policy, parts ...stri
 	if bytes.HasPrefix(key, []byte(policy.AddressPrefix)) || policy.IsDigest(key) {
 		return claim{policy: p}
 	}
-	if made.secret && (len(p.Overrides) > 0 || len(key) > maxSecretSize) {
+	if made.secret && (p.ListsDigests() || len(key) > maxSecretSize) {
 		start = len(cs.names)
 		cs.names = policy.AppendDigest(cs.names, key)
 		digest := cs.names[start:]
