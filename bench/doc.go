@@ -104,7 +104,8 @@
 // gRPC server, with Go's scheduler and collector set up alike. Ratios are of CPU
 // per request, over 10,000 keys. HTTP callers have a connection each, and gRPC
 // callers share one. Forward auth runs under a file of 10,000 policies, and its
-// policy has 100,000 overrides and 1,000 patterns.
+// policy has 100,000 overrides and 1,000 patterns. The case key-and-address is forward
+// auth as the files in deploy use it, under one policy of two limits.
 //
 // # Adding to it
 //

@@ -34,24 +34,50 @@ func httpCases() []gatewayCase {
 		newCase("rule-per-key", connections, func(key uint32) string {
 			return takeRequest(load.KeyName(key), fmt.Sprintf("1/%dms,burst=1000000", 600_001+key))
 		}, nil),
-		newCase("forward-auth", connections, forwardAuthRequest, largePolicyFile),
+		newCase("forward-auth", connections, forwardAuthRequest("policy=api&key_header=X-Api-Key"), largePolicyFile),
+		newCase("key-and-address", connections, forwardAuthRequest(shippedQuery), smallPolicyFile),
+		newCase("usage", connections, subjectRequest("usage", `{"key":"%s","policy":"api"}`), smallPolicyFile),
+		newCase("reserve", connections, subjectRequest("reserve", `{"subjects":[{"key":"%s","policy":"api"}],"costs":{"tokens":100},"ttl_ms":1000}`), smallPolicyFile),
+		newCase("assign", connections, subjectRequest("assign", `{"key":"%s","policy":"api","plan":"pro"}`), smallPolicyFile),
+		newCase("grant", connections, subjectRequest("grant", `{"key":"%s","policy":"api","name":"tokens","amount":100}`), smallPolicyFile),
 	}
 }
 
 // An httpRequest returns the text of the request for a key.
 type httpRequest func(key uint32) string
 
-func takeRequest(key, rule string) string {
-	body := `{"key":"` + key + `","rule":"` + rule + `"}`
-	return fmt.Sprintf("POST /v1/take HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+func postRequest(endpoint, body string) string {
+	return fmt.Sprintf("POST /v1/%s HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", endpoint, len(body), body)
 }
 
-// forwardAuthRequest gives a third of the keys a subject with an override, a third one that matches
-// a pattern, and a third one with neither.
-func forwardAuthRequest(key uint32) string {
-	kind := [...]string{"user", "team", "guest"}[key%3]
-	return fmt.Sprintf("GET /v1/forward-auth?policy=api&key_header=X-Api-Key HTTP/1.1\r\nHost: 127.0.0.1\r\n"+
-		"Sec-Sluice-Authorization: none\r\nX-Forwarded-For: 192.0.2.1\r\nX-Api-Key: %s:%d:%d\r\n\r\n", kind, key%1000, key)
+func takeRequest(key, rule string) string {
+	return postRequest("take", `{"key":"`+key+`","rule":"`+rule+`"}`)
+}
+
+// subjectRequest puts each key in place of the %s in a body.
+func subjectRequest(endpoint, body string) httpRequest {
+	return func(key uint32) string { return postRequest(endpoint, fmt.Sprintf(body, load.KeyName(key))) }
+}
+
+// shippedQuery is that of the proxies' files in deploy, with a timeout that a pause does not reach.
+const shippedQuery = "policy=api&key_header=X-Api-Key&address_policy=api&timeout=20s&hold=false"
+
+// forwardAuthRequest gives a third of the keys a subject with an override in largePolicyFile, a third
+// one that matches a pattern, and a third one with neither.
+func forwardAuthRequest(query string) httpRequest {
+	return func(key uint32) string {
+		kind := [...]string{"user", "team", "guest"}[key%3]
+		return fmt.Sprintf("GET /v1/forward-auth?%s HTTP/1.1\r\nHost: 127.0.0.1\r\n"+
+			"Sec-Sluice-Authorization: none\r\nX-Forwarded-For: 192.0.2.1\r\nX-Api-Key: %s:%d:%d\r\n\r\n", query, kind, key%1000, key)
+	}
+}
+
+func smallPolicyFile() string {
+	return `policies:
+  api:
+    limits: {calls: 1000000000/d, tokens: {rule: 1000000000/d, unit: tokens}}
+    plans: {pro: {calls: 2000000000/d}}
+`
 }
 
 // largePolicyFile has 10,000 policies, of which one has 100,000 overrides and 1,000 patterns.
