@@ -88,7 +88,7 @@ func (r *Record) Recall(id []byte) (nonce uint64) {
 
 // A Reservation is what each subject keeps of a ticket.
 type Reservation struct {
-	// Ticket is the hash of its text.
+	// Ticket is its hash.
 	Ticket, Nonce uint64
 	ExpiresAt     int64
 	ID            []byte

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"hash"
 	"math/rand/v2"
 
 	"github.com/sluicedb/sluice/engine/rule"
@@ -16,13 +17,15 @@ const (
 )
 
 // A Ticket holds all that a settlement needs, so that any node can route it. Its subjects keep only
-// the hash of its text, which a forged or altered ticket does not match.
+// its hash, which a forged or altered ticket does not match.
 type Ticket struct {
 	Nonce     uint64
 	Subjects  []Ref
 	Estimates Costs
 
 	decoded []byte
+	hasher  hash.Hash
+	sum     [sha256.Size]byte
 }
 
 // A Ref names a subject and the policy that it is under.
@@ -75,8 +78,13 @@ func (t *Ticket) Parse(text []byte) (err error) {
 	return nil
 }
 
-// HashTicket returns what a subject keeps of a ticket's text.
-func HashTicket(text []byte) uint64 {
-	sum := sha256.Sum256(text)
-	return le.Uint64(sum[:])
+// Hash returns what a subject keeps of the ticket that AppendTo wrote or Parse read last.
+func (t *Ticket) Hash() uint64 {
+	// sha256.Sum256 can allocate when the compiler inlines parts of it by the profile.
+	if t.hasher == nil {
+		t.hasher = sha256.New()
+	}
+	t.hasher.Reset()
+	t.hasher.Write(t.decoded)
+	return le.Uint64(t.hasher.Sum(t.sum[:0]))
 }

@@ -15,8 +15,8 @@ const maxSubjectSize = maxLimiterKeySize / 2
 type policyScratch struct {
 	work    subject.Workspace
 	options policyOptions
-	// recent is the policy that was last found, in set.
-	recent *policy.Policy
+	// recent has the policies that were last found in set, the latest first.
+	recent [4]*policy.Policy
 	set    *policy.Set
 
 	key        []byte
@@ -31,14 +31,23 @@ type policyScratch struct {
 	records        []*subject.Record
 }
 
-// findPolicy returns the policy with a name, or nil. It remembers the last one, because a pipeline
-// mostly repeats one policy.
+// findPolicy returns the policy with a name, or nil. It remembers the last few, because a pipeline
+// mostly repeats one policy, or the same few in each reservation.
 func (c *Context) findPolicy(name []byte) *policy.Policy {
 	m := &c.policies
-	if set := c.Policies; set != m.set || m.recent == nil || m.recent.Name != string(name) {
-		m.set, m.recent = set, set.Find(name)
+	if m.set != c.Policies {
+		m.set = c.Policies
+		clear(m.recent[:])
 	}
-	return m.recent
+	for _, p := range &m.recent {
+		if p != nil && p.Name == string(name) {
+			return p
+		}
+	}
+	p := m.set.Find(name)
+	copy(m.recent[1:], m.recent[:])
+	m.recent[0] = p
+	return p
 }
 
 func unknownPolicy(name []byte) error {

@@ -169,7 +169,8 @@ func reserve(c *Context) error {
 		}
 		nonce = cmp.Or(r.Recall(o.ID), nonce)
 	}
-	v, err := c.reserveFrom(records, c.issueTicket(nonce), o, true)
+	c.issueTicket(nonce)
+	v, err := c.reserveFrom(records, o, true)
 	if err != nil {
 		return err
 	}
@@ -191,9 +192,9 @@ func (c *Context) readReserver(i int) (_ *subject.Record, err error) {
 
 // reserveFrom decides on the call's ticket for each of the records. If charges is set, it also
 // reserves from all of them, or from none if any denies.
-func (c *Context) reserveFrom(records []*subject.Record, ticketText []byte, o *policyOptions, charges bool) (v reservationOutcome, _ error) {
+func (c *Context) reserveFrom(records []*subject.Record, o *policyOptions, charges bool) (v reservationOutcome, _ error) {
 	t := &c.policies.ticket
-	reservation := subject.Reservation{Ticket: subject.HashTicket(ticketText), Nonce: t.Nonce, ExpiresAt: c.Now + o.ttl, ID: o.ID}
+	reservation := subject.Reservation{Ticket: t.Hash(), Nonce: t.Nonce, ExpiresAt: c.Now + o.ttl, ID: o.ID}
 	for _, r := range records {
 		if err := r.Prepare(&reservation); err != nil {
 			return v, subjectError(err)
@@ -268,7 +269,7 @@ func settle(c *Context) error {
 		return err
 	}
 	records := c.expectRecords()
-	settled, hash := false, subject.HashTicket(c.Args[1])
+	settled, hash := false, c.policies.ticket.Hash()
 	for _, r := range records {
 		settled = r.Read() == nil && c.settleWith(r, hash, actual) || settled
 	}

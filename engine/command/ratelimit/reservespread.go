@@ -33,8 +33,8 @@ const (
 // limit's name, and the nonce of an earlier ticket with this ID or else 0. A take
 // that finds another nonce than its own does nothing.
 func holdStep(c *Context) error {
-	t, text, step := &c.policies.ticket, c.Args[2], string(c.Args[4])
-	if err := t.Parse(text); err != nil {
+	t, step := &c.policies.ticket, string(c.Args[4])
+	if err := t.Parse(c.Args[2]); err != nil {
 		return subjectError(err)
 	}
 	index, err := command.ParseBounded("index", c.Args[3], 0, int64(len(t.Subjects)-1))
@@ -53,7 +53,7 @@ func holdStep(c *Context) error {
 		_, r, err = c.openSecret(c.Args[1], ref.Policy)
 	}
 	if step == settleStep {
-		c.Reply.Flag(err == nil && c.settleWith(r, subject.HashTicket(text), o.Costs))
+		c.Reply.Flag(err == nil && c.settleWith(r, t.Hash(), o.Costs))
 		return nil
 	}
 	if err != nil {
@@ -62,11 +62,11 @@ func holdStep(c *Context) error {
 	var v reservationOutcome
 	switch nonce := r.Recall(o.ID); {
 	case step == cancelStep:
-		r.Cancel(subject.HashTicket(text), o.ID)
+		r.Cancel(t.Hash(), o.ID)
 		r.Save()
 	case nonce == 0 || nonce == t.Nonce:
 		o.ttl = cmp.Or(o.ttl, usualTicketLifetime)
-		if v, err = c.reserveFrom([]*subject.Record{r}, text, o, step == takeStep); err != nil {
+		if v, err = c.reserveFrom([]*subject.Record{r}, o, step == takeStep); err != nil {
 			return err
 		}
 		if v.denied || step == takeStep && index == 0 {
