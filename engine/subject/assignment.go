@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicedb/sluice/engine/field"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/rule"
@@ -52,7 +53,7 @@ func (r *Record) Assign(o *Order) error {
 	}
 	a := assignment{plan: []byte(o.Plan), anchor: o.Anchor, madeAt: max(r.now, r.assignment.madeAt+1), until: o.Until}
 	for _, own := range o.Limits {
-		a.limits = appendBytes(appendBytes(a.limits, own.Name), strings.TrimSpace(own.Rule))
+		a.limits = field.AppendBytes(field.AppendBytes(a.limits, own.Name), strings.TrimSpace(own.Rule))
 	}
 	if o.IsRemoval() {
 		a.until = 0
@@ -116,9 +117,9 @@ func (r *Record) HasOwnAssignment() bool { return r.assignment.until > r.now }
 
 func eachOwnLimit(stored []byte) iter.Seq2[string, string] {
 	return func(yield func(name, rule string) bool) {
-		in := reader{rest: stored}
-		for len(in.rest) > 0 && !in.failed {
-			name, text := in.bytes(), in.bytes()
+		in := field.Reader{Rest: stored}
+		for len(in.Rest) > 0 && !in.Failed {
+			name, text := in.Bytes(), in.Bytes()
 			if !yield(string(name), string(text)) {
 				return
 			}

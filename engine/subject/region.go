@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/sluicedb/sluice/engine/field"
 	"github.com/sluicedb/sluice/engine/tally"
 )
 
@@ -80,24 +81,24 @@ func ReadReport(value []byte) (totals tally.Stored, facts []byte) {
 	if len(value) < headerSize || value[0] == holdsMark || value[0]&hasExtras == 0 {
 		return nil, nil
 	}
-	in := reader{rest: value[headerSize:]}
-	totals, facts = in.bytes(), in.rest
+	in := field.Reader{Rest: value[headerSize:]}
+	totals, facts = in.Bytes(), in.Rest
 	var x extras
 	x.decodeFacts(&in, 0)
 	if len(x.overrideID) == 0 && x.assignment.keptUntil == 0 {
 		return totals, nil
 	}
-	return totals, facts[:len(facts)-len(in.rest)]
+	return totals, facts[:len(facts)-len(in.Rest)]
 }
 
 var errMalformedFacts = errors.New("not the facts of a subject")
 
 // MergeFacts takes in the facts of another region's report. The later assignment wins.
 func (r *Record) MergeFacts(facts []byte) error {
-	in := reader{rest: facts}
+	in := field.Reader{Rest: facts}
 	var theirs extras
 	theirs.decodeFacts(&in, r.now)
-	if in.failed || len(in.rest) > 0 {
+	if in.Failed || len(in.Rest) > 0 {
 		return errMalformedFacts
 	}
 	if len(theirs.overrideID) > 0 {

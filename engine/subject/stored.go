@@ -3,6 +3,7 @@ package subject
 import (
 	"encoding/binary"
 
+	"github.com/sluicedb/sluice/engine/field"
 	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/rule"
@@ -58,7 +59,7 @@ func (r *Record) encode(out []byte) (_ []byte, expiresAt int64) {
 		out = r.encodeExtras(out)
 	}
 	if first&hasHolds != 0 {
-		out = appendBytes(le.AppendUint64(out, uint64(r.holdsUntil)), r.inlineHolds)
+		out = field.AppendBytes(le.AppendUint64(out, uint64(r.holdsUntil)), r.inlineHolds)
 		expiresAt = max(expiresAt, r.heldUntil())
 	}
 	for i := range r.entries {
@@ -75,9 +76,9 @@ func (r *Record) encode(out []byte) (_ []byte, expiresAt int64) {
 		case twoWordForm:
 			out = append(out, e.value...)
 		case generalForm:
-			out = appendBytes(appendNumbers(out, e.expiresAt), e.value)
+			out = field.AppendBytes(field.AppendNumbers(out, e.expiresAt), e.value)
 		case spilledForm:
-			out = appendNumbers(out, e.expiresAt, int64(e.spill))
+			out = field.AppendNumbers(out, e.expiresAt, int64(e.spill))
 		}
 	}
 	return out, expiresAt
@@ -118,14 +119,14 @@ func (x *extras) hasOnlyTally() bool {
 // encodeExtras appends the extras. The tally and the facts come first, so that ReadReport need read
 // no further.
 func (r *Record) encodeExtras(out []byte) []byte {
-	out = appendBytes(out, r.tally)
+	out = field.AppendBytes(out, r.tally)
 	if r.hasOnlyTally() {
 		return append(binary.AppendUvarint(append(out, noFacts...), uint64(r.tallyUntil)), nothingElse...)
 	}
 	out = r.encodeFacts(out)
-	out = appendNumbers(out, r.tallyUntil, r.blockedUntil, r.strikes, r.strikesUntil, int64(r.epoch), r.receiptsUntil, int64(len(r.grants)))
+	out = field.AppendNumbers(out, r.tallyUntil, r.blockedUntil, r.strikes, r.strikesUntil, int64(r.epoch), r.receiptsUntil, int64(len(r.grants)))
 	for _, g := range r.grants {
-		out = appendNumbers(out, int64(g.code), g.amount, g.expiresAt)
+		out = field.AppendNumbers(out, int64(g.code), g.amount, g.expiresAt)
 	}
 	return out
 }
@@ -133,26 +134,26 @@ func (r *Record) encodeExtras(out []byte) []byte {
 // encodeFacts appends what tells another region which limits the subject has.
 func (x *extras) encodeFacts(out []byte) []byte {
 	a := &x.assignment
-	out = appendNumbers(appendBytes(out, x.overrideID), a.keptUntil)
+	out = field.AppendNumbers(field.AppendBytes(out, x.overrideID), a.keptUntil)
 	if a.keptUntil == 0 {
 		return out
 	}
-	out = appendBytes(appendBytes(appendNumbers(out, a.madeAt, a.until), a.plan), a.limits)
+	out = field.AppendBytes(field.AppendBytes(field.AppendNumbers(out, a.madeAt, a.until), a.plan), a.limits)
 	if !a.anchor.Set {
 		return append(out, 0)
 	}
-	return binary.AppendVarint(appendNumbers(out, 1, a.anchor.At), int64(a.anchor.Offset))
+	return binary.AppendVarint(field.AppendNumbers(out, 1, a.anchor.At), int64(a.anchor.Offset))
 }
 
-func (x *extras) decodeFacts(in *reader, now int64) {
-	x.overrideID = in.bytes()
-	a := assignment{keptUntil: in.amount(limiter.Never)}
+func (x *extras) decodeFacts(in *field.Reader, now int64) {
+	x.overrideID = in.Bytes()
+	a := assignment{keptUntil: in.Amount(limiter.Never)}
 	if a.keptUntil == 0 {
 		return
 	}
-	a.madeAt, a.until, a.plan, a.limits = in.amount(maxTime), in.amount(limiter.Never), in.bytes(), in.bytes()
-	if in.amount(1) == 1 {
-		a.anchor = rule.Anchor{At: in.amount(maxTime), Offset: int32(in.signed()), Set: true}
+	a.madeAt, a.until, a.plan, a.limits = in.Amount(maxTime), in.Amount(limiter.Never), in.Bytes(), in.Bytes()
+	if in.Amount(1) == 1 {
+		a.anchor = rule.Anchor{At: in.Amount(maxTime), Offset: int32(in.Signed()), Set: true}
 	}
 	if a.keptUntil > now {
 		x.assignment = a
@@ -177,7 +178,7 @@ func (r *Record) decode(value []byte) bool {
 		return false
 	}
 	first, writtenAt := value[0], writtenAt(value)
-	in := reader{rest: value[headerSize:]}
+	in := field.Reader{Rest: value[headerSize:]}
 	if first&hasExtras != 0 {
 		r.decodeExtras(&in)
 	}
@@ -185,32 +186,32 @@ func (r *Record) decode(value []byte) bool {
 		return false
 	}
 	for range first & countMask {
-		word := in.word32()
+		word := in.Word32()
 		r.entries = append(r.entries, entry{})
 		e := &r.entries[len(r.entries)-1]
 		e.code, e.kind = word>>(kindBits+formBits), limitKind(word>>formBits)&(1<<kindBits-1)
 		if first&hasHolds != 0 {
-			e.total = int64(in.word64())
+			e.total = int64(in.Word64())
 		}
 		switch form := word & (1<<formBits - 1); form {
 		case unusedForm:
 		case oneWordForm, twoWordForm:
 			// The expiry time follows from the limiter. match works it out, because that is faster
 			// once the rule is known.
-			e.value, e.chargedAt = in.take(8*int(form)), writtenAt
+			e.value, e.chargedAt = in.Take(8*int(form)), writtenAt
 		case generalForm:
-			e.expiresAt, e.value = in.amount(limiter.Never), in.bytes()
+			e.expiresAt, e.value = in.Amount(limiter.Never), in.Bytes()
 		case spilledForm:
-			e.expiresAt, e.spill = in.amount(limiter.Never), uint8(in.amount(countMask))
+			e.expiresAt, e.spill = in.Amount(limiter.Never), uint8(in.Amount(countMask))
 		default:
 			return false
 		}
 	}
-	return !in.failed && len(in.rest) == 0
+	return !in.Failed && len(in.Rest) == 0
 }
 
-func (r *Record) decodeHolds(in *reader) bool {
-	until, list := int64(in.word64()), holdList(in.bytes())
+func (r *Record) decodeHolds(in *field.Reader) bool {
+	until, list := int64(in.Word64()), holdList(in.Bytes())
 	if len(list) == 0 {
 		list = nil
 	}
@@ -220,36 +221,36 @@ func (r *Record) decodeHolds(in *reader) bool {
 	return list == nil || list.wellFormed()
 }
 
-func (r *Record) decodeExtras(in *reader) {
+func (r *Record) decodeExtras(in *field.Reader) {
 	live := func() int64 {
-		if until := in.amount(limiter.Never); until > r.now {
+		if until := in.Amount(limiter.Never); until > r.now {
 			return until
 		}
 		return 0
 	}
-	r.tally = in.bytes()
-	if !in.skip(noFacts) {
+	r.tally = in.Bytes()
+	if !in.Skip(noFacts) {
 		r.decodeFacts(in, r.now)
 	}
 	r.tallyUntil = live()
 	if r.tallyUntil == 0 {
 		r.tally = nil
 	}
-	if in.skip(nothingElse) {
+	if in.Skip(nothingElse) {
 		return
 	}
-	r.blockedUntil, r.strikes = live(), in.amount(maxStrikes)
+	r.blockedUntil, r.strikes = live(), in.Amount(maxStrikes)
 	r.strikesUntil = live()
 	if r.strikesUntil == 0 {
 		r.strikes = 0
 	}
-	r.epoch = in.number()
+	r.epoch = in.Number()
 	r.receiptsUntil = live()
 	if r.receiptsUntil == 0 {
 		r.epoch = 0
 	}
-	for count := in.amount(int64(len(in.rest))); count > 0; count-- {
-		if g := (grant{uint32(in.number()), in.amount(limiter.MaxUsage), live()}); g.expiresAt != 0 {
+	for count := in.Count(); count > 0; count-- {
+		if g := (grant{uint32(in.Number()), in.Amount(limiter.MaxUsage), live()}); g.expiresAt != 0 {
 			r.grants = append(r.grants, g)
 		}
 	}

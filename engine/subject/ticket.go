@@ -7,6 +7,7 @@ import (
 	"hash"
 	"math/rand/v2"
 
+	"github.com/sluicedb/sluice/engine/field"
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
@@ -42,12 +43,12 @@ var ticketEncoding = base64.RawURLEncoding.Strict()
 
 // AppendTo appends the ticket's text.
 func (t *Ticket) AppendTo(text []byte) []byte {
-	fields := appendNumbers(le.AppendUint64(append(reuse(t.decoded), ticketVersion), t.Nonce), int64(len(t.Subjects)))
+	fields := field.AppendNumbers(le.AppendUint64(append(reuse(t.decoded), ticketVersion), t.Nonce), int64(len(t.Subjects)))
 	for _, ref := range t.Subjects {
-		fields = appendBytes(appendBytes(fields, ref.Name), ref.Policy)
+		fields = field.AppendBytes(field.AppendBytes(fields, ref.Name), ref.Policy)
 	}
 	for _, cost := range t.Estimates {
-		fields = appendNumbers(appendBytes(fields, cost.Unit), cost.Amount)
+		fields = field.AppendNumbers(field.AppendBytes(fields, cost.Unit), cost.Amount)
 	}
 	t.decoded = fields
 	return ticketEncoding.AppendEncode(text, fields)
@@ -62,16 +63,16 @@ func (t *Ticket) Parse(text []byte) (err error) {
 	if t.decoded, err = ticketEncoding.AppendDecode(reuse(t.decoded), text); err != nil {
 		return ErrNoTicket
 	}
-	in := reader{rest: t.decoded}
-	version := in.number()
-	t.Nonce = in.word64()
-	for range in.amount(MaxSubjects) {
-		t.Subjects = append(t.Subjects, Ref{in.bytes(), in.bytes()})
+	in := field.Reader{Rest: t.decoded}
+	version := in.Number()
+	t.Nonce = in.Word64()
+	for range in.Amount(MaxSubjects) {
+		t.Subjects = append(t.Subjects, Ref{in.Bytes(), in.Bytes()})
 	}
-	for len(in.rest) > 0 && len(t.Estimates) < MaxUnits {
-		t.Estimates = append(t.Estimates, Cost{in.bytes(), in.amount(rule.MaxAmount)})
+	for len(in.Rest) > 0 && len(t.Estimates) < MaxUnits {
+		t.Estimates = append(t.Estimates, Cost{in.Bytes(), in.Amount(rule.MaxAmount)})
 	}
-	if in.failed || version != ticketVersion || len(t.Subjects) == 0 || len(in.rest) > 0 {
+	if in.Failed || version != ticketVersion || len(t.Subjects) == 0 || len(in.Rest) > 0 {
 		t.Subjects = t.Subjects[:0]
 		return ErrNoTicket
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/sluicedb/sluice/engine/access"
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/command/catalog"
+	"github.com/sluicedb/sluice/engine/field"
 	"github.com/sluicedb/sluice/engine/keyspace"
 	"github.com/sluicedb/sluice/shard"
 	"github.com/sluicedb/sluice/shard/commit"
@@ -71,15 +72,15 @@ func (r *Router) recycle(a *forwardedBatch) {
 }
 
 func (a *forwardedBatch) decode(body []byte, shards int) error {
-	d := &decoder{rest: body}
-	group := command.Extent{Group: d.below(shards), First: d.below(shards), End: d.below(shards + 1)}
+	d := &field.Reader{Rest: body}
+	group := command.Extent{Group: d.Below(shards), First: d.Below(shards), End: d.Below(shards + 1)}
 	if group.First >= group.End {
 		return errMalformed
 	}
 	a.batch.Pin(group)
 	var caller *shard.Caller
-	for len(d.rest) > 0 && !d.failed {
-		opening := d.below(sessionWithState + 1)
+	for len(d.Rest) > 0 && !d.Failed {
+		opening := d.Below(sessionWithState + 1)
 		if opening == sameSession {
 			if caller == nil {
 				return errMalformed
@@ -87,7 +88,7 @@ func (a *forwardedBatch) decode(body []byte, shards int) error {
 			a.batch.Add(caller, a.decodeArgs(d))
 			continue
 		}
-		caller = a.newCaller(d.below(math.MaxInt))
+		caller = a.newCaller(d.Below(math.MaxInt))
 		request := command.Request{Profile: a.decodeProfile(d)}
 		if opening == sessionWithState {
 			a.decodeState(d, &request, shards)
@@ -98,7 +99,7 @@ func (a *forwardedBatch) decode(body []byte, shards int) error {
 		caller.Attach(&request)
 		a.batch.Add(caller, request.Args)
 	}
-	if d.failed {
+	if d.Failed {
 		return errMalformed
 	}
 	return nil
@@ -115,8 +116,8 @@ func (a *forwardedBatch) newCaller(room int) *shard.Caller {
 }
 
 // decodeProfile takes the user as given: the node that the client is connected to has checked who it is.
-func (a *forwardedBatch) decodeProfile(d *decoder) *command.Profile {
-	flags, db, user, name := d.number(), d.below(keyspace.Databases), a.decodeUser(d), d.bytes()
+func (a *forwardedBatch) decodeProfile(d *field.Reader) *command.Profile {
+	flags, db, user, name := d.Number(), d.Below(keyspace.Databases), a.decodeUser(d), d.Bytes()
 	resp3, typed := flags&usesRESP3 != 0, flags&isTyped != 0
 	if p := a.profile; p == nil || p.DB != db || p.RESP3 != resp3 || p.Typed != typed || p.User != user || p.Name != string(name) {
 		a.profile = &command.Profile{User: user, DB: db, RESP3: resp3, Typed: typed, Name: string(name)}
@@ -125,11 +126,11 @@ func (a *forwardedBatch) decodeProfile(d *decoder) *command.Profile {
 }
 
 // decodeUser remembers users by their encoding, so that a scope's patterns are not compiled for each call.
-func (a *forwardedBatch) decodeUser(d *decoder) *access.User {
+func (a *forwardedBatch) decodeUser(d *field.Reader) *access.User {
 	const mostKept = 1024
-	encoded := d.rest
-	role, name, scope := d.below(access.Roles), d.bytes(), d.bytes()
-	encoded = encoded[:len(encoded)-len(d.rest)]
+	encoded := d.Rest
+	role, name, scope := d.Below(access.Roles), d.Bytes(), d.Bytes()
+	encoded = encoded[:len(encoded)-len(d.Rest)]
 	user := a.users[string(encoded)]
 	if user == nil {
 		if a.users == nil || len(a.users) == mostKept {
@@ -141,30 +142,30 @@ func (a *forwardedBatch) decodeUser(d *decoder) *access.User {
 	return user
 }
 
-func (a *forwardedBatch) decodeState(d *decoder, r *command.Request, shards int) {
-	r.Token, r.Part = d.number(), command.Extent{First: d.below(shards), End: d.below(shards + 1)}
-	for range d.count() {
-		r.Watches = append(r.Watches, command.Watch{Token: d.number(), Shard: d.below(shards)})
+func (a *forwardedBatch) decodeState(d *field.Reader, r *command.Request, shards int) {
+	r.Token, r.Part = d.Number(), command.Extent{First: d.Below(shards), End: d.Below(shards + 1)}
+	for range d.Count() {
+		r.Watches = append(r.Watches, command.Watch{Token: d.Number(), Shard: d.Below(shards)})
 	}
-	for range d.count() {
+	for range d.Count() {
 		r.Queue = append(r.Queue, a.decodeCall(d))
 	}
 }
 
-func (a *forwardedBatch) decodeArgs(d *decoder) [][]byte {
-	start, count := len(a.args), d.count()
-	d.failed = d.failed || count == 0
+func (a *forwardedBatch) decodeArgs(d *field.Reader) [][]byte {
+	start, count := len(a.args), d.Count()
+	d.Failed = d.Failed || count == 0
 	for range count {
-		a.args = append(a.args, d.bytes())
+		a.args = append(a.args, d.Bytes())
 	}
 	return a.args[start:]
 }
 
-func (a *forwardedBatch) decodeCall(d *decoder) (call command.Call) {
-	if call.Args = a.decodeArgs(d); !d.failed {
+func (a *forwardedBatch) decodeCall(d *field.Reader) (call command.Call) {
+	if call.Args = a.decodeArgs(d); !d.Failed {
 		var err error
 		call.Spec, err = catalog.Table.Lookup(call.Args)
-		d.failed = err != nil
+		d.Failed = err != nil
 	}
 	return call
 }

@@ -3,10 +3,10 @@ package cluster
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
+	"github.com/sluicedb/sluice/engine/field"
 	"github.com/sluicedb/sluice/shard"
 )
 
@@ -71,14 +71,13 @@ func (m *message) putNumbers(numbers ...int) {
 }
 
 func (m *message) putText(text string) {
-	m.putNumbers(len(text))
-	m.data = append(m.data, text...)
+	m.data = field.AppendBytes(m.data, text)
 }
 
 func (m *message) putCall(args [][]byte) {
 	data := binary.AppendUvarint(m.data, uint64(len(args)))
 	for _, arg := range args {
-		data = append(binary.AppendUvarint(data, uint64(len(arg))), arg...)
+		data = field.AppendBytes(data, arg)
 	}
 	m.data = data
 }
@@ -135,15 +134,15 @@ func (m *message) putState(r *command.Request) {
 
 // receive gives the requests their replies, which point into the answer.
 func (m *message) receive(answer []byte) {
-	d := decoder{rest: answer}
+	d := field.Reader{Rest: answer}
 	for _, request := range m.requests {
-		switch outcome := d.number(); {
+		switch outcome := d.Number(); {
 		case outcome >= firstLength:
-			request.Reply = d.take(outcome - firstLength)
+			request.Reply = d.Take(int(outcome - firstLength))
 		case outcome == noRoom:
 			request.Err = shard.ErrNoRoom
 		}
-		if d.failed {
+		if d.Failed {
 			request.Reply, request.Err = nil, request.Spec.Unconfirmed()
 		}
 	}
@@ -159,37 +158,3 @@ func (m *message) fail() {
 }
 
 var errMalformed = errors.New("a malformed message")
-
-// A decoder reads numbers and bytes, and notes if they run out.
-type decoder struct {
-	rest   []byte
-	failed bool
-}
-
-func (d *decoder) number() uint64 {
-	value, size := binary.Uvarint(d.rest)
-	d.rest, d.failed = d.rest[max(0, size):], d.failed || size <= 0
-	return value
-}
-
-// below reads a number that must be less than a bound.
-func (d *decoder) below(bound int) int {
-	value := d.number()
-	if d.failed = d.failed || value >= uint64(bound); d.failed {
-		return 0
-	}
-	return int(value)
-}
-
-// count reads the number of things that follow, each of which takes at least a byte.
-func (d *decoder) count() int { return d.below(len(d.rest)) }
-
-func (d *decoder) take(size uint64) (data []byte) {
-	if d.failed = d.failed || size > uint64(len(d.rest)); d.failed {
-		return nil
-	}
-	data, d.rest = slices.Clip(d.rest[:size]), d.rest[size:]
-	return data
-}
-
-func (d *decoder) bytes() []byte { return d.take(d.number()) }
