@@ -21,14 +21,7 @@ type blockedKey struct {
 // write and every replay.
 func listBlocked(c *Context) error {
 	const usualCount, mostCount = 1000, 10_000
-	count := int64(usualCount)
-	cursor, err := command.ParseCursor(c.Args[1])
-	if text, found := c.CutOption("count", 2); found && err == nil {
-		count, err = command.ParseBounded("count", text, 1, mostCount)
-	}
-	if err == nil && len(c.Args) > 2 {
-		err = badOption(c.Args[2])
-	}
+	cursor, count, err := c.parsePage(1, usualCount, mostCount)
 	if err != nil {
 		return err
 	}
@@ -68,4 +61,17 @@ func (c *Context) blockOn(key []byte) (blocked blockedKey) {
 		}
 	}
 	return blocked
+}
+
+// parsePage reads the arguments "cursor [COUNT n]", which start at an index and must end the call.
+func (c *Context) parsePage(index int, usualCount, mostCount int64) (cursor command.ScanCursor, count int64, err error) {
+	count = usualCount
+	cursor, err = command.ParseCursor(c.Args[index])
+	if text, found := c.CutOption("count", index+1); found && err == nil {
+		count, err = command.ParseBounded("count", text, 1, mostCount)
+	}
+	if err == nil && len(c.Args) > index+1 {
+		err = badOption(c.Args[index+1])
+	}
+	return cursor, count, err
 }

@@ -161,18 +161,11 @@ func shardOfAssignments(args [][]byte) int { return command.ShardOfCursor(args[2
 // kept in step. A page ends at about COUNT assignments, or sooner if they are sparse.
 func listAssignments(c *Context) error {
 	const usualCount, mostCount, mostKeys = 100, 1000, 4096
-	count := int64(usualCount)
 	p, err := c.policyFor(nil, c.Args[2])
 	if err != nil {
 		return err
 	}
-	cursor, err := command.ParseCursor(c.Args[3])
-	if text, found := c.CutOption("count", 4); found && err == nil {
-		count, err = command.ParseBounded("count", text, 1, mostCount)
-	}
-	if err == nil && len(c.Args) > 4 {
-		err = badOption(c.Args[4])
-	}
+	cursor, count, err := c.parsePage(3, usualCount, mostCount)
 	if err != nil {
 		return err
 	}
