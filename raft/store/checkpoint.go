@@ -26,12 +26,6 @@ func (s *Store) noteBoundary(position int64) {
 	}
 }
 
-// Sizes returns those of the journal and of all snapshots.
-func (s *Store) Sizes() (journalBytes, snapshotBytes int64) {
-	journalBytes, snapshotBytes, _ = s.measure()
-	return journalBytes, snapshotBytes
-}
-
 func (s *Store) measure() (journalBytes, snapshotBytes, entries int64) {
 	for _, l := range s.Logs() {
 		l.mutex.Lock()
