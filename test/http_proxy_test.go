@@ -54,7 +54,7 @@ func (p reverseProxy) start(t *testing.T, node *harness.Process, edits ...string
 	require.NoError(t, err)
 	action, err := filepath.Abs(filepath.Join("..", "deploy", "haproxy.lua"))
 	require.NoError(t, err)
-	address, dir := harness.FreeAddress(t), t.TempDir()
+	address, dir := harness.LastingAddress(t), t.TempDir()
 	_, port, _ := net.SplitHostPort(address)
 	edited := strings.NewReplacer(append(edits, "127.0.0.1:8080", httpAddress(t, node), "127.0.0.1:3000", app.Listener.Addr().String(),
 		"listen 8000", "listen "+address, "bind :8000", "bind "+address, "/etc/haproxy/sluice.lua", action, ":8000", ":"+port)...).Replace(fmt.Sprintf(p.frame, shipped))

@@ -93,7 +93,7 @@ func TestImportFindsEveryPrimaryOfACluster(t *testing.T) {
 	var primaries []*harness.Process
 	var clients []*harness.Client
 	for _, slots := range []string{"0 8000", "8001 16383"} {
-		_, bus, _ := net.SplitHostPort(harness.FreeAddress(t))
+		_, bus, _ := net.SplitHostPort(harness.LastingAddress(t))
 		redis := harness.Redis(t, "--cluster-enabled", "yes", "--cluster-port", bus)
 		primaries, clients = append(primaries, redis), append(clients, redis.Dial(t))
 		converse(t, clients[len(clients)-1], "CLUSTER ADDSLOTSRANGE "+slots+" -> +OK")

@@ -24,9 +24,6 @@ func Listen(t testing.TB) net.Listener {
 // nothing listens there. It is for a program that cannot choose its own port, or that restarts.
 func LastingAddress(t testing.TB) string { return loopback(LastingPorts(t, 0)) }
 
-// FreeAddress is LastingAddress.
-func FreeAddress(t testing.TB) string { return LastingAddress(t) }
-
 // LastingPorts is LastingAddress for a program that derives several ports from one. It reserves the
 // port at each offset from the one that it returns.
 func LastingPorts(t testing.TB, offsets ...int) (base int) {
