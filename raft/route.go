@@ -90,7 +90,7 @@ func (n *Node) dial(ctx context.Context, address string, hello peer.Hello) (grou
 	if err != nil {
 		return nil, err
 	}
-	return routedConn{conn, r, context.AfterFunc(r.open, func() { _ = conn.Close() })}, nil
+	return routedConn{group.CloseWhenDone(r.open, conn), r}, nil
 }
 
 // Dial opens a connection to another member.
@@ -102,18 +102,13 @@ func (n *Node) Dial(ctx context.Context, purpose peer.Purpose, id string) (group
 	return n.dial(ctx, member.Address, n.hello(purpose, id))
 }
 
+// A routedConn is retired when its route is no longer the current one.
 type routedConn struct {
 	net.Conn
-	route  *route
-	forget func() bool
+	route *route
 }
 
 func (c routedConn) Retired() bool { return c.route.current.Err() != nil }
-
-func (c routedConn) Close() error {
-	c.forget()
-	return c.Conn.Close()
-}
 
 // relay opens the next hop of a connection, and returns the function that joins the two.
 func (n *Node) relay(hello peer.Hello) (serve func(net.Conn), refusal error) {

@@ -15,13 +15,6 @@ import (
 // idlePerPeer is enough for entries, heartbeats and a confirmation at once.
 const idlePerPeer = 3
 
-// A Conn is a connection to another member.
-type Conn interface {
-	net.Conn
-	// Retired reports whether further messages should take a new connection.
-	Retired() bool
-}
-
 // A pool has a member's connections.
 type pool struct {
 	dial func(ctx context.Context, to Peer) (Conn, error)
@@ -39,28 +32,14 @@ func newPool(dial func(context.Context, Peer) (Conn, error)) *pool {
 	return p
 }
 
-// A pooledConn is closed with its pool.
-type pooledConn struct {
-	net.Conn
-	forget func() bool
-}
-
-func (p *pool) adopt(conn net.Conn) *messageConn {
-	return newMessageConn(pooledConn{conn, context.AfterFunc(p.open, func() { _ = conn.Close() })})
-}
-
-func (c pooledConn) Close() error {
-	c.forget()
-	return c.Conn.Close()
-}
+// adopt returns a connection that is closed with the pool.
+func (p *pool) adopt(conn net.Conn) *messageConn { return newMessageConn(CloseWhenDone(p.open, conn)) }
 
 // exchange calls talk with a connection to a peer. An idle connection may date from before the peer's
 // restart, and its failure could cost an election, so after a failure talk is called again with a new
 // one.
 func (p *pool) exchange(to raft.ServerAddress, talk func(*messageConn) error) error {
-	if w := p.takeIdle(to); w != nil && w.retired() {
-		_ = w.conn.Close()
-	} else if w != nil {
+	if w := p.takeIdle(to); w != nil {
 		if err := p.use(to, w, talk); err == nil || isTimeout(err) {
 			return err
 		}
@@ -85,10 +64,11 @@ func isTimeout(err error) bool {
 	return ok && timeout.Timeout()
 }
 
+// takeIdle returns nil if a new connection is needed. It leaves a retired one to closeRetired.
 func (p *pool) takeIdle(to raft.ServerAddress) (w *messageConn) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if idle := p.idle[to]; len(idle) > 0 {
+	if idle := p.idle[to]; len(idle) > 0 && !idle[len(idle)-1].retired() {
 		w, p.idle[to] = idle[len(idle)-1], idle[:len(idle)-1]
 	}
 	return w
