@@ -30,7 +30,7 @@ type fallback struct {
 	assigned *lru.Cache[uint64, []policy.Limit]
 
 	mutex    sync.Mutex
-	limiters *simplelru.LRU[uint64, localLimiter]
+	limiters limiterCache
 	slots    *simplelru.LRU[uint64, *localSlots]
 	// chargedIDs has the calls with IDs that were charged here, and the time until which a repeat
 	// of each is free.
@@ -61,7 +61,7 @@ func newFallback(retryAfter time.Duration) *fallback {
 	assigned, _ := lru.New[uint64, []policy.Limit](maxFallbackKeys) // fails only for a size below 1
 	return &fallback{
 		retryAfter: retryAfter, assigned: assigned,
-		limiters: newLRU[localLimiter](), slots: newLRU[*localSlots](), chargedIDs: newLRU[int64](), unreported: newLRU[*unreportedUsage](),
+		slots: newLRU[*localSlots](), chargedIDs: newLRU[int64](), unreported: newLRU[*unreportedUsage](),
 		unlearnt: newLRU[unlearntUsage](), tickets: newLRU[issuedTicket](),
 	}
 }
@@ -79,11 +79,11 @@ func (f *fallback) remember(target limiterID, cost int64, d Decision, sent clock
 	now := clock()
 	state := newServerState(cost, d, unixMilliseconds(now))
 	// The replies to overlapping calls may get here in any order, so the strictest of them is kept.
-	known, _ := f.limiters.Peek(key)
+	known := f.limiters.find(key)
 	if known.changedAt > sent && (known.value != nil || known.lastKnown.isStricterThan(state)) {
 		return
 	}
-	f.limiters.Add(key, localLimiter{lastKnown: state, expiresAt: state.restoredAt, changedAt: now})
+	f.limiters.store(key, localLimiter{lastKnown: state, expiresAt: state.restoredAt, changedAt: now})
 }
 
 // An action is what a call does to a limiter.
@@ -128,7 +128,7 @@ func (f *fallback) decide(claims []claim, action action, id string, outage error
 // caller holds the mutex.
 func (f *fallback) charge(c claim, at clockTime) {
 	// A limiter's time must not run backwards.
-	known, _ := f.limiters.Peek(c.digest())
+	known := f.limiters.find(c.digest())
 	if _, made, _ := f.apply(c, adjusting, "", max(at, known.changedAt), nil); made.cost != 0 && !c.localOnly {
 		f.queueCharge(made)
 	}
@@ -164,7 +164,7 @@ func (f *fallback) apply(c claim, action action, id string, at clockTime, outage
 		size := l.Pack()
 		value := slices.Grow(stored, max(0, size-len(stored)))[:size]
 		l.CopyTo(value)
-		f.limiters.Add(c.digest(), localLimiter{value: value, expiresAt: l.ExpiresAt(), changedAt: at})
+		f.limiters.store(c.digest(), localLimiter{value: value, expiresAt: l.ExpiresAt(), changedAt: at})
 		if id != "" {
 			f.chargedIDs.Add(digestCall(c.limiterID, id, action), now+limiter.ReceiptLifetime)
 		}
@@ -193,7 +193,7 @@ func (f *fallback) open(c claim, whole rule.Rule, now int64) (*limiter.Limiter, 
 	part.Limit, part.Capacity = shareOf(whole.Limit, c.limit.Share), shareOf(whole.Capacity, c.limit.Share)
 	compiled := limiter.Compile(part)
 	l := &f.scratch
-	local, _ := f.limiters.Get(c.digest())
+	local := f.limiters.use(c.digest())
 	l.Load(local.value, local.expiresAt, &compiled)
 	local.lastKnown.restore(l, whole, &compiled, c.limit.Share, now)
 	l.Apply(&compiled, now)
@@ -245,7 +245,8 @@ func (f *fallback) forgetRestored() {
 	defer f.mutex.Unlock()
 	at := clock()
 	now := unixMilliseconds(at)
-	forgetOldest(f.limiters, func(l localLimiter) bool { return l.expiresAt <= now })
+	// The delay keeps a busy client with short rules from building its maps anew every time.
+	f.limiters.forgetRestored(unixMilliseconds(at - upkeepInterval))
 	forgetOldest(f.chargedIDs, func(until int64) bool { return until <= now })
 	forgetOldest(f.tickets, func(t issuedTicket) bool { return t.expiresAt <= at })
 	forgetOldest(f.slots, func(h *localSlots) bool { return h.count(at) == 0 })

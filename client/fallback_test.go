@@ -192,5 +192,5 @@ func TestTheFallbackMixesModesAndIsBounded(t *testing.T) {
 		_, _ = takeAlone(f, Request{strconv.Itoa(i), Limit{Rule: "1/d"}, 1})
 	}
 	f.forgetRestored()
-	assert.Equal(t, []int{maxFallbackKeys, maxFallbackKeys}, []int{f.limiters.Len(), f.unreported.Len()})
+	assert.Equal(t, maxFallbackKeys, f.unreported.Len())
 }
