@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { Redis } from "ioredis";
+import { Command, Redis } from "ioredis";
 import { classify, type SluiceError, UnavailableError, unsent } from "./errors.js";
 import { parseAddress, type Settings } from "./options.js";
 import type { Reply, Words } from "./results.js";
@@ -10,11 +10,33 @@ import type { Reply, Words } from "./results.js";
  */
 export const tickMs = 15;
 
+/**
+ * A call as ioredis queues it. The library copies and inspects the arguments of a plain Command, which
+ * takes longer than all the rest of sending it, so this one has none and encodes its words itself.
+ */
+class Call extends Command {
+  readonly #words: Words;
+
+  constructor(words: Words) {
+    super("call", undefined, { replyEncoding: "utf8" });
+    this.#words = words;
+  }
+
+  override toWritable(): string {
+    let encoded = `*${this.#words.length}\r\n`;
+    for (const word of this.#words) encoded += `$${Buffer.byteLength(word)}\r\n${word}\r\n`;
+    return encoded;
+  }
+}
+
 /** Carries calls to one node. It never reconnects and never sends a call twice. */
 export class Connection {
   readonly #redis: Redis;
   readonly #settings: Settings;
   readonly #onFailure: (connection: Connection, failure: SluiceError) => void;
+  /** Takes the socket's place in `sendCommand`, as a pipeline of ioredis does, and collects what is written. */
+  readonly #batch: NonNullable<Parameters<Redis["sendCommand"]>[1]>;
+  #unwritten = "";
   #unanswered = 0;
   #watch: NodeJS.Timeout | undefined;
   #quietTicks = 0;
@@ -41,6 +63,7 @@ export class Connection {
       maintNotifications: "disabled",
       disconnectTimeout: 0,
     });
+    this.#batch = { isPipeline: true, destination: { redis: this.#redis }, write: this.#collect };
     this.#redis.on("error", (error) => this.#fail(classify(error)));
     this.#redis.on("close", () => this.#fail(new UnavailableError("BROKEN", "the server has closed the connection")));
   }
@@ -59,16 +82,15 @@ export class Connection {
 
   /** The calls of one turn of the event loop share a write. */
   send(words: Words): Promise<Reply> {
-    const { stream } = this.#redis;
-    if (!stream.writable) this.#fail(new UnavailableError("BROKEN", "the server has closed the connection"));
+    if (!this.#redis.stream.writable)
+      this.#fail(new UnavailableError("BROKEN", "the server has closed the connection"));
     if (this.#failure) return Promise.reject(unsent(this.#failure));
-    if (!stream.writableCorked) {
-      stream.cork();
-      setImmediate(() => stream.uncork());
-    }
+    if (!this.#unwritten) setImmediate(this.#flush);
     this.#watch ??= setInterval(() => this.#look(), tickMs);
     this.#unanswered++;
-    return this.#redis.call(...words).then(this.#onReply, this.#onError);
+    const call = new Call(words);
+    this.#redis.sendCommand(call, this.#batch);
+    return call.promise.then(this.#onReply, this.#onError);
   }
 
   /** Closes the connection once the calls in flight are answered. */
@@ -76,6 +98,15 @@ export class Connection {
     this.#closing = true;
     if (this.#unanswered === 0) this.#fail(new UnavailableError("BROKEN", "the connection was closed"));
   }
+
+  readonly #collect = (encoded: string | Buffer): void => {
+    this.#unwritten += encoded;
+  };
+
+  readonly #flush = (): void => {
+    if (!this.#failure) this.#redis.stream.write(this.#unwritten);
+    this.#unwritten = "";
+  };
 
   readonly #onReply = (reply: unknown): Reply => {
     this.#unanswered--;
