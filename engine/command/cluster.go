@@ -47,13 +47,12 @@ func InCluster(run func(*Context) error) func(*Context) error {
 
 // Scans are a node's notes on the scans that may be a Cluster client's. They are safe for concurrent use.
 type Scans interface {
-	// NoteMapReader reports whether the first group's leader should be told of the host now.
-	NoteMapReader(host string) (isNews bool)
-	HasReadMap(host string) bool
 	// Begin notes that a node has begun the scan with a signature, and returns a number for it that is not 0.
 	Begin(signature, node string) (id uint32)
-	// Continue is given the IDs of the primaries, with that of this node first.
+	// Continue is given the IDs of the primaries.
 	Continue(signature string, id uint32, primaries []string) ScanVerdict
+	// Pause waits as long as ScanPause calls for. Only a spread handler may call it.
+	Pause()
 }
 
 // A ScanVerdict says how a scan that was noted goes on.
@@ -65,8 +64,12 @@ const (
 	ScanAll ScanVerdict = iota
 	// ScanNothing ends it, since the client gets all keys from another node.
 	ScanNothing
-	// ScanLater gives it another empty page, while the client may still be reaching the other primaries.
+	// ScanLater gives it another empty page, so that the client turns to the next primary.
 	ScanLater
+	// ScanPause holds its call for a moment, after which the node asks again.
+	ScanPause
+	// ScanRefuse answers TRYAGAIN, to see whether the client repeats the call.
+	ScanRefuse
 )
 
 // OnFirstGroup returns a part that runs in the group of the first shard.

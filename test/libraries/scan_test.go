@@ -1,9 +1,13 @@
 package libraries
 
 import (
+	"context"
+	"fmt"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluicedb/sluice/test/harness"
 )
@@ -22,6 +26,34 @@ func TestAScanOfSeveralGroupsGivesEachKeyOnce(t *testing.T) {
 			}
 			_, exitCode := harness.Run(t, python, harness.Options{Args: args})
 			assert.Zero(t, exitCode)
+			scanWithGoRedis(t, cluster)
 		})
 	}
+}
+
+// scanWithGoRedis looks for the keys that scan.py has made.
+func scanWithGoRedis(t *testing.T, cluster *harness.Cluster) {
+	var keys []string
+	for number := range 30 {
+		keys = append(keys, fmt.Sprint("user:", number))
+	}
+	scan := func(client redis.Cmdable) (found []string) {
+		iterator := client.Scan(t.Context(), 0, "", 0).Iterator()
+		for iterator.Next(t.Context()) {
+			found = append(found, iterator.Val())
+		}
+		assert.NoError(t, iterator.Err())
+		return found
+	}
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: cluster.Addresses()})
+	defer func() { _ = client.Close() }()
+	assert.Subset(t, scan(client), keys, "the iterator scans one primary after the other")
+	one, err := client.MasterForKey(t.Context(), "")
+	require.NoError(t, err)
+	assert.ElementsMatch(t, keys, scan(one))
+	// These are plain clients, which scan all primaries at once from a host that has read the slot map.
+	assert.NoError(t, client.ForEachMaster(t.Context(), func(_ context.Context, plain *redis.Client) error {
+		assert.ElementsMatch(t, keys, scan(plain))
+		return nil
+	}))
 }

@@ -15,9 +15,9 @@ import (
 var clusterCommands = []*command.Spec{
 	{Name: "cluster", Arity: -2, Summary: "Describes and changes the cluster.", Subcommands: []*command.Spec{
 		{Name: "cluster|info", Arity: 2, OpenTo: command.Anyone, Run: withTopology(clusterInfo), Summary: "Returns the cluster's state."},
-		{Name: "cluster|slots", Arity: 2, OpenTo: command.Anyone, Run: readingMap(clusterSlots), Summary: "Returns the leader of each run of slots."},
-		{Name: "cluster|shards", Arity: 2, OpenTo: command.Anyone, Run: readingMap(clusterShards), Summary: "Returns the slots of each leader."},
-		{Name: "cluster|nodes", Arity: 2, OpenTo: command.Anyone, Run: unlessProbing(readingMap(clusterNodes)), Summary: "Returns a line for each node."},
+		{Name: "cluster|slots", Arity: 2, OpenTo: command.Anyone, Run: withTopology(clusterSlots), Summary: "Returns the leader of each run of slots."},
+		{Name: "cluster|shards", Arity: 2, OpenTo: command.Anyone, Run: withTopology(clusterShards), Summary: "Returns the slots of each leader."},
+		{Name: "cluster|nodes", Arity: 2, OpenTo: command.Anyone, Run: unlessProbing(withTopology(clusterNodes)), Summary: "Returns a line for each node."},
 		{Name: "cluster|myid", Arity: 2, OpenTo: command.Anyone, Run: withTopology(clusterMyID), Summary: "Returns this node's ID."},
 		{Name: "cluster|keyslot", Syntax: "key", Arity: 3, OpenTo: command.Anyone, Run: clusterKeySlot, Summary: "Returns a key's slot."},
 		{Name: "cluster|status", Arity: 2, OpenTo: command.Anyone, Run: withTopology(clusterStatus), Summary: "Returns nodes, shards, leaders and lag, as JSON."},
@@ -183,16 +183,6 @@ func wait(c *command.Context) error {
 	}
 	c.Reply.Int(int64(others))
 	return nil
-}
-
-// readingMap returns the handler of a command that gives a client the slot map.
-func readingMap(reply func(*command.Context, command.Topology)) func(*command.Context) error {
-	return withTopology(func(c *command.Context, t command.Topology) {
-		if host := c.Session.Host; host != "" && c.Cluster.Scans().NoteMapReader(host) && len(t.Groups()) > 1 {
-			c.Cluster.Release([]command.Request{c.NewScanNote("reader", host)})
-		}
-		reply(c, t)
-	})
 }
 
 // redisID has the form that Redis's clients expect.
