@@ -29,6 +29,7 @@ type controlService struct{ node *Node }
 func (c controlService) Report(caller string, reply *Report) error {
 	*reply = c.node.report()
 	reply.CallerRemoved = c.node.roster.Load().wasRemoved(caller)
+	reply.CallerProgress = c.node.peerProgress.of(caller)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -29,6 +30,9 @@ type host struct {
 	node   *Node
 	store  *store.Store
 	roster *rosterGroup
+	// memberID is the node's ID, and opening the progress of its log, as of when the store was opened.
+	memberID string
+	opening  peer.Progress
 	// replicas are by the numbers of their groups. There are no more groups than shards.
 	replicas []atomic.Pointer[replica.Replica]
 
@@ -43,10 +47,14 @@ func (n *Node) openHost(end int64) (_ *host, err error) {
 	if self.Founded && !store.Exists(n.config.Dir) {
 		return nil, &store.DamageError{Path: store.HeadPath(n.config.Dir), Err: errors.New("it is missing, so the node has lost its log")}
 	}
-	h := &host{node: n, replicas: make([]atomic.Pointer[replica.Replica], self.Shards)}
+	if self.OldCopy {
+		return nil, n.oldCopyError()
+	}
+	h := &host{node: n, memberID: self.ID, replicas: make([]atomic.Pointer[replica.Replica], self.Shards)}
 	if h.store, err = store.Open(store.Options{Dir: n.config.Dir, End: end, Disk: n.config.Disk}); err != nil {
 		return nil, err
 	}
+	h.opening = peer.Progress{Run: rand.Uint64() | 1, Opened: h.store.Position()}
 	if !self.Founded {
 		err = h.found()
 	}
@@ -174,6 +182,7 @@ func (h *host) memberConfig(log *store.Log) group.Config {
 		Dial: func(ctx context.Context, to group.Peer) (group.Conn, error) {
 			hello, state := n.hello(peer.Raft, to.ID), log.State()
 			hello.Group, hello.First, hello.End = number, state.First, state.End
+			hello.Progress, hello.CalleeProgress = h.progress(), n.peerProgress.of(to.ID)
 			return n.dial(ctx, to.Address, hello)
 		},
 	}

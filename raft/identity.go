@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluicedb/sluice/raft/peer"
 	"github.com/sluicedb/sluice/raft/store"
 	"github.com/sluicedb/sluice/shard/frame"
 )
@@ -34,6 +35,10 @@ type identity struct {
 	// Contacts are the peer addresses of the other members, through which the node
 	// can come back if it loses its log.
 	Contacts []string `json:",omitempty"`
+	// PeerProgress is how far the node has seen the other members' logs get, by their IDs.
+	PeerProgress map[string]peer.Progress `json:",omitempty"`
+	// OldCopy is set once a peer has shown that the folder is an old copy.
+	OldCopy bool `json:",omitempty"`
 	// Removed is set once the node has learnt that it is no longer a member.
 	Removed bool `json:",omitempty"`
 }
@@ -48,7 +53,7 @@ type clusterSpec struct {
 	// FromFormat1 is set if the cluster was founded in that format.
 	FromFormat1 bool `json:",omitempty"`
 	// FormerClusters are those that this one was recovered from. Their members count as removed.
-	FormerClusters []string `json:",omitempty"`
+	FormerClusters []FormerCluster `json:",omitempty"`
 }
 
 // firstShards returns where each of the first groups begins.

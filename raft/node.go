@@ -91,6 +91,7 @@ type Node struct {
 	hasRoster    atomic.Bool
 	peers        peers
 	wallReadings wallReadings
+	peerProgress peerProgress
 	readiness    atomic.Pointer[readiness]
 
 	// firstShards maps each group that the node has heard of to its first shard. layout is derived
@@ -133,6 +134,7 @@ func Start(ctx context.Context, config Config, serveForwarding func(net.Conn)) (
 	if n.identity.get().Removed {
 		return nil, ErrRemoved
 	}
+	n.peerProgress.replace(n.identity.get().PeerProgress)
 	if err := n.listen(); err != nil {
 		return nil, err
 	}
@@ -160,7 +162,15 @@ func Start(ctx context.Context, config Config, serveForwarding func(net.Conn)) (
 			n.end(err)
 		}
 	})
+	for _, former := range n.identity.get().FormerClusters {
+		for _, address := range former.Addresses {
+			n.running.Go(func() { n.dismiss(ctx, former, address) })
+		}
+	}
 	n.awaitRoster()
+	if err := context.Cause(n.ended); err != nil {
+		return nil, err
+	}
 	return n, nil
 }
 
@@ -232,13 +242,17 @@ func (n *Node) becomeMemberAndOpen(ctx context.Context) (*host, error) {
 
 // awaitRoster gives a node a moment to get the roster, so that the first thing it
 // tells clients is not a cluster without it.
+//
+// If a member does not answer, the node waits out that moment even if it has the roster. That member may
+// have been recovered as a new cluster, whose call then arrives before any client has been served.
 func (n *Node) awaitRoster() {
 	// A node that restarts may be the first to do so, and then no one can give it the roster. One that
 	// joins has just been answered, so it is worth waiting longer.
 	const restarting, joining = 500 * time.Millisecond, 3 * time.Second
 	for began := time.Now(); time.Since(began) < joining; time.Sleep(leastPollGap / 2) {
 		n.Refresh()
-		if n.peers.routeTo(n.ID()) != nil && (n.knowsRoster() || time.Since(began) > restarting) {
+		isInformed := n.knowsRoster() && n.peers.view().hasAllUp()
+		if n.ended.Err() != nil || n.peers.routeTo(n.ID()) != nil && (isInformed || time.Since(began) > restarting) {
 			return
 		}
 	}
@@ -250,18 +264,18 @@ func (n *Node) knowsRoster() bool {
 }
 
 func (n *Node) admit(hello peer.Hello) (serve func(net.Conn), refusal error) {
-	self := n.identity.get()
+	self, caller := n.identity.get(), cmp.Or(hello.Origin, hello.From)
 	switch {
 	case hello.Purpose == peer.Greeting:
 	case !n.ready.Load():
 		return nil, errors.New("the node is starting")
-	case slices.Contains(self.FormerClusters, hello.Cluster):
+	case slices.ContainsFunc(self.FormerClusters, func(former FormerCluster) bool { return former.ID == hello.Cluster }):
 		return nil, errCallerRemoved
 	case hello.Cluster != self.Cluster:
 		return nil, errors.New("the node belongs to another cluster")
 	case hello.Callee() != self.ID:
 		return nil, fmt.Errorf("the node there is %s, not %s", self.ID, hello.Callee())
-	case n.roster.Load().wasRemoved(cmp.Or(hello.Origin, hello.From)):
+	case n.roster.Load().wasRemoved(caller):
 		return nil, errCallerRemoved
 	case len(hello.Via) > 0:
 		return n.relay(hello)
@@ -273,6 +287,9 @@ func (n *Node) admit(hello peer.Hello) (serve func(net.Conn), refusal error) {
 		h := n.host.Load()
 		if h == nil {
 			return nil, errors.New("the node's disk has failed")
+		}
+		if err := h.checkCaller(caller, hello); err != nil {
+			return nil, err
 		}
 		member, err := h.member(hello)
 		if err != nil {

@@ -227,7 +227,7 @@ func (p *peers) ask(ctx context.Context, id string, link *peer.Client) (*Report,
 	n := p.node
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	asked := time.Now()
+	asked, h := time.Now(), n.host.Load()
 	report, err := peer.Call[Report](ctx, link, controlServiceName+".Report", n.ID())
 	if errors.Is(err, errCallerRemoved) || err == nil && report.CallerRemoved {
 		n.noteRemoval()
@@ -235,6 +235,11 @@ func (p *peers) ask(ctx context.Context, id string, link *peer.Client) (*Report,
 	if err == nil {
 		n.learnFrom(report)
 		n.wallReadings.note(id, report.Wall, asked)
+		n.peerProgress.note(id, report.Progress)
+		// If the store has been opened anew meanwhile, the answer may be about a later run than h's.
+		if h != nil && h == n.host.Load() {
+			_ = h.checkProgress(report.CallerProgress) // the supervisor takes it from there
+		}
 	}
 	return report, err
 }

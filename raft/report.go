@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/raft/group"
+	"github.com/sluicedb/sluice/raft/peer"
 )
 
 // A Report is what a node says of itself.
@@ -16,6 +17,8 @@ type Report struct {
 	DiskFailure string
 	// CallerRemoved is how a node that is no longer in any group learns of it.
 	CallerRemoved bool
+	// Progress is that of the node's log, and CallerProgress the furthest that it has seen of the caller's.
+	Progress, CallerProgress peer.Progress
 	// Groups has the roster too.
 	Groups      map[int]GroupReport
 	RosterIndex uint64
@@ -72,6 +75,7 @@ func (n *Node) report() Report {
 	}
 	h := n.host.Load()
 	if h != nil {
+		report.Progress = h.progress()
 		report.Groups[rosterNumber] = h.roster.report()
 	}
 	for _, hosted := range h.hosted() {

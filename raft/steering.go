@@ -14,6 +14,7 @@ func (n *Node) startSteering(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { n.steer(ctx, &running) })
+	running.Go(func() { n.keepPeerProgress(ctx) })
 	return func() {
 		cancel()
 		running.Wait()

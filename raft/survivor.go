@@ -74,12 +74,16 @@ func Recover(dir, address string, log *slog.Logger) (_ *Recovery, err error) {
 	self.ID, self.Address = newID(self.Name), cmp.Or(address, self.Address)
 	renewed := identity{Member: self, Founded: true, clusterSpec: clusterSpec{
 		Cluster: strings.ToLower(rand.Text()[:16]), Founders: []Member{self}, Shards: old.Shards, Groups: 1, Replicas: old.Replicas,
-		FormerClusters: append(slices.Clone(old.FormerClusters), old.Cluster),
 	}}
 	recovery, err := n.stage(renewed)
 	if err != nil {
 		return nil, errors.Join(err, n.adoptStaged())
 	}
+	former := FormerCluster{ID: old.Cluster, Survivor: old.ID}
+	for _, member := range recovery.Others {
+		former.Addresses = append(former.Addresses, member.Address)
+	}
+	renewed.FormerClusters = append(slices.Clone(old.FormerClusters), former)
 	if err := n.identity.update(func(i *identity) { *i = renewed }); err != nil {
 		return nil, err
 	}

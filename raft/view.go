@@ -18,6 +18,15 @@ type memberState struct {
 // isHealthy reports whether the member can take part in groups.
 func (s memberState) isHealthy() bool { return s.up && s.DiskFailure == "" }
 
+func (v view) hasAllUp() bool {
+	for _, seen := range v {
+		if !seen.up {
+			return false
+		}
+	}
+	return true
+}
+
 // leader returns who leads a group in the latest term that anyone reports.
 func (v view) leader(number int) (id string, report GroupReport) {
 	for candidate, seen := range v {

@@ -43,7 +43,7 @@ func (c *recoverCommand) Run() error {
 		names = append(names, member.Name)
 	}
 	if len(names) > 0 {
-		fmt.Printf("\nThe former members (%s) are shut out: one that comes back stops for good once it reaches this cluster.", strings.Join(names, ", "))
+		fmt.Printf("\nThe former members (%s) are shut out: one that comes back stops for good once it reaches this cluster, or this cluster reaches it.", strings.Join(names, ", "))
 	}
 	fmt.Printf("\nStart the node as before. Then add nodes with empty folders and --join %s.\n", recovery.Self.Address)
 	return nil

@@ -45,6 +45,8 @@ type Hello struct {
 	From, To string
 	// A connection for Raft names its group, and the shards that the caller's replica has.
 	Group, First, End int
+	// It also has the progress of the caller's log, and the last that the caller has seen of the callee's.
+	Progress, CalleeProgress Progress `json:",omitzero"`
 	// Via lists the members that have yet to relay the connection, and Origin is the
 	// one that opened it. From is always the node at the other end of this hop.
 	Via    []string `json:",omitempty"`

@@ -149,6 +149,12 @@ func (s *Store) Logs() []*Log {
 // Sync returns once all that any group has stored is on disk.
 func (s *Store) Sync() error { return cmp.Or(s.Err(), s.Fail(s.journal.Sync())) }
 
+// Position returns where the log ends.
+func (s *Store) Position() int64 { return s.journal.Position() }
+
+// Synced returns a position that the log will reach whenever it is opened again, even after a power cut.
+func (s *Store) Synced() int64 { return s.journal.Synced() }
+
 // Maintain is to be called a few times a second. It writes nothing while the store is idle.
 func (s *Store) Maintain() {
 	if s.Err() == nil && s.Fail(s.journal.Maintain()) == nil {

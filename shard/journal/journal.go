@@ -82,6 +82,8 @@ type Journal struct {
 	appended, committed atomic.Int64
 	// written is the position up to which the operating system has the journal.
 	written atomic.Int64
+	// synced is the position up to which this process has put the journal on disk.
+	synced  atomic.Int64
 	failure atomic.Pointer[error]
 	// syncRound is set while a call of Sync is syncing for all.
 	syncRound atomic.Pointer[chan struct{}]
@@ -341,6 +343,7 @@ func (j *Journal) syncLocked() error {
 	j.unsynced.startWith(&j.syncWatch)
 	// The mark comes first, so that after a crash it covers all that was acknowledged.
 	err := cmp.Or(writeErr, s.mark.advance(written))
+	j.synced.Store(s.mark.position)
 	if err == nil && j.options.SyncAlways {
 		j.committed.Store(count)
 	}

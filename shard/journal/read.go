@@ -40,6 +40,9 @@ func (j *Journal) segmentAt(position int64) *segment {
 // Position returns where the next frame will be written.
 func (j *Journal) Position() int64 { return j.written.Load() }
 
+// Synced returns a position up to which the journal is on disk. It is 0 until the first sync.
+func (j *Journal) Synced() int64 { return j.synced.Load() }
+
 // Retire replaces the journal before a position, which Position once returned,
 // with a snapshot of these records.
 func (j *Journal) Retire(position int64, records []byte) error {

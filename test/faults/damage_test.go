@@ -2,16 +2,20 @@ package faults
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/test/harness"
 )
 
@@ -125,4 +129,53 @@ func TestADamagedNodeWithNoOtherCopySaysSoAndChangesNothing(t *testing.T) {
 	assert.NotZero(t, n.Wait())
 	assert.Regexp(t, firstSegment+" is bad.*sluice restore", n.Log())
 	assert.Equal(t, before, folderSize(dataOf(n)))
+}
+
+// The node that missed the charges could be elected with the old copy's vote, but has seen the later log.
+func TestANodeOnAnOldCopyOfItsFolderDoesNotVoteAndThenRefills(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	stale, absent, restored := c.Nodes[0], c.Nodes[1], c.Nodes[2]
+	id, oldCopy := c.self(restored).ID, t.TempDir()
+	restored.Kill()
+	require.NoError(t, os.CopyFS(oldCopy, os.DirFS(dataOf(restored))))
+	restored.Start()
+	// With one node down, whatever is acknowledged is on the disks of both others.
+	absent.Kill()
+	checks := c.exhaust(stale, "early", 5)
+	c.awaitSeen(stale, restored)
+	stale.Stop()
+	absent.Start()
+	checks += c.exhaust(absent, "late", 5)
+	absent.Kill()
+	restored.Kill()
+	require.NoError(t, errors.Join(os.RemoveAll(dataOf(restored)), os.CopyFS(dataOf(restored), os.DirFS(oldCopy))))
+
+	const verdict = `this node's data is damaged.*it is an old copy`
+	restored.Launch()
+	stale.Start()
+	require.NotNil(t, restored.AwaitLog(verdict))
+	c.expect(stale, "RL.TAKE late4 1/366d -> -TRYAGAIN")
+
+	// It remembers that, even while no peer is there to tell it.
+	stale.Kill()
+	restored.Kill()
+	restored.Launch()
+	require.NotNil(t, restored.AwaitLog(verdict))
+
+	c.Start()
+	c.awaitWhole()
+	assert.NotEqual(t, id, c.self(restored).ID)
+	c.keepOnly(restored)
+	c.expect(restored, checks)
+}
+
+// awaitSeen waits until one node has a report of another that is from after the call.
+func (c cluster) awaitSeen(observer, n *harness.Node) {
+	since := time.Now().UnixMilli()
+	harness.Eventually(c.t, "a new report has arrived", func() bool {
+		return slices.ContainsFunc(c.Status(observer).Nodes, func(seen command.ClusterNode) bool {
+			return seen.Name == n.Name && seen.CountedAtMillis > since
+		})
+	})
 }

@@ -107,3 +107,46 @@ func TestRecoverSaysWhichShardsTheSurvivorLacked(t *testing.T) {
 	assert.NotZero(t, code)
 	assert.Contains(t, output, "is not the folder of a cluster's node")
 }
+
+// recoverElsewhere recovers a copy of the folder of the node a, for an address that no old member knows.
+func (c cluster) recoverElsewhere(n *harness.Node) *harness.Node {
+	moved := harness.PlanCluster(c.t, 1, harness.Options{}).Nodes[0]
+	require.NoError(c.t, os.CopyFS(dataOf(moved), os.DirFS(dataOf(n))))
+	output, code := harness.Run(c.t, harness.Binary(c.t), harness.Options{
+		Args: []string{"cluster", "recover", "--dir", dataOf(moved), "--peer-address", moved.PeerAddress},
+	})
+	require.Zero(c.t, code, output)
+	return moved
+}
+
+func TestARecoveredNodeThatHasMovedStillShutsTheOthersOut(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	for _, n := range c.Nodes {
+		n.Kill()
+	}
+	c.recoverElsewhere(c.Nodes[0]).Start()
+	lost := c.others(c.Nodes[0])
+	for _, n := range lost {
+		n.Launch()
+	}
+	for _, n := range lost {
+		assert.Zero(t, n.Wait())
+		assert.Contains(t, n.Log(), "has been removed from the cluster")
+	}
+}
+
+func TestARecoveredCopyDoesNotStopAClusterThatIsWhole(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	original := c.Nodes[0]
+	original.Kill()
+	copied := c.recoverElsewhere(original)
+	original.Start()
+	c.awaitWhole()
+	copied.Start()
+	for _, n := range c.others(original) {
+		require.NotNil(t, n.AwaitLog("has been recovered as another cluster"))
+		c.expect(n, "SET key value -> +OK")
+	}
+}
