@@ -135,9 +135,12 @@ func (c clusterClient) run(ctx context.Context, args ...string) error {
 	return c.Do(ctx, c.B().Arbitrary("CLUSTER").Args(args...).Build()).Error()
 }
 
-func (c clusterClient) topology(ctx context.Context) (topology command.Topology, err error) {
-	err = c.Do(ctx, c.B().Arbitrary("CLUSTER", "STATUS").Build()).DecodeJSON(&topology)
-	return topology, err
+func (c clusterClient) topology(ctx context.Context) (command.Topology, error) {
+	status, err := c.Do(ctx, c.B().Arbitrary("CLUSTER", "STATUS").Build()).AsBytes()
+	if err != nil {
+		return command.Topology{}, err
+	}
+	return decodeTopology(status)
 }
 
 // awaitBalance waits until the cluster is as wanted, and all of its replicas and leaders are in

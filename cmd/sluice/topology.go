@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -11,6 +12,21 @@ import (
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/protocol"
 )
+
+// decodeTopology reads the reply to CLUSTER STATUS. In the first release, which is still running when an
+// upgrade begins, each shard is a group of its own and the reply names no groups.
+func decodeTopology(status []byte) (topology command.Topology, err error) {
+	var named struct{ Shards []struct{ Group *int } }
+	if err := cmp.Or(json.Unmarshal(status, &topology), json.Unmarshal(status, &named)); err != nil {
+		return topology, err
+	}
+	for i, shard := range named.Shards {
+		if shard.Group == nil {
+			topology.Shards[i].Group = topology.Shards[i].Number
+		}
+	}
+	return topology, nil
+}
 
 func printTopology(output io.Writer, t command.Topology) error {
 	names := map[string]string{"": "none"}
