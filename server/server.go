@@ -151,7 +151,10 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
 	if config.Policies != nil {
-		mover := &upgrade.Mover{Node: s, Loaded: config.Shards.TakeLegacyAddresses, Policies: config.Policies.Policies, Log: config.Log}
+		mover := &upgrade.Mover{
+			Node: s, Loaded: config.Shards.TakeLegacyAddresses, Wake: config.Shards.LegacyAddressesLoaded(),
+			Policies: config.Policies.Policies, Log: config.Log,
+		}
 		if config.Cluster == nil {
 			// A lone node has loaded all its state, so it can move every block before it takes a call.
 			mover.MoveLoaded(ctx)

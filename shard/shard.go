@@ -20,6 +20,7 @@ import (
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/command/catalog"
 	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/memory"
 )
 
@@ -50,6 +51,8 @@ type Set struct {
 	published      messageQueue
 	// activity counts batches and replays, so that a scan can tell whether it is delaying other work.
 	activity atomic.Int64
+	// legacyAddresses is what LegacyAddressesLoaded returns.
+	legacyAddresses wakeup.Signal
 
 	// A lone node has lone, and a cluster's node has router.
 	lone   *Group
@@ -83,8 +86,10 @@ func NewClusterSet(count int, budget *memory.Budget) *Set {
 
 func newSet(count int, budget *memory.Budget) *Set {
 	set := &Set{shards: make([]shard, count), scripts: newScriptStore(), slowScriptGate: slowScriptGate{taken: make(chan struct{}, 1)}}
+	set.legacyAddresses = wakeup.NewSignal()
 	for i := range set.shards {
 		set.shards[i].keyspace = keyspace.New(budget)
+		set.shards[i].keyspace.OnLegacyAddress = set.legacyAddresses.Send
 		set.keyspaces.All = append(set.keyspaces.All, set.shards[i].keyspace)
 	}
 	return set

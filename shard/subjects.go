@@ -21,6 +21,9 @@ func (b *Batch) probeSubjects(db *keyspace.DB, lane *lane) {
 	b.context.SubjectsProbed = true
 }
 
+// LegacyAddressesLoaded receives a value when TakeLegacyAddresses may have something to return.
+func (s *Set) LegacyAddressesLoaded() <-chan struct{} { return s.legacyAddresses }
+
 // TakeLegacyAddresses returns the single addresses whose state of the first release has been loaded since it was last called.
 func (s *Set) TakeLegacyAddresses() (addresses []keyspace.LegacyAddress) {
 	for i := range s.shards {

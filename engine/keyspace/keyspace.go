@@ -29,6 +29,8 @@ type Keyspace struct {
 	watches  map[uint64]watch
 	swept    atomic.Int64
 
+	// OnLegacyAddress, if set, is called whenever NoteLegacyAddress has listed a subject.
+	OnLegacyAddress    func()
 	legacyAddresses    map[LegacyAddress]struct{}
 	hasLegacyAddresses atomic.Bool
 }

@@ -19,6 +19,9 @@ func (db *DB) NoteLegacyAddress(policy, subject []byte) {
 	}
 	k.legacyAddresses[LegacyAddress{int(db.number), string(policy), string(subject)}] = struct{}{}
 	k.hasLegacyAddresses.Store(true)
+	if k.OnLegacyAddress != nil {
+		k.OnLegacyAddress()
+	}
 }
 
 // HasLegacyAddresses reports whether any are listed. Any goroutine may call it.

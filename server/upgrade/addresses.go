@@ -32,7 +32,8 @@ type Node interface {
 var user = &access.User{Name: "upgrade", Role: access.Admin}
 
 const (
-	interval = 100 * time.Millisecond
+	// A pause before each pass lets addresses gather, and spaces the retries of those that must wait.
+	pause = 100 * time.Millisecond
 	// Moves that run together share their commits.
 	concurrentMoves = 64
 )
@@ -41,7 +42,9 @@ const (
 type Mover struct {
 	Node Node
 	// Loaded returns the addresses that the node has loaded since it was last called.
-	Loaded   func() []keyspace.LegacyAddress
+	Loaded func() []keyspace.LegacyAddress
+	// Wake receives a value when Loaded may have more.
+	Wake     <-chan struct{}
 	Policies func() *policy.Set
 	Log      *slog.Logger
 
@@ -49,14 +52,20 @@ type Mover struct {
 }
 
 // Run moves the addresses that come with a cluster's log or a restored backup, until ctx is done.
+// It sleeps while there are none.
 func (m *Mover) Run(ctx context.Context) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
 	for {
+		if len(m.waiting) == 0 {
+			select {
+			case <-ctx.Done():
+				return
+			case <-m.Wake:
+			}
+		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-time.After(pause):
 			m.MoveLoaded(ctx)
 		}
 	}

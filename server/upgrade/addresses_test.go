@@ -3,7 +3,10 @@ package upgrade
 import (
 	"bytes"
 	"log/slog"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -60,4 +63,30 @@ func TestTheOldKeyIsDeletedOnlyOnceItsStateHasMoved(t *testing.T) {
 	}
 	const adopt = "SLUICE.ADOPT ip:2001:db8::/64 p ip:2001:db8::1 state"
 	assert.Equal(t, []string{adopt, adopt, adopt, "DEL " + oldKey}, node.changes)
+}
+
+func TestTheMoverSleepsUntilAnAddressIsLoaded(t *testing.T) {
+	set, err := policy.Parse([]byte("policies: {p: {limits: [1/m]}}"))
+	require.NoError(t, err)
+	synctest.Test(t, func(t *testing.T) {
+		var passes atomic.Int64
+		wake := make(chan struct{})
+		mover := Mover{
+			Node: &scriptedNode{adoptReplies: []string{"-TRYAGAIN", "+OK"}}, Wake: wake, Log: slog.New(slog.DiscardHandler),
+			Policies: func() *policy.Set { return set },
+			Loaded: func() []keyspace.LegacyAddress {
+				if passes.Add(1) > 1 {
+					return nil
+				}
+				return []keyspace.LegacyAddress{{Policy: "p", Subject: "ip:2001:db8::1"}}
+			},
+		}
+		go mover.Run(t.Context())
+		time.Sleep(time.Hour)
+		assert.Zero(t, passes.Load())
+
+		wake <- struct{}{}
+		time.Sleep(time.Hour)
+		assert.EqualValues(t, 2, passes.Load(), "one pass fails, and the next one moves the address")
+	})
 }
