@@ -65,15 +65,14 @@ func (s situation) actions() (actions []action) {
 	return actions
 }
 
-// split returns the oldest split that has been ordered for a group, and is still to be made.
+// split returns the action that makes a group's next split, if one is pending.
 func (s situation) split(number int) *action {
 	own := s.own()[number]
-	for _, split := range s.roster.Splits {
-		if own.First < split.First && split.First < own.End && !own.ChangingMembers {
-			return &action{kind: splitGroup, group: number, member: s.self, split: split}
-		}
+	split, pending := s.roster.splitWithin(own.First, own.End)
+	if !pending || own.ChangingMembers {
+		return nil
 	}
-	return nil
+	return &action{kind: splitGroup, group: number, member: s.self, split: split}
 }
 
 // changeMembers returns the next step towards a group having just the wanted voters,

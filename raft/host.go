@@ -179,6 +179,7 @@ func (h *host) memberConfig(log *store.Log) group.Config {
 	}
 	return group.Config{
 		Log: log, Self: n.identity.get().peer(), Logger: n.log.With("group", groupName(number)), Timeout: timeout,
+		LeaderChanged: n.leaderChecks,
 		Dial: func(ctx context.Context, to group.Peer) (group.Conn, error) {
 			hello, state := n.hello(peer.Raft, to.ID), log.State()
 			hello.Group, hello.First, hello.End = number, state.First, state.End

@@ -23,6 +23,7 @@ import (
 
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/policy"
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/memory"
 	"github.com/sluicedb/sluice/raft/peer"
 	"github.com/sluicedb/sluice/raft/replica"
@@ -88,6 +89,7 @@ type Node struct {
 	failure atomic.Pointer[error]
 
 	roster       atomic.Pointer[roster]
+	placed       atomic.Pointer[placedRoster]
 	hasRoster    atomic.Bool
 	peers        peers
 	wallReadings wallReadings
@@ -101,8 +103,10 @@ type Node struct {
 	layout      atomic.Pointer[command.Layout]
 
 	rebalance chan struct{}
-	stop      context.CancelFunc
-	running   sync.WaitGroup
+	// leaderChecks is what LeaderChecks returns.
+	leaderChecks wakeup.Signal
+	stop         context.CancelFunc
+	running      sync.WaitGroup
 	// ended is done once the node cannot go on, and its cause says why.
 	ended context.Context
 	end   context.CancelCauseFunc
@@ -117,7 +121,7 @@ var ErrRemoved = errors.New("this node has been removed from the cluster")
 // of a cluster. The groups may not have leaders yet.
 func Start(ctx context.Context, config Config, serveForwarding func(net.Conn)) (_ *Node, err error) {
 	n := &Node{config: config, log: config.Log, serveForwarding: serveForwarding, rebalance: make(chan struct{}, 1), stop: func() {}}
-	n.peers.node = n
+	n.peers.node, n.leaderChecks = n, wakeup.NewSignal()
 	n.ended, n.end = context.WithCancelCause(context.Background())
 	if n.identity, err = lockIdentity(config.Dir); err != nil {
 		return nil, err

@@ -223,6 +223,16 @@ func (p *peers) noteOwnReport(report Report) {
 	}
 }
 
+// ownReportAge returns how long ago noteOwnReport was last called, or 0 before the node follows itself.
+func (p *peers) ownReportAge() time.Duration {
+	p.mutex.RLock()
+	defer p.mutex.RUnlock()
+	if c := p.byID[p.node.ID()]; c != nil {
+		return time.Since(c.heard)
+	}
+	return 0
+}
+
 func (p *peers) ask(ctx context.Context, id string, link *peer.Client) (*Report, error) {
 	n := p.node
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)

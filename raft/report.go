@@ -120,6 +120,11 @@ func (n *Node) learnFromEnds(s situation) {
 	}
 }
 
+// LeaderChecks receives a value whenever a replica here has a new leader, and five times a second for
+// the leaders that the node knows only from reports. It is for one goroutine, which then needs no timer
+// of its own to wake an idle node.
+func (n *Node) LeaderChecks() <-chan struct{} { return n.leaderChecks }
+
 // Leader returns the node that probably leads a group, or "".
 func (n *Node) Leader(number int) string {
 	member := n.host.Load().group(number)

@@ -64,6 +64,17 @@ func (r *roster) firstShards(spec clusterSpec) map[int]int {
 	return first
 }
 
+// splitWithin returns the oldest split that has been ordered for the group with these shards, and is
+// still to be made.
+func (r *roster) splitWithin(first, end int) (_ Split, pending bool) {
+	for _, split := range r.Splits {
+		if first < split.First && split.First < end {
+			return split, true
+		}
+	}
+	return Split{}, false
+}
+
 // A Change is one change to the roster. Making it twice does no harm.
 type Change struct {
 	// Join also has any other member of the same name leave.

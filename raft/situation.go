@@ -22,9 +22,25 @@ type situation struct {
 
 // situation returns the node's present situation, without leaderIndexes, which only steer keeps.
 func (n *Node) situation() situation {
-	roster, spec := n.roster.Load(), n.identity.get().clusterSpec
-	placement := place(spec.Groups+len(roster.Splits), roster.staying(), spec.Replicas)
-	return situation{self: n.ID(), roster: roster, view: n.peers.view(), placement: placement}
+	roster := n.roster.Load()
+	return situation{self: n.ID(), roster: roster, view: n.peers.view(), placement: n.placementOf(roster)}
+}
+
+// A placedRoster is a roster with the placement that follows from it.
+type placedRoster struct {
+	roster    *roster
+	placement [][]Member
+}
+
+// placementOf works out a roster's placement once. Callers share the result, and must not change it.
+func (n *Node) placementOf(r *roster) [][]Member {
+	placed := n.placed.Load()
+	if placed == nil || placed.roster != r {
+		spec := n.identity.get().clusterSpec
+		placed = &placedRoster{r, place(spec.Groups+len(r.Splits), r.staying(), spec.Replicas)}
+		n.placed.Store(placed)
+	}
+	return placed.placement
 }
 
 // own returns this node's reports on its groups, of which there are none while its disk has failed.

@@ -38,6 +38,7 @@ func (n *Node) steer(ctx context.Context, running *sync.WaitGroup) {
 			n.peers.follow(ctx, roster.Members, running)
 		}
 		n.peers.poll()
+		n.leaderChecks.Send()
 		for _, hosted := range n.host.Load().hosted() {
 			hosted.Upkeep()
 		}

@@ -7,9 +7,13 @@ import (
 	"github.com/sluicedb/sluice/protocol"
 )
 
-// Topology returns the cluster as this node has last heard of it.
+// Topology returns the cluster as this node has last heard of it. Clients may ask for it very often, so
+// the node renews its own report for them no more often than it would ask a peer for one.
 func (n *Node) Topology() command.Topology {
-	s := n.freshSituation()
+	if n.peers.ownReportAge() >= leastPollGap {
+		n.peers.noteOwnReport(n.report())
+	}
+	s := n.situation()
 	topology := command.Topology{ID: n.identity.get().Cluster, AckLeader: n.config.AckLeader}
 	for _, member := range s.roster.Members {
 		seen := s.view[member.ID]
@@ -53,7 +57,7 @@ func (s situation) describe(extent command.Extent, leader string) (about command
 	}
 	wanted := s.wanted(extent.Group)
 	misplaced := len(led.Learners) > 0 || len(led.Voters) != len(wanted) || slices.ContainsFunc(wanted, func(m Member) bool { return !led.has(m.ID) })
-	splitting := slices.ContainsFunc(s.roster.Splits, func(split Split) bool { return extent.First < split.First && split.First < extent.End })
+	_, splitting := s.roster.splitWithin(extent.First, extent.End)
 	about.Moving = led.Leading && misplaced || splitting
 	return about, led.Keys
 }

@@ -10,7 +10,7 @@ import (
 
 // logFullMemory warns when memory fills and once a minute while it is short, until ctx is done.
 func logFullMemory(ctx context.Context, budget *memory.Budget, log *slog.Logger) {
-	const checkEvery, warnEvery = 100 * time.Millisecond, time.Minute
+	const checkEvery, warnEvery = time.Second, time.Minute
 	var reported int64
 	wasFull := false
 	for {

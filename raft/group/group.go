@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/raft/store"
 )
 
@@ -67,6 +68,8 @@ type Config struct {
 	Timeout time.Duration
 	Dial    func(ctx context.Context, to Peer) (Conn, error)
 	Logger  *slog.Logger
+	// LeaderChanged, which may be nil, is sent a wake-up whenever LeaderID changes.
+	LeaderChanged wakeup.Signal
 	// Clock may be nil.
 	Clock Clock
 }
@@ -133,6 +136,13 @@ func Start(config Config, machine Machine) (*Group, error) {
 		return nil, errors.Join(fmt.Errorf("start group %d: %w", config.Log.Group(), err), g.transport.Close())
 	}
 	g.transport.raft.Store(g.raft)
+	// The observer has no channel, so the library only calls its filter.
+	g.raft.RegisterObserver(raft.NewObserver(nil, false, func(seen *raft.Observation) bool {
+		if _, isLeader := seen.Data.(raft.LeaderObservation); isLeader {
+			config.LeaderChanged.Send()
+		}
+		return false
+	}))
 	g.watching.Go(g.watchLeader)
 	return g, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net"
-	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/raft/peer"
@@ -25,9 +24,8 @@ func (r *Router) DialBroker(ctx context.Context, id string) (net.Conn, error) {
 // Announce tells this node's Sentinel clients of each new leader, and the other
 // nodes of this one's subscribers, until ctx is done.
 func (r *Router) Announce(ctx context.Context, sentinelName string) {
-	const interval = 100 * time.Millisecond
 	var master command.ClusterNode
-	for ticks := time.Tick(interval); ; {
+	for {
 		// The leader's ID is much cheaper to find than the topology.
 		if id := r.node.Leader(0); id != "" && id != master.ID {
 			master = r.announceMaster(sentinelName, master)
@@ -35,7 +33,7 @@ func (r *Router) Announce(ctx context.Context, sentinelName string) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticks:
+		case <-r.node.LeaderChecks():
 		}
 		r.broker.Upkeep()
 	}
