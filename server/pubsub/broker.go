@@ -9,8 +9,10 @@
 package pubsub
 
 import (
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/glob"
@@ -42,7 +44,10 @@ func (a *audience) size() int { return len(a.local) + a.remote }
 // NewBroker returns a broker with no subscribers. cluster is nil on a lone node.
 func NewBroker(cluster Cluster) *Broker {
 	return &Broker{
-		relay:    relay{cluster: cluster, conns: make(map[string]*peerConn)},
+		relay: relay{
+			cluster: cluster, id: rand.Uint64(), started: time.Now(),
+			conns: make(map[string]*peerConn), received: make(map[uint64]uint64),
+		},
 		channels: make(map[string]*audience), patterns: make(map[string]*audience),
 	}
 }
@@ -77,7 +82,7 @@ func (b *Broker) editAudience(topic command.Topic, edit func(*audience)) {
 func (b *Broker) Subscribe(subscriber command.Subscriber, topic command.Topic) {
 	b.editAudience(topic, func(a *audience) {
 		a.local[subscriber] = b.sequence.Load()
-		b.sendToPeers(a.count())
+		b.relayCount(a.count())
 	})
 }
 
@@ -85,7 +90,7 @@ func (b *Broker) Subscribe(subscriber command.Subscriber, topic command.Topic) {
 func (b *Broker) Unsubscribe(subscriber command.Subscriber, topic command.Topic) {
 	b.editAudience(topic, func(a *audience) {
 		delete(a.local, subscriber)
-		b.sendToPeers(a.count())
+		b.relayCount(a.count())
 	})
 }
 
@@ -118,12 +123,10 @@ func (b *Broker) NewMessage(channel, payload string) (message *command.Message, 
 func (b *Broker) Publish(messages []*command.Message) {
 	b.mutex.RLock()
 	defer b.mutex.RUnlock()
-	updates := make([]update, len(messages))
-	for i, message := range messages {
+	for _, message := range messages {
 		b.deliver(message)
-		updates[i] = update{IsMessage: true, Topic: command.Topic{Name: message.Channel}, Payload: message.Payload}
 	}
-	b.sendToPeers(updates...)
+	b.relayMessages(messages)
 }
 
 // PublishHere sends a message at once, and only to the subscribers of this node.

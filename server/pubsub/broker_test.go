@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -96,13 +98,92 @@ func (frozenPeer) DialBroker(ctx context.Context, _ string) (net.Conn, error) {
 }
 
 func TestWhatWaitsForAFrozenPeerIsBounded(t *testing.T) {
-	b, payload := NewBroker(frozenPeer{}), string(make([]byte, maxQueuedBytes/4))
+	b, payload := NewBroker(frozenPeer{}), string(make([]byte, maxBacklogBytes/4))
 	for range 20 {
 		publish(b, payload)
-		l := b.relay.conns["peer"]
-		l.mutex.Lock()
-		assert.Less(t, l.queuedBytes, maxQueuedBytes+2*len(payload))
-		l.mutex.Unlock()
+		assert.LessOrEqual(t, b.relay.conns["peer"].backlog.bytes, maxBacklogBytes)
 	}
-	b.relay.conns["peer"].fail()
+	c := b.relay.conns["peer"]
+	assert.False(t, c.backlog.expire(b.relay.uptime()+backlogTime+1))
+	assert.Zero(t, c.backlog.bytes)
+	c.fail()
+}
+
+// A faultyLink leads to one broker. While it is cut, no connection opens. While it is deaf, what the
+// broker answers is lost.
+type faultyLink struct {
+	remote    *Broker
+	cut, deaf atomic.Bool
+	conn      atomic.Pointer[net.Conn]
+}
+
+func (*faultyLink) Peers() []string { return []string{"peer"} }
+
+func (l *faultyLink) DialBroker(context.Context, string) (net.Conn, error) {
+	if l.cut.Load() {
+		return nil, errors.New("the link is cut")
+	}
+	near, far := net.Pipe()
+	l.conn.Store(&far)
+	go l.remote.Serve(faultyConn{far, l})
+	return near, nil
+}
+
+func (l *faultyLink) hangUp() { _ = (*l.conn.Load()).Close() }
+
+type faultyConn struct {
+	net.Conn
+	link *faultyLink
+}
+
+func (c faultyConn) Write(data []byte) (int, error) {
+	if c.link.deaf.Load() {
+		return len(data), nil
+	}
+	return c.Conn.Write(data)
+}
+
+func TestABrokenLinkNeitherLosesNorRepeatsMessages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link, received := &faultyLink{remote: NewBroker(nil)}, make(inbox, 10)
+		b := NewBroker(link)
+		expect := func(want ...string) {
+			t.Helper()
+			for range 5 {
+				time.Sleep(time.Second)
+				b.Upkeep()
+			}
+			var got []string
+			for len(received) > 0 {
+				got = append(got, (<-received).Payload)
+			}
+			assert.Equal(t, want, got)
+		}
+		link.remote.Subscribe(received, news)
+		link.deaf.Store(true)
+		publish(b, "unconfirmed")
+		expect("unconfirmed")
+
+		link.cut.Store(true)
+		link.hangUp()
+		publish(b, "first")
+		publish(b, "second")
+		expect()
+		link.deaf.Store(false)
+		link.cut.Store(false)
+		expect("first", "second")
+		assert.Empty(t, b.relay.conns["peer"].backlog.after(0))
+
+		link.cut.Store(true)
+		link.hangUp()
+		publish(b, "before the restart")
+		expect()
+		link.remote = NewBroker(nil)
+		link.remote.Subscribe(received, news)
+		publish(b, "after the restart")
+		link.cut.Store(false)
+		expect("after the restart")
+		link.hangUp()
+		time.Sleep(time.Second)
+	})
 }

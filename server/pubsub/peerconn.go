@@ -3,88 +3,108 @@ package pubsub
 import (
 	"context"
 	"encoding/gob"
-	"io"
+	"net"
 	"sync"
 	"time"
 
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/internal/wakeup"
 )
 
-const (
-	// maxQueuedBytes bounds what waits for one peer. A peer that falls further behind misses those messages.
-	maxQueuedBytes = 128 << 20
-	// updateCost is the memory of an update beyond its name and its payload.
-	updateCost = 64
-	// redialPause keeps a peer that is down from being dialled for every message.
-	redialPause = 50 * time.Millisecond
-)
+// redialPause keeps a peer that is down from being dialled for every message.
+const redialPause = 50 * time.Millisecond
 
-// A peerConn is one connection on which updates go to a peer, in order. Once it has failed it drops
-// them, and a new peerConn takes its place.
-type peerConn struct {
-	ctx  context.Context
-	fail context.CancelFunc
-	wake wakeup.Signal
-
-	mutex       sync.Mutex
-	queue       []update
-	queuedBytes int
+// A subscriberCount says how many subscribers a topic now has on the sending node.
+type subscriberCount struct {
+	Topic       command.Topic
+	Subscribers int
 }
 
-// dialPeer returns a peerConn that connects in the background, and sends counts as its first updates.
-func dialPeer(cluster Cluster, id string, isRetry bool, counts []update) *peerConn {
-	c := &peerConn{wake: wakeup.NewSignal(), queue: counts}
+// An update is what one broker sends to another at a time. If it has messages, the other answers with
+// the number of the last one.
+type update struct {
+	// Sender is the ID of the sender's relay, and Sent is the time since that started.
+	Sender   uint64
+	Sent     time.Duration
+	Counts   []subscriberCount
+	Messages []relayedMessage
+}
+
+// A peerConn is one connection on which updates go to a peer. Once it has failed, a new peerConn takes
+// its place and its backlog.
+type peerConn struct {
+	ctx     context.Context
+	fail    context.CancelFunc
+	wake    wakeup.Signal
+	backlog *backlog
+
+	mutex      sync.Mutex
+	counts     []subscriberCount
+	countBytes int
+}
+
+// dial returns a peerConn that connects in the background, and sends counts first. failed is the one
+// that it replaces, or nil.
+func (r *relay) dial(id string, failed *peerConn, counts []subscriberCount) *peerConn {
+	c := &peerConn{wake: wakeup.NewSignal(), backlog: new(backlog), counts: counts}
 	c.ctx, c.fail = context.WithCancel(context.Background())
+	if failed != nil {
+		c.backlog = failed.backlog
+	}
 	go func() {
-		if isRetry {
+		defer c.fail()
+		if failed != nil {
 			time.Sleep(redialPause)
 		}
-		c.run(cluster, id)
-		c.fail()
-		c.take()
+		if conn, err := r.cluster.DialBroker(c.ctx, id); err == nil {
+			context.AfterFunc(c.ctx, func() { _ = conn.Close() })
+			go c.readConfirmations(conn)
+			c.sendUpdates(conn, r)
+		}
 	}()
 	return c
 }
 
 func (c *peerConn) hasFailed() bool { return c.ctx.Err() != nil }
 
-func (c *peerConn) enqueue(updates []update) {
-	if len(updates) == 0 {
-		return
-	}
+func (c *peerConn) queueCount(count subscriberCount) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.queuedBytes > maxQueuedBytes {
+	// The connection that replaces this one starts with only the present counts.
+	if c.countBytes > maxBacklogBytes {
 		c.fail()
 		return
 	}
-	for _, u := range updates {
-		c.queuedBytes += updateCost + len(u.Topic.Name) + len(u.Payload)
-	}
-	c.queue = append(c.queue, updates...)
+	c.counts = append(c.counts, count)
+	c.countBytes += itemCost + len(count.Topic.Name)
 	c.wake.Send()
 }
 
-func (c *peerConn) take() (updates []update) {
+func (c *peerConn) takeCounts() (counts []subscriberCount) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	updates, c.queue, c.queuedBytes = c.queue, nil, 0
-	return updates
+	counts, c.counts, c.countBytes = c.counts, nil, 0
+	return counts
 }
 
-func (c *peerConn) run(cluster Cluster, id string) {
-	conn, err := cluster.DialBroker(c.ctx, id)
-	if err != nil {
-		return
+func (c *peerConn) readConfirmations(conn net.Conn) {
+	defer c.fail()
+	var number uint64
+	for decoder := gob.NewDecoder(conn); decoder.Decode(&number) == nil; {
+		c.backlog.confirm(number)
 	}
-	context.AfterFunc(c.ctx, func() { _ = conn.Close() })
-	go func() {
-		// The peer never sends anything, so this returns only when it has gone. The connection is then
-		// replaced before a message is lost on it.
-		_, _ = io.Copy(io.Discard, conn)
-		c.fail()
-	}()
-	for encoder := gob.NewEncoder(conn); encoder.Encode(c.take()) == nil; {
+}
+
+func (c *peerConn) sendUpdates(conn net.Conn, r *relay) {
+	var lastSent uint64
+	for encoder := gob.NewEncoder(conn); ; {
+		next := update{Sender: r.id, Counts: c.takeCounts(), Messages: c.backlog.after(lastSent), Sent: r.uptime()}
+		if encoder.Encode(next) != nil {
+			return
+		}
+		if count := len(next.Messages); count > 0 {
+			lastSent = next.Messages[count-1].Number
+		}
 		select {
 		case <-c.wake:
 		case <-c.ctx.Done():
