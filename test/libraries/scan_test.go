@@ -3,6 +3,7 @@ package libraries
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -37,11 +38,9 @@ func scanWithGoRedis(t *testing.T, cluster *harness.Cluster) {
 	for number := range 30 {
 		keys = append(keys, fmt.Sprint("user:", number))
 	}
-	scan := func(client redis.Cmdable) (found []string) {
+	scan := func(client redis.Cmdable) []string {
 		iterator := client.Scan(t.Context(), 0, "", 0).Iterator()
-		for iterator.Next(t.Context()) {
-			found = append(found, iterator.Val())
-		}
+		found := slices.Collect(iterator.Vals(t.Context()))
 		assert.NoError(t, iterator.Err())
 		return found
 	}

@@ -121,6 +121,10 @@ func (w *world) now() time.Duration { return time.Since(w.began) }
 // Write takes a line of a node's log.
 func (w *world) Write(line []byte) (int, error) {
 	w.note("    %s", strings.TrimSpace(string(line)))
+	// No fault restores an old copy of a folder, and the refill would hide a false alarm.
+	if strings.Contains(string(line), "it is an old copy") {
+		w.fail("a node took its folder for an old copy")
+	}
 	return len(line), nil
 }
 
