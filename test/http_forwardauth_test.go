@@ -294,6 +294,25 @@ func TestATurnThatIsTooFarAwaySpendsNothing(t *testing.T) {
 	assert.Equal(t, "4", remainingOf(node.Dial(t), "ip:192.0.2.1", "queue"))
 }
 
+func TestAProxyIsToldToAskAgainOnlyForASubjectWithALeakyLimit(t *testing.T) {
+	t.Parallel()
+	policies := fileWith(t, `policies: {api: {limits: {calls: log:9/h}, plans: {paced: {calls: "leaky:1/h,burst=5"}}, penalty: [1h]}}`)
+	node := harness.Sluice(t, "--http=127.0.0.1:0", "--policies", policies)
+	s, client := siteOf(t, node), node.Dial(t)
+	s.converse(`
+		/v1/assign {"key":"own","policy":"api","limits":{"calls":"leaky:1/h,burst=5"}} -> 200
+		/v1/assign {"key":"planned","policy":"api","plan":"paced"} -> 200
+		/v1/assign {"key":"ip:192.0.2.2","policy":"api","plan":"paced"} -> 200`)
+	const ask = "/v1/forward-auth?policy=api&key_header=Key&address_policy=api&hold=false -> "
+	for _, key := range []string{"own", "own", "planned"} {
+		s.converse(ask+"425", noCredentials, "X-Forwarded-For: 192.0.2.1", "Key: "+key)
+		assert.Equal(t, "5", remainingOf(client, key, "api"))
+	}
+	s.converse(ask+"425", noCredentials, "X-Forwarded-For: 192.0.2.2", "Key: plain")
+	s.converse(ask+`200 "remaining":8`, noCredentials, "X-Forwarded-For: 192.0.2.1", "Key: plain")
+	assert.Contains(t, client.Do("RL.CHECK", "own", "api", "NOQUEUE").String(), "-ERR")
+}
+
 func TestKeysAreLimitedAndBlockedWhenMemoryIsFull(t *testing.T) {
 	t.Parallel()
 	node := proxyNode(t, "--ephemeral", "--max-memory=2MiB")

@@ -69,6 +69,16 @@ func (r *Record) noteDecision(allowed bool) {
 	}
 }
 
+// MayQueue reports whether a request of the subject may be told to wait for its turn.
+func (r *Record) MayQueue() bool {
+	for i := range r.limits {
+		if r.limits[i].Algorithm == rule.Leaky {
+			return !r.Policy.Shadow
+		}
+	}
+	return false
+}
+
 // Peek decides on a request without taking it.
 func (r *Record) Peek(q *Request) (allowed bool) { return r.check(q, false) }
 

@@ -39,6 +39,12 @@ func Forbidden(err error) bool {
 	return ok && refusal.Code == "NOPERM"
 }
 
+// Queued reports whether a call with NOQUEUE has failed because its subject has a leaky limit.
+func Queued(err error) bool {
+	refusal, ok := errors.AsType[*ReplyError](err)
+	return ok && refusal.Code == ratelimit.QueuedCode
+}
+
 var errNotDecision = errors.New("the reply is not a decision")
 
 // ReadRefusal returns a *ReplyError if a reply is an error, else nil.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sluicedb/sluice/caller"
 	"github.com/sluicedb/sluice/engine/policy"
-	"github.com/sluicedb/sluice/engine/rule"
 )
 
 const (
@@ -188,14 +187,4 @@ func (cs *claims) add(c claim) {
 	} else {
 		cs.list = append(cs.list, c)
 	}
-}
-
-// mayQueue reports whether a claim has a leaky limit, or may be assigned to a plan that has one.
-// A request may then have to wait.
-func (cs *claims) mayQueue() bool {
-	isLeaky := func(limit policy.Limit) bool { return limit.Algorithm == rule.Leaky }
-	hasLeaky := func(plan *policy.Plan) bool { return slices.ContainsFunc(plan.Limits, isLeaky) }
-	return slices.ContainsFunc(cs.list, func(c claim) bool {
-		return !c.blockOnly && !c.policy.Shadow && (slices.ContainsFunc(c.limits(), isLeaky) || slices.ContainsFunc(c.policy.Plans, hasLeaky))
-	})
 }

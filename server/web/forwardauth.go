@@ -33,7 +33,7 @@ var (
 	takeSecret    = &operation{byPolicy: gateway.Words("RL.CHECKSECRET")}
 	adjust        = operations["/v1/adjust"]
 	maxWaitOption = gateway.Words(fmt.Sprint("MAXWAIT ", maxDelay.Milliseconds()))
-	noWaitOption  = gateway.Words("MAXWAIT 1")
+	noQueueOption = gateway.Words("NOQUEUE")
 )
 
 // An authRequest is a request that a proxy asks about.
@@ -86,12 +86,10 @@ func (h *handler) answerProxy(w http.ResponseWriter, r *http.Request, p *authReq
 	case err != nil:
 		return badRequest, err
 	}
-	if !p.mayWait && p.claims.mayQueue() {
-		w.WriteHeader(http.StatusTooEarly)
-		return "", nil
-	}
 	switch decision, err := h.decideInTime(w, p); {
 	case errors.Is(err, errAlreadyAnswered):
+	case gateway.Queued(err):
+		w.WriteHeader(http.StatusTooEarly)
 	case gateway.Unavailable(err):
 		h.answerUndecided(w, p.authOptions, p.policy)
 	case gateway.Forbidden(err):
@@ -160,12 +158,11 @@ func (p *authRequest) decide() (binding limitheader.Decision, _ error) {
 			continue // the peek has already found no block
 		}
 		decision, err := p.take(&list[i])
-		if err != nil {
-			return decision, err
-		}
-		if !decision.Allowed {
+		if gateway.Queued(err) || err == nil && !decision.Allowed {
 			p.refund(list[:i])
-			return decision, nil
+		}
+		if err != nil || !decision.Allowed {
+			return decision, err
 		}
 		if i == 0 || bindsBefore(decision, binding) {
 			binding = decision
@@ -196,22 +193,22 @@ func (p *authRequest) take(c *claim) (limitheader.Decision, error) {
 	if c.secret {
 		op = takeSecret
 	}
-	// MAXWAIT is always given, because a subject's own limits may be leaky even if no limit in the
-	// file is.
-	if p.mayWait {
-		return p.ask(op, c, maxWaitOption...)
-	}
-	return p.ask(op, c, noWaitOption...)
+	return p.ask(op, c)
 }
 
-func (p *authRequest) ask(op *operation, c *claim, options ...[]byte) (limitheader.Decision, error) {
-	cost := p.cost
-	if c.blockOnly {
-		cost = "0"
-	}
+func (p *authRequest) ask(op *operation, c *claim) (limitheader.Decision, error) {
 	p.setSubject(c)
-	if cost != "" {
-		p.requestBody.set(costField, cost)
+	var options [][]byte
+	switch {
+	case !p.mayWait && !c.blockOnly:
+		options = noQueueOption
+	case op != peek:
+		options = maxWaitOption
+	}
+	if c.blockOnly {
+		p.requestBody.set(costField, "0")
+	} else if p.cost != "" {
+		p.requestBody.set(costField, p.cost)
 	}
 	p.call(op, p.user, options...)
 	return gateway.PolicyDecision(&p.outcomes[0], c.policy.Name)

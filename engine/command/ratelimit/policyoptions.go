@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 type policyOptions struct {
 	subject.Request
 	form replyForm
+	// noQueue has the call fail with errQueued if the subject has a leaky limit.
+	noQueue bool
 	// ttl is 0 if none is given.
 	ttl         int64
 	limit, unit []byte
@@ -36,6 +39,7 @@ const (
 	withPlan
 	withOwnLimits
 	withAnchor
+	withNoQueue
 )
 
 var policyOptionTable = [...]struct {
@@ -76,12 +80,14 @@ var policyOptionTable = [...]struct {
 	}},
 	{withOwnLimits, "limit", 2, true, (*policyOptions).addOwnLimit},
 	{withAnchor, "anchor", 1, false, (*policyOptions).setAnchor},
+	{withNoQueue, "noqueue", 0, false, func(o *policyOptions, _ [][]byte) error { o.noQueue = true; return nil }},
 }
 
 // parsePolicyOptions returns options that are valid until the next call.
 func (c *Context) parsePolicyOptions(args [][]byte, allowed optionSet) (*policyOptions, error) {
 	o := &c.policies.options
 	o.Calls, o.Costs, o.ID, o.MaxWait, o.form, o.ttl = 1, o.Costs[:0], nil, 0, plainForm, 0
+	o.noQueue = false
 	if allowed&(withLimit|withPlan) != 0 {
 		o.limit, o.unit, o.order = nil, nil, subject.Order{}
 	}
@@ -106,9 +112,21 @@ nextOption:
 	return o, nil
 }
 
+// QueuedCode starts the error of a call with NOQUEUE on a subject that has a leaky limit. The call
+// has then changed and counted nothing. Only gateways have that option, for a proxy that cannot wait.
+const QueuedCode = "QUEUED"
+
+var errQueued = errors.New(QueuedCode + " the subject has a leaky limit")
+
 // parseRequest is parsePolicyOptions for a call on one subject.
 func (c *Context) parseRequest(r *subject.Record, args [][]byte, allowed optionSet) (*policyOptions, error) {
+	if c.Session.Typed {
+		allowed |= withNoQueue
+	}
 	o, err := c.parsePolicyOptions(args, allowed)
+	if err == nil && o.noQueue && r.MayQueue() {
+		return nil, errQueued
+	}
 	for i := 0; err == nil && i < len(o.Costs); i++ {
 		if !r.Policy.HasUnit(o.Costs[i].Unit) {
 			err = unknownUnit(o.Costs[i].Unit)
