@@ -1,6 +1,7 @@
 package reload
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -41,7 +42,14 @@ func readUpTo(path string, size int) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, int64(size)))
+	stat, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	// A large file is read a dozen times after each change, and growing the buffer would leave twice its size as garbage.
+	content := bytes.NewBuffer(make([]byte, 0, min(stat.Size(), int64(size))+bytes.MinRead))
+	_, err = content.ReadFrom(io.LimitReader(file, int64(size)))
+	return content.Bytes(), err
 }
 
 type fingerprint [sha256.Size]byte
