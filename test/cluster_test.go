@@ -12,8 +12,8 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-// steadyCluster returns three nodes whose leaders have no reason to move, for a
-// move would break watches and backups.
+// steadyCluster returns three nodes whose leaders have no reason to move. A move would break
+// watches and backups.
 func steadyCluster(t *testing.T, flags ...string) *harness.Cluster {
 	t.Helper()
 	return harness.NewCluster(t, 3, flags...)

@@ -34,9 +34,10 @@ func say(c *harness.Client, command string) string { return c.Do(strings.Fields(
 func converse(t *testing.T, c *harness.Client, lines string) {
 	t.Helper()
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
-		command, want, _ := strings.Cut(strings.TrimSpace(line), " -> ")
+		command, want, found := strings.Cut(strings.TrimSpace(line), " -> ")
+		require.True(t, found, "%q expects no reply", command)
 		got := say(c, command)
-		assert.Equal(t, want, got[:min(len(got), len(want))], "%s gave %s", command, got)
+		assert.True(t, harness.StartsAs(got, want), "%s gave %s, not %s", command, got, want)
 	}
 }
 

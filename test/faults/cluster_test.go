@@ -121,7 +121,7 @@ func (c cluster) expect(n *harness.Node, lines string) {
 			reply = client.Do(strings.Fields(command)...)
 			return !isUndecided(reply) || strings.HasPrefix(want, "-TRYAGAIN")
 		})
-		assert.True(c.t, strings.HasPrefix(reply.String(), want), "%s on %s gave %v, not %s", command, n.Name, reply, want)
+		assert.True(c.t, harness.StartsAs(reply.String(), want), "%s on %s gave %v, not %s", command, n.Name, reply, want)
 	}
 }
 

@@ -132,3 +132,12 @@ func (r Reply) String() string {
 	}
 	return string(r.Kind) + r.Text
 }
+
+// StartsAs reports whether a reply's String starts with want. A number at the end of want must be
+// whole, so "[1 10" is not the start of "[1 100".
+func StartsAs(reply, want string) bool {
+	isDigit := func(char byte) bool { return '0' <= char && char <= '9' }
+	rest, found := strings.CutPrefix(reply, want)
+	splitsNumber := want != "" && rest != "" && isDigit(want[len(want)-1]) && isDigit(rest[0])
+	return found && !splitsNumber
+}
