@@ -29,8 +29,8 @@ type trial struct {
 	longItems bool
 }
 
-// A model holds what a collection should. step changes both in the same way,
-// and compare checks all that the collection can tell.
+// A model is a plain version of a collection. step changes both in the same way,
+// and compare checks everything that can be read from the collection.
 type model interface {
 	step(t *trial)
 	compare(t *trial)

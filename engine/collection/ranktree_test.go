@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The tree grows to three levels and shrinks to nothing, beside a sorted slice.
+// The tree grows to three levels and shrinks to nothing, and is compared with a sorted slice.
 func TestLargeSortedSetAgreesWithASlice(t *testing.T) {
 	const size = 10_000
 	random, tree := rand.New(rand.NewPCG(1, 2)), newScoreTree()

@@ -35,7 +35,7 @@ func (sharedHost) Clients() []command.Client {
 	return []command.Client{{ID: 7, Profile: command.Profile{User: admin, Name: "foreign"}}}
 }
 
-// newSharedNode returns a node on which all that is another tenant's has "foreign" in its name.
+// newSharedNode returns a node on which everything that belongs to another tenant has "foreign" in its name.
 func newSharedNode(t *testing.T) commandtest.PolicyNode {
 	n := commandtest.NewPolicyNode(t, 4)
 	host := sharedHost{n.Host, pubsub.NewBroker(nil)}

@@ -17,7 +17,7 @@ import (
 	"github.com/sluicedb/sluice/memory"
 )
 
-// A fixture is one subject of one policy. The tests of engine/command/ratelimit hold whole calls against a model.
+// A fixture is one subject of one policy. The tests of engine/command/ratelimit compare whole calls with a model.
 type fixture struct {
 	t        *testing.T
 	policy   *policy.Policy

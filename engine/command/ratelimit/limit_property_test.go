@@ -86,7 +86,7 @@ func decide(n *commandtest.Node, format string, values ...any) (d decision) {
 	return d
 }
 
-// A trial makes random calls on one key, and holds each reply against the model.
+// A trial makes random calls on one key, and compares each reply with the model.
 type trial struct {
 	*commandtest.Node
 	dice
@@ -95,7 +95,7 @@ type trial struct {
 	serial  int
 	history []string
 	// carried is the last serial before usage was carried over to another
-	// algorithm or period. What an older charge weighs is then only bounded.
+	// algorithm or period. For an older charge, the model then has only bounds on what is left of it.
 	carried int
 	// firstTakeAt is the time of the first RL.TAKE that was charged under an ID, or 0.
 	firstTakeAt int64

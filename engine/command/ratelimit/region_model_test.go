@@ -77,7 +77,7 @@ func used(n commandtest.PolicyNode) int64 {
 	return limit - remaining
 }
 
-// A world is three regions on a faulty network, beside plain sums of what they were asked.
+// A world is three regions on a faulty network, with plain sums of their charges to compare them with.
 type world struct {
 	*rand.Rand
 	t       *testing.T
@@ -96,7 +96,7 @@ type parcel struct {
 }
 
 func TestRegionsConvergeOnAFaultyNetwork(t *testing.T) {
-	// The bucket never refills, so that every charge stays in sight.
+	// The bucket never refills, so that every charge stays visible in its usage.
 	for _, limit := range []string{"fixed:1000000/s", "sliding:1000000/s", "0/s,burst=1000000"} {
 		t.Run(limit, func(t *testing.T) {
 			parsed, err := rule.Parse(limit)
@@ -111,7 +111,7 @@ func TestRegionsConvergeOnAFaultyNetwork(t *testing.T) {
 						w.step()
 					}
 					w.settle(fmt.Sprintf("seed %d, round %d", seed, round))
-					w.upset()
+					w.resetOrWipe()
 				}
 			}
 		})
@@ -178,7 +178,7 @@ func (w *world) counts(region commandtest.PolicyNode) (previous, current int64) 
 	return previous, max(0, t.Net(id, w.now))
 }
 
-// deliverAny takes a report out of its order, and may lose it or leave it to come again.
+// deliverAny picks a report out of order. It may lose the report, or keep it to deliver it again.
 func (w *world) deliverAny() {
 	if len(w.transit) == 0 {
 		return
@@ -212,8 +212,8 @@ func (w *world) settle(place string) {
 	}
 }
 
-// upset may reset the subject in a region, or have a region lose its state.
-func (w *world) upset() {
+// resetOrWipe may reset the subject in a region, or have a region lose its state.
+func (w *world) resetOrWipe() {
 	switch i := w.IntN(3); w.IntN(5) {
 	case 0:
 		if w.rule.Algorithm.IsBucket() {

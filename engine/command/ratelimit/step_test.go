@@ -58,7 +58,7 @@ func TestNoCaseNoticesAStepOfTheClock(t *testing.T) {
 
 var showsKeyLifetime = regexp.MustCompile(`^(P?TTL|P?EXPIRE\w*|RL\.INSPECT|DBSIZE|EXISTS|KEYS)\b`)
 
-// mayNoticeAStep is true of the cases that look at what a step does change. It starts RL.TOP afresh.
+// mayNoticeAStep reports whether a case looks at something that a step does change. A step starts RL.TOP afresh.
 // It may keep a fixed window's key for longer, and the next call then counts as a change of rule.
 func mayNoticeAStep(c textCase) bool {
 	var usesTop, usesWindow, showsLifetime bool
