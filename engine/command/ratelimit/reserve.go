@@ -128,10 +128,13 @@ func (c *Context) expectRecords() []*subject.Record {
 			m.records = append(m.records, m.work.Expect(c.dbOf(ref.Name), p, ref.Name))
 		}
 	}
-	for _, r := range m.records {
+	return m.records
+}
+
+func prefetchAll(records []*subject.Record) {
+	for _, r := range records {
 		r.Prefetch()
 	}
-	return m.records
 }
 
 // checkUnits refuses a unit that none of the policies has, unless it is among the estimates. A policy may be nil.
@@ -158,19 +161,28 @@ func reserve(c *Context) error {
 	if err != nil {
 		return err
 	}
-	records, nonce := c.expectRecords(), subject.NewNonce()
+	// Finding a record takes two loads from main memory. The ticket is written during the first, and
+	// hashed during the second.
+	t, records, nonce := &c.policies.ticket, c.expectRecords(), subject.NewNonce()
+	c.issueTicket(nonce)
+	prefetchAll(records)
+	hash := t.Hash()
 	for i := range records {
 		r, err := c.readReserver(i)
 		if err != nil {
 			return subjectError(err)
 		}
 		if slices.ContainsFunc(records[:i], func(other *subject.Record) bool { return bytes.Equal(other.Key(), r.Key()) }) {
-			return fmt.Errorf("ERR subjects: '%s' is given twice, once by its short form", command.Excerpt(c.policies.ticket.Subjects[i].Name))
+			return fmt.Errorf("ERR subjects: '%s' is given twice, once by its short form", command.Excerpt(t.Subjects[i].Name))
 		}
 		nonce = cmp.Or(r.Recall(o.ID), nonce)
 	}
-	c.issueTicket(nonce)
-	v, err := c.reserveFrom(records, o, true)
+	if nonce != t.Nonce {
+		// This is a retry, which gets the first call's ticket.
+		c.issueTicket(nonce)
+		hash = t.Hash()
+	}
+	v, err := c.reserveFrom(records, hash, o, true)
 	if err != nil {
 		return err
 	}
@@ -190,11 +202,11 @@ func (c *Context) readReserver(i int) (_ *subject.Record, err error) {
 	return m.records[i], err
 }
 
-// reserveFrom decides on the call's ticket for each of the records. If charges is set, it also
-// reserves from all of them, or from none if any denies.
-func (c *Context) reserveFrom(records []*subject.Record, o *policyOptions, charges bool) (v reservationOutcome, _ error) {
+// reserveFrom decides on the call's ticket, which has this hash, for each of the records. If charges
+// is set, it also reserves from all of them, or from none if any denies.
+func (c *Context) reserveFrom(records []*subject.Record, hash uint64, o *policyOptions, charges bool) (v reservationOutcome, _ error) {
 	t := &c.policies.ticket
-	reservation := subject.Reservation{Ticket: t.Hash(), Nonce: t.Nonce, ExpiresAt: c.Now + o.ttl, ID: o.ID}
+	reservation := subject.Reservation{Ticket: hash, Nonce: t.Nonce, ExpiresAt: c.Now + o.ttl, ID: o.ID}
 	for _, r := range records {
 		if err := r.Prepare(&reservation); err != nil {
 			return v, subjectError(err)
@@ -269,6 +281,7 @@ func settle(c *Context) error {
 		return err
 	}
 	records := c.expectRecords()
+	prefetchAll(records)
 	settled, hash := false, c.policies.ticket.Hash()
 	for _, r := range records {
 		settled = r.Read() == nil && c.settleWith(r, hash, actual) || settled

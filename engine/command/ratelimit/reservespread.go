@@ -66,7 +66,7 @@ func holdStep(c *Context) error {
 		r.Save()
 	case nonce == 0 || nonce == t.Nonce:
 		o.ttl = cmp.Or(o.ttl, usualTicketLifetime)
-		if v, err = c.reserveFrom([]*subject.Record{r}, o, step == takeStep); err != nil {
+		if v, err = c.reserveFrom([]*subject.Record{r}, t.Hash(), o, step == takeStep); err != nil {
 			return err
 		}
 		if v.denied || step == takeStep && index == 0 {
