@@ -1,5 +1,6 @@
 # For Traefik's file provider. It limits the app at 127.0.0.1:3000 by the policy
 # "api", for each API key and for each address. See docs/http.md.
+# Give that policy "secret: true", so that no call stores its API keys in clear.
 http:
   routers:
     app:

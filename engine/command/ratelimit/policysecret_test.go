@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluicedb/sluice/engine/access"
+	"github.com/sluicedb/sluice/engine/command"
 	"github.com/sluicedb/sluice/engine/policy"
 	"github.com/sluicedb/sluice/engine/subject"
 	"github.com/sluicedb/sluice/test/commandtest"
@@ -53,4 +55,20 @@ func TestAPipelineMayMixSecretsWithOtherSubjects(t *testing.T) {
 		assert.Equal(t, "1h=1", n.UsedBy(fmt.Sprintf("sk_%d s", i)))
 	}
 	assert.NotContains(t, n.Do("KEYS *"), "sk_")
+}
+
+func TestARestrictedUserSettlesTheTicketOfItsSecret(t *testing.T) {
+	n := commandtest.NewPolicyNode(t, 8)
+	n.Load("{p: {secret: true, limits: [10/h]}}")
+	become := func(policyName string) {
+		scope := access.NewScope([]string{"sk_a*"}, []string{policyName})
+		n.Caller.Assume(command.Profile{User: &access.User{Name: "team", Role: access.Decide, Scope: scope}})
+	}
+	become("p")
+	assert.Contains(t, n.Do("RL.RESERVE 1 sk_b p"), "NOPERM")
+	ticket := commandtest.TicketInReply.FindStringSubmatch(n.Do("RL.RESERVE 1 sk_a p"))[1]
+	become("other")
+	assert.Contains(t, n.Do("RL.SETTLE %s", ticket), "NOPERM")
+	become("p")
+	assert.Equal(t, "1", n.Do("RL.SETTLE %s", ticket))
 }

@@ -1,0 +1,22 @@
+package policy
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// The Go client has only the shown names, and applies them in an outage.
+func TestASecretFindsItsOverrideByTheShownName(t *testing.T) {
+	set, err := Parse([]byte("policies: {p: {secret: true, limits: [1/m], overrides: {k1: unlimited}}}"))
+	require.NoError(t, err)
+	p := set.Find([]byte("p"))
+	shown := p.ShownName(&p.Overrides[0])
+	assert.True(t, IsDigest([]byte(shown)))
+
+	copied := &Policy{Secret: true, Limits: p.Limits}
+	copied.SetOverrides([]Override{{Subject: shown}})
+	assert.Empty(t, copied.LimitsFor([]byte("k1")))
+	assert.Len(t, copied.LimitsFor([]byte("k2")), 1)
+}
