@@ -81,10 +81,7 @@ const (
 func (c controlService) RunOrder(order Order, _ *bool) error {
 	switch n := c.node; order {
 	case Rebalance:
-		select {
-		case n.rebalance <- struct{}{}:
-		default:
-		}
+		n.rebalance.Send()
 	case ForgetEvaluatedScripts:
 		n.shards.ForgetEvaluatedScripts()
 	}

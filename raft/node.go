@@ -102,7 +102,7 @@ type Node struct {
 	firstShards map[int]int
 	layout      atomic.Pointer[command.Layout]
 
-	rebalance chan struct{}
+	rebalance wakeup.Signal
 	// leaderChecks is what LeaderChecks returns.
 	leaderChecks wakeup.Signal
 	stop         context.CancelFunc
@@ -120,7 +120,7 @@ var ErrRemoved = errors.New("this node has been removed from the cluster")
 // Start opens the node's folder and peer port, and returns once it is a member
 // of a cluster. The groups may not have leaders yet.
 func Start(ctx context.Context, config Config, serveForwarding func(net.Conn)) (_ *Node, err error) {
-	n := &Node{config: config, log: config.Log, serveForwarding: serveForwarding, rebalance: make(chan struct{}, 1), stop: func() {}}
+	n := &Node{config: config, log: config.Log, serveForwarding: serveForwarding, rebalance: wakeup.NewSignal(), stop: func() {}}
 	n.peers.node, n.leaderChecks = n, wakeup.NewSignal()
 	n.ended, n.end = context.WithCancelCause(context.Background())
 	if n.identity, err = lockIdentity(config.Dir); err != nil {
