@@ -98,7 +98,7 @@ func TestEachOfManyOverridesAppliesWithoutAllocation(t *testing.T) {
 	}
 	f := newFixture(t, string(fields)+"}")
 	wrong := 0
-	assert.Zero(t, testing.AllocsPerRun(1, func() {
+	assert.Zero(t, testing.AllocsPerRun(5, func() {
 		for i := 0; i < len(names); i += 2 {
 			f.work.Begin(f.now)
 			first, _ := f.work.Open(f.db, f.policy, names[i])

@@ -126,7 +126,7 @@ func TestARecoveredNodeThatHasMovedStillShutsTheOthersOut(t *testing.T) {
 		n.Kill()
 	}
 	c.recoverElsewhere(c.Nodes[0]).Start()
-	lost := c.others(c.Nodes[0])
+	lost := c.Nodes[1:]
 	for _, n := range lost {
 		n.Launch()
 	}
