@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluicedb/sluice/internal/wakeup"
 )
 
 // startSteering has the node watch its peers and move its groups, until the result is called.
@@ -21,12 +23,10 @@ func (n *Node) startSteering(ctx context.Context) (stop func()) {
 	}
 }
 
-// steer does all the node's frequent chores by one ticker, so that an idle node seldom wakes.
+// steer does all the node's frequent chores in one loop, so that an idle node seldom wakes.
 func (n *Node) steer(ctx context.Context, running *sync.WaitGroup) {
 	defer n.peers.follow(ctx, nil, running)
 	defer n.readiness.Store(nil)
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
 	var known *roster
 	var history [2]map[int]uint64
 	var acting atomic.Bool
@@ -66,7 +66,7 @@ func (n *Node) steer(ctx context.Context, running *sync.WaitGroup) {
 		case <-ctx.Done():
 		case <-n.rebalance:
 			patience = 0
-		case <-ticker.C:
+		case <-time.After(wakeup.UntilNext(pollInterval)):
 			patience = settleTime
 		}
 	}

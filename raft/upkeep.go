@@ -7,11 +7,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/raft/replica"
 )
 
 const (
-	maintainInterval = 250 * time.Millisecond
+	maintainInterval = pollInterval
 	// A checkpoint that has failed is put off for this long.
 	checkpointRetry = time.Second
 )
@@ -32,13 +33,11 @@ func (h *host) run(ctx context.Context) {
 		}
 	})
 
-	ticker := time.NewTicker(maintainInterval)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 		case <-h.store.Failed():
-		case <-ticker.C:
+		case <-time.After(wakeup.UntilNext(maintainInterval)):
 			if h.store.Maintain(); h.store.CheckpointDue() || slices.ContainsFunc(h.hosted(), lacksSnapshot) {
 				select {
 				case due <- struct{}{}:

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluicedb/sluice/engine/keyspace"
+	"github.com/sluicedb/sluice/internal/wakeup"
 	"github.com/sluicedb/sluice/memory"
 )
 
@@ -34,7 +35,7 @@ func (s *Set) Reclaim(ctx context.Context) {
 		if idleShards == len(s.shards) {
 			idleShards = 0
 			memory.Trim(pagesPerTrim)
-			time.Sleep(idleRest)
+			time.Sleep(wakeup.UntilNext(idleRest))
 		}
 	}
 }

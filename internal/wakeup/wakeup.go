@@ -1,4 +1,5 @@
-// Package wakeup lets one goroutine tell another that there is work, without waiting for it.
+// Package wakeup lets one goroutine tell another that there is work, without waiting for it. It also
+// lets periodic chores wake together.
 package wakeup
 
 // A Signal is a channel that holds at most one wake-up. The goroutine that does the work receives
