@@ -71,6 +71,9 @@ func TestAPolicyFileIsCheckedAndABadOneStopsStartUp(t *testing.T) {
 	assert.Zero(t, code)
 	assert.Regexp(t, `^p: bucket:0/1s,burst=5; shadow\n  "a\*": unlimited\nOK, digest \w+\n$`, output)
 
+	output, _ = run("policies", "check", fileWith(t, policyOf(5)+"    secret: yes\n    overrides: {k1: unlimited}"))
+	assert.Contains(t, output, `"key:6ab9f1eb8f7d3388f4f9d586f66e99fd{19644}": unlimited`)
+
 	bad := fileWith(t, policyOf(-1))
 	for _, args := range [][]string{{"policies", "check", bad}, {"serve", "--listen=127.0.0.1:0", "--policies", bad}} {
 		output, code = run(args...)

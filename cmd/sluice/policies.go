@@ -33,7 +33,7 @@ func (c *policiesCheckCommand) Run() error {
 			fmt.Printf("  plan %s: %s\n", plan.Name, describeLimits(plan.Limits))
 		}
 		for _, override := range p.Overrides {
-			fmt.Printf("  %q: %s%s\n", override.Subject, when(override.Plan != "", "plan "+override.Plan+", "), describeLimits(override.Limits))
+			fmt.Printf("  %q: %s%s\n", p.ShownName(&override), when(override.Plan != "", "plan "+override.Plan+", "), describeLimits(override.Limits))
 		}
 	}
 	_, err = fmt.Printf("OK, digest %s\n", file.Digest())

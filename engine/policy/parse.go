@@ -140,7 +140,7 @@ func (r *reader) addOverrides(p *Policy, overrides *yaml.Node) error {
 		key, override := field.Key, &parsed[i]
 		override.Subject = key.Value
 		if key.Kind != yaml.ScalarNode || seen[key.Value] {
-			return yamlfile.Errorf(key, "the subject %q is given twice, or needs quotes", key.Value)
+			return yamlfile.Errorf(key, "the subject %q is given twice, or needs quotes", p.ShownName(override))
 		}
 		if placeholder.MatchString(key.Value) {
 			return yamlfile.Errorf(key, "the subject %q is a placeholder that was not filled in", key.Value)

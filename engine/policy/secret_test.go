@@ -20,3 +20,9 @@ func TestASecretFindsItsOverrideByTheShownName(t *testing.T) {
 	assert.Empty(t, copied.LimitsFor([]byte("k1")))
 	assert.Len(t, copied.LimitsFor([]byte("k2")), 1)
 }
+
+// A node logs the reason for which it refuses a file.
+func TestASecretThatIsListedTwiceIsNamedByItsDigest(t *testing.T) {
+	_, err := Parse([]byte("policies: {p: {limits: [1/m], overrides: {k1: unlimited, k1: [2/m]}, secret: true}}"))
+	assert.ErrorContains(t, err, `line 1: the subject "key:6ab9f1eb8f7d3388f4f9d586f66e99fd{19644}" is given twice`)
+}
