@@ -162,6 +162,9 @@ func expire(form timeForm) func(*command.Context) error {
 		}
 		applies := key.Exists() && when.admitsExpiry(key.ExpiresAt(), at)
 		if applies {
+			if key.Kind().HasReceipts() {
+				key.NoteReset() // the time is in the past, so this deletes the limiter
+			}
 			key.Expire(at)
 		}
 		c.Reply.Flag(applies)
