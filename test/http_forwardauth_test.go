@@ -242,7 +242,8 @@ func TestMadeUpKeysAreLimitedByAddress(t *testing.T) {
 
 func TestARequestThatLosesARaceForItsAddressSpendsNothingOfItsKey(t *testing.T) {
 	t.Parallel()
-	node := proxyNode(t, "--users-file", fileWith(t, "users: {proxy: {role: decide, password: "+secret+"}}"), "--password-file", fileWith(t, secret+"2"))
+	users := `users: {proxy: {role: decide, keys: ["pro:*", "ip:*"], password: ` + secret + "}}"
+	node := proxyNode(t, "--users-file", fileWith(t, users), "--password-file", fileWith(t, secret+"2"))
 	proxies := harness.NewCrowd(t, httpAddress(t, node), 30)
 	node.Freeze() // so that the requests arrive together
 	for i, proxy := range proxies {

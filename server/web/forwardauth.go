@@ -182,8 +182,9 @@ func (p *authRequest) refund(taken []claim) {
 				p.values[keyField] = policy.AppendDigest(p.values[keyField][:0], c.subject)
 			}
 			p.requestBody.set(deltaField, "-"+cmp.Or(p.cost, "1"))
-			// The proxy's own role may be decide, which may not refund.
-			p.call(adjust, p.user.As(access.App))
+			// The proxy's own user has been allowed the take. But its role may forbid refunds, and its keys
+			// cannot match a digest.
+			p.call(adjust, &access.User{Name: p.user.Name, Role: access.App})
 		}
 	}
 }
