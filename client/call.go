@@ -20,6 +20,8 @@ type call struct {
 	words []string
 	// repeatable is set if running the call twice has the same effect as running it once.
 	repeatable bool
+	// hasID is set if the call is repeatable only for as long as the server remembers its ID.
+	hasID bool
 }
 
 // do sends a call, and retries it where that is safe. A node that fails loses its rank in the

@@ -13,9 +13,10 @@ import (
 	"github.com/sluicedb/sluice/test/harness"
 )
 
-// A lossyProxy stands before a server, and can break a connection while a take is under way.
+// A lossyProxy stands before a server, and can break a connection while a take or an adjustment
+// is under way.
 type lossyProxy struct {
-	// losesReply breaks the connection after the next take has run, and losesCall before it has.
+	// losesReply breaks the connection after the next of those has run, and losesCall before it has.
 	losesReply, losesCall atomic.Bool
 	// staysDown makes the proxy set isDown at that moment. It then refuses connections.
 	staysDown, isDown atomic.Bool
@@ -44,12 +45,12 @@ func (p *lossyProxy) relay(near net.Conn, server string) {
 		if err != nil {
 			return
 		}
-		isTake := bytes.Contains(buffer[:size], []byte("RL.TAKE"))
-		ran := isTake && p.losesReply.Swap(false)
+		isCharge := bytes.Contains(buffer[:size], []byte("RL.TAKE")) || bytes.Contains(buffer[:size], []byte("RL.ADJUST"))
+		ran := isCharge && p.losesReply.Swap(false)
 		if ran {
 			runAside(server, buffer[:size])
 		}
-		if ran || isTake && p.losesCall.Swap(false) {
+		if ran || isCharge && p.losesCall.Swap(false) {
 			p.isDown.Store(p.staysDown.Load())
 			return
 		}
@@ -95,6 +96,20 @@ func TestACallThatMayHaveRunIsChargedOnce(t *testing.T) {
 		awaitServer(t, c, "other")
 		assert.EqualValues(t, 1, used(t, c, test.name, limit), test.name)
 	}
+
+	// The first take begins an outage, and the second is reported after it. That report's reply is lost.
+	proxy.losesCall.Store(true)
+	expect(t, FailedLocal, true, 8)(c.Take(t.Context(), "begins", limit))
+	harness.Eventually(t, "the client has no connection", func() bool { return c.router.err() != nil })
+	expect(t, FailedLocal, true, 8)(c.Take(t.Context(), "reported", limit))
+	proxy.losesReply.Store(true)
+	proxy.isDown.Store(false)
+	harness.Eventually(t, "the report ends before its ID is forgotten", func() bool {
+		for _, report := range c.fallback.dueReports(limiterID{key: "reported"}.digest()) {
+			return report.expiresAt <= endOfRepeats()
+		}
+		return false
+	})
 }
 
 func TestAnIdleClientTakesAFarewell(t *testing.T) {

@@ -93,12 +93,13 @@ func (c *Client) decideLocally(outage error, request call, action action, id str
 	if len(charges) == 0 {
 		return each, err
 	}
+	repeatUntil := min(charges[0].expiresAt, endOfRepeats())
 	reportAfter := func(failure error) {
 		if !mayHaveRun(failure) {
 			c.fallback.queueCharges(charges)
 		} else if request.repeatable {
 			// The request has an ID, by which the server can tell whether it has run.
-			c.fallback.queueRepeat(charges[0].limiterID, request, charges[0].expiresAt)
+			c.fallback.queueRepeat(charges[0].limiterID, request, repeatUntil)
 		}
 	}
 	failure, _ := errors.AsType[*outageError](outage)

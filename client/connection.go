@@ -13,9 +13,8 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/sluicedb/sluice/protocol"
-
 	"github.com/sluicedb/sluice/internal/wakeup"
+	"github.com/sluicedb/sluice/protocol"
 )
 
 const (

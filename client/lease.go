@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluicedb/sluice/engine/limiter"
 	"github.com/sluicedb/sluice/engine/rule"
 )
 
@@ -96,7 +95,7 @@ func (h *hotKey) giveBack(id string, tokens int64) {
 	c := h.owner.client
 	request := call{key: h.key, words: []string{"RL.RETURN", h.key, h.ruleText, id, decimal(tokens)}, repeatable: true}
 	if _, err := c.router.do(context.Background(), request); errors.Is(err, ErrUnavailable) {
-		c.fallback.queueRepeat(limiterID{key: h.key}, request, limiter.Never)
+		c.fallback.queueRepeat(limiterID{key: h.key}, request, endOfRepeats())
 	}
 }
 

@@ -110,7 +110,7 @@ func (o callOptions) call(key string, words ...string) call {
 	if o.id != "" {
 		words = append(words, "ID", o.id)
 	}
-	return call{key: key, words: words, repeatable: o.id != ""}
+	return call{key: key, words: words, repeatable: o.id != "", hasID: o.id != ""}
 }
 
 func decimal(n int64) string { return strconv.FormatInt(n, 10) }

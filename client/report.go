@@ -20,6 +20,10 @@ const (
 	reportsAtOnce = 64
 	// maxQueuedReports bounds the separate reports for one limiter. Further charges join its sum.
 	maxQueuedReports = 1024
+	// repeatWindow is how long a call with an ID is repeated after an attempt that may have run. It
+	// ends before the server forgets the ID, because that attempt ran some time before it failed, and
+	// a repeat takes time to arrive.
+	repeatWindow = limiter.ReceiptLifetime - 10*rule.Second
 )
 
 // A charge is a claim that was applied in an outage.
@@ -91,12 +95,15 @@ func (f *fallback) queueCharge(c charge) {
 	usage.sum = c
 }
 
+// endOfRepeats returns when a call with an ID stops being safe to repeat, if it has just failed and
+// may have run.
+func endOfRepeats() int64 { return unixMilliseconds(clock()) + repeatWindow }
+
 // queueRepeat queues a call that names an ID which the server may have seen. The call is dropped at
-// expiresAt, or sooner when the server forgets the ID.
+// expiresAt.
 func (f *fallback) queueRepeat(target limiterID, request call, expiresAt int64) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	expiresAt = min(expiresAt, unixMilliseconds(clock())+limiter.ReceiptLifetime)
 	f.unreportedFor(target.digest()).queue(strings.Join(request.words, " "), request, expiresAt)
 }
 
@@ -137,6 +144,19 @@ func (f *fallback) unrestoredPart(sum charge, now int64) int64 {
 		sum.cost = min(sum.cost, l.Used())
 	}
 	return min(sum.cost, rule.MaxAmount)
+}
+
+// limitRepeats keeps a report that may have run from being repeated after the server has forgotten its ID.
+func (f *fallback) limitRepeats(key uint64, name string) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	usage, exists := f.unreported.Peek(key)
+	if !exists {
+		return
+	}
+	if report, found := usage.queued[name]; found {
+		usage.queue(name, report.call, min(report.expiresAt, endOfRepeats()))
+	}
 }
 
 // dropReport takes a call out of a limiter's queue of reports, and reports whether it was there.
@@ -187,6 +207,9 @@ func (c *Client) sendReports(key uint64) error {
 		for name, report := range due {
 			sending.Go(func() error {
 				_, err := c.router.do(context.Background(), report.call)
+				if report.hasID && mayHaveRun(err) {
+					c.fallback.limitRepeats(key, name)
+				}
 				if errors.Is(err, ErrUnavailable) || err != nil && c.router.err() != nil {
 					return err
 				}

@@ -14,6 +14,11 @@ const maxNameSize = 512;
 export const retryAfterMs = 1000;
 /** How long the server remembers an ID. */
 export const idLifetimeMs = 60_000;
+/**
+ * How long a call with an ID is repeated after an attempt that may have run. This ends before the server forgets the
+ * ID, because that attempt ran some time before it failed, and a repeat takes time to arrive.
+ */
+export const repeatWindowMs = idLifetimeMs - 10_000;
 
 /** A map that keeps at least the maxKeys keys that were set last, and at most twice as many. */
 export class Recent<Value> {
@@ -67,8 +72,8 @@ interface Debt {
   claim: Claim;
   endsAt: number;
   tokens: number;
-  /** A report that the server has not confirmed. It has an ID, so any caller may send it again. */
-  report?: Words | undefined;
+  /** A report that the server has not confirmed. It has an ID, so any caller may send it again until that time. */
+  report?: { words: Words; until: number } | undefined;
 }
 
 export function uncounted(allowed: boolean, outage: UnavailableError): Decision {
@@ -134,17 +139,28 @@ export class Fallback {
   /** Returns the next call that tells the server of a debt, and forgets a debt that is paid or has lapsed. */
   dueReport(account: string): Words | undefined {
     const debt = this.debts.get(account);
-    if (!debt || debt.endsAt <= performance.now() || !(debt.report || debt.tokens)) {
+    const now = performance.now();
+    if (debt?.report && debt.report.until <= now) debt.report = undefined;
+    if (!debt || debt.endsAt <= now || !(debt.report || debt.tokens)) {
       this.debts.delete(account);
       return undefined;
     }
-    if (!debt.report) [debt.report, debt.tokens] = [debt.claim.adjustment(String(debt.tokens), randomUUID()), 0];
-    return debt.report;
+    if (!debt.report) {
+      debt.report = { words: debt.claim.adjustment(String(debt.tokens), randomUUID()), until: Infinity };
+      debt.tokens = 0;
+    }
+    return debt.report.words;
+  }
+
+  /** Keeps a report that may have run from being repeated after the server has forgotten its ID. */
+  limitRepeats(account: string, words: Words): void {
+    const report = this.debts.get(account)?.report;
+    if (report?.words === words) report.until = Math.min(report.until, performance.now() + repeatWindowMs);
   }
 
   confirm(account: string, report: Words): void {
     const debt = this.debts.get(account);
-    if (debt?.report === report) debt.report = undefined;
+    if (debt?.report?.words === report) debt.report = undefined;
   }
 
   #open(claim: Claim, now: number): Window {

@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignoreFailure, UnavailableError } from "./errors.js";
-import { accountOf, type Claim, Fallback, idLifetimeMs, maxKeys, Recent } from "./fallback.js";
+import { accountOf, type Claim, Fallback, idLifetimeMs, maxKeys, Recent, repeatWindowMs } from "./fallback.js";
 import { Link } from "./link.js";
 import type { Logger, Settings } from "./options.js";
 import { Policies } from "./policies.js";
@@ -59,7 +59,7 @@ export class Session {
   rememberAdmission(words: Words, admission: Decision): void {
     const now = performance.now();
     this.#admissions.set(nameOfCall(words), { until: now + idLifetimeMs, admission });
-    if (admission.outage?.mayHaveRun) this.#postpone(words, now + Math.min(idLifetimeMs, admission.resetMs));
+    if (admission.outage?.mayHaveRun) this.#postpone(words, now + Math.min(repeatWindowMs, admission.resetMs));
   }
 
   noteOutage(outage: UnavailableError): void {
@@ -103,7 +103,10 @@ export class Session {
       const report = this.fallback.dueReport(account);
       if (!report) return;
       await this.link.call(report, true).catch((error: Error) => {
-        if (error instanceof UnavailableError) throw error;
+        if (error instanceof UnavailableError) {
+          if (error.mayHaveRun) this.fallback.limitRepeats(account, report);
+          throw error;
+        }
         this.#logger.warn(`Sluice refused a report of what was admitted without it: ${error.message}`);
       });
       this.fallback.confirm(account, report);

@@ -205,6 +205,26 @@ test("a call with an ID is charged once, however an outage meets it", async (t) 
   }
 });
 
+test("a report that may have run is not repeated once its ID is forgotten", async (t) => {
+  const { sluice, proxy } = await start(t);
+  const reports = () => proxy.writes.join("").split("RL.ADJUST").length - 1;
+  proxy.refuses = true;
+  assert.equal((await sluice.take("k", "9/d")).source, "local");
+  Object.assign(proxy, { losesReplyTo: "RL.ADJUST", refusesAfterLoss: true, refuses: false });
+  await eventually(async () => reports() === 1);
+  // The report's own attempts give up while these calls are made.
+  for (let i = 0; i < 3; i++) {
+    assert.ok((await sluice.peek("other", "9/d")).degraded);
+    await sleep(50);
+  }
+  const now = performance.now.bind(performance);
+  t.mock.method(performance, "now", () => now() + 55_000);
+  proxy.refuses = false;
+  await eventually(async () => !(await sluice.peek("k", "9/d")).degraded);
+  assert.equal((await sluice.peek("k", "9/d")).remaining, 8);
+  assert.equal(reports(), 1);
+});
+
 test("calls share a write, and a long denial is remembered", async (t) => {
   const { sluice, proxy } = await start(t);
   await sluice.peek("k", "9/d");

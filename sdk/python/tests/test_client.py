@@ -158,6 +158,22 @@ def test_a_call_with_an_id_is_charged_once_however_an_outage_meets_it(
         assert [other.peek(key, "9/d").remaining for key in ("ran", "unsent", "lost")] == [8, 8, 8]
 
 
+def test_a_report_that_may_have_run_is_not_repeated_once_its_id_is_forgotten(
+    client: sluice.Client, proxy: Proxy, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    proxy.refuses = True
+    assert client.take("k", "9/d").source == "local"
+    (debt,) = client._calls._session.fallback.debts.values()
+    proxy.loses_reply_to, proxy.refuses_after_loss, proxy.refuses = b"RL.ADJUST", True, False
+    eventually(lambda: debt.report_until < math.inf)
+    monotonic = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 55)
+    proxy.refuses = False
+    eventually(lambda: not client.peek("k", "9/d").degraded)
+    assert client.peek("k", "9/d").remaining == 8
+    assert proxy.count(b"RL.ADJUST") == 1
+
+
 def test_calls_share_a_write(proxy: Proxy) -> None:
     async def burst() -> None:
         async with sluice.AsyncClient(proxy.address, timeout=PATIENCE) as client:

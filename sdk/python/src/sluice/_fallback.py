@@ -23,6 +23,9 @@ MAX_NAME_SIZE = 512
 RETRY_AFTER = 1.0
 # How long the server remembers an ID.
 ID_LIFETIME = 60.0
+# How long a call with an ID is repeated after an attempt that may have run. This ends before the server forgets the ID,
+# because that attempt ran some time before it failed, and a repeat takes time to arrive.
+REPEAT_WINDOW = ID_LIFETIME - 10
 
 Value = TypeVar("Value")
 
@@ -80,6 +83,7 @@ class _Debt:
     ends_at: float
     tokens: int = 0
     report: Words | None = None
+    report_until: float = math.inf
     """A report that the server has not confirmed. It has an ID, so any caller may send it again."""
 
 
@@ -133,14 +137,22 @@ class Fallback:
     def due_report(self, account: str) -> Words | None:
         """Returns the next call that tells the server of a debt, and forgets a debt that is paid or has lapsed."""
         with self._lock:
-            debt = self.debts.get(account)
-            if not debt or debt.ends_at <= time.monotonic() or not (debt.report or debt.tokens):
+            debt, now = self.debts.get(account), time.monotonic()
+            if debt and debt.report_until <= now:
+                debt.report = None
+            if not debt or debt.ends_at <= now or not (debt.report or debt.tokens):
                 self.debts.pop(account, None)
                 return None
             if not debt.report:
                 debt.report = (*debt.claim.adjustment, str(debt.tokens), "ID", new_id(), *debt.claim.options)
-                debt.tokens = 0
+                debt.tokens, debt.report_until = 0, math.inf
             return debt.report
+
+    def limit_repeats(self, account: str, report: Words) -> None:
+        """Keeps a report that may have run from being repeated after the server has forgotten its ID."""
+        with self._lock:
+            if (debt := self.debts.get(account)) and debt.report is report:
+                debt.report_until = min(debt.report_until, time.monotonic() + REPEAT_WINDOW)
 
     def confirm(self, account: str, report: Words) -> None:
         with self._lock:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from ._errors import SluiceError, Unavailable
-from ._fallback import ID_LIFETIME, MAX_KEYS, Claim, Fallback, Recent, account_of
+from ._fallback import ID_LIFETIME, MAX_KEYS, REPEAT_WINDOW, Claim, Fallback, Recent, account_of
 from ._link import Link
 from ._options import Settings
 from ._policies import Policies
@@ -81,7 +81,7 @@ class Session:
         now = time.monotonic()
         self._admissions.set(_name_of_call(words), (now + ID_LIFETIME, admission))
         if admission.outage and admission.outage.may_have_run:
-            self._postpone(words, now + min(ID_LIFETIME, admission.reset))
+            self._postpone(words, now + min(REPEAT_WINDOW, admission.reset))
 
     def note_outage(self, outage: Unavailable) -> None:
         self._degraded_calls += 1
@@ -131,7 +131,9 @@ class Session:
         while link.connection and (report := self.fallback.due_report(account)):
             try:
                 await link.call(report, True)
-            except Unavailable:
+            except Unavailable as outage:
+                if outage.may_have_run:
+                    self.fallback.limit_repeats(account, report)
                 raise
             except SluiceError as error:
                 logger.warning("the server refused a report of what was admitted without it: %s", error)
