@@ -88,6 +88,9 @@ func (r *scanRound) next(id uint32, primaries []string) command.ScanVerdict {
 	lacksTurn := func(node string) bool { return !slices.Contains(r.turns, r.ids[node]) }
 	isLatest := len(r.turns) > 0 && r.turns[len(r.turns)-1] == id
 	switch {
+	case len(primaries) == 1:
+		// No key can repeat, and every plain client's scan would pass for one that has begun on all primaries.
+		return command.ScanAll
 	case slices.ContainsFunc(primaries, lacksScan), len(r.due) > 0 && !isLatest:
 		return command.ScanAll
 	case len(r.due) > 0:

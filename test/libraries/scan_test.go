@@ -56,3 +56,15 @@ func scanWithGoRedis(t *testing.T, cluster *harness.Cluster) {
 		return nil
 	}))
 }
+
+// With one primary, any scan has begun on all primaries, and so looks like the start of a Cluster client's.
+func TestAScanOfTheOnlyPrimaryIsNeverRefused(t *testing.T) {
+	t.Parallel()
+	node := harness.NewCluster(t, 1, "--groups", "2").Nodes[0]
+	program := fmt.Sprintf(`import redis
+client = redis.Redis("127.0.0.1", %s)
+client.set("key", 1)
+assert list(client.scan_iter()) == [b"key"]`, node.Port())
+	output, exitCode := harness.Run(t, pythonProgram(t), harness.Options{Args: []string{"-c", program}})
+	assert.Zero(t, exitCode, output)
+}
