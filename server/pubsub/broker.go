@@ -5,7 +5,8 @@
 // also tell each other how many subscribers they have. Those counts serve only
 // the replies of PUBLISH and PUBSUB, so a count that is late loses no message.
 //
-// Nothing is stored or sent again. As in Redis, a message arrives at most once.
+// A message is kept only until the other nodes have confirmed it. As in Redis, it arrives at most once,
+// and only at those who were subscribed when it was published.
 package pubsub
 
 import (
@@ -32,11 +33,18 @@ type audience struct {
 	topic command.Topic
 	// pattern is nil for a channel.
 	pattern *glob.Pattern
-	// local has the subscribers on this node, each with the sequence number of the last message before it
-	// subscribed.
-	local map[command.Subscriber]uint64
+	// local has the subscribers on this node.
+	local map[command.Subscriber]subscription
 	// remote counts the subscribers on other nodes.
 	remote int
+}
+
+// A subscription says which messages are too old for its subscriber.
+type subscription struct {
+	// lastSequence is that of the last message that this node had numbered when the subscription began.
+	lastSequence uint64
+	// began is for messages from other nodes, which get their sequence numbers only as they arrive.
+	began time.Time
 }
 
 func (a *audience) size() int { return len(a.local) + a.remote }
@@ -66,7 +74,7 @@ func (b *Broker) editAudience(topic command.Topic, edit func(*audience)) {
 	audiences := b.audiencesOfKind(topic)
 	a := audiences[topic.Name]
 	if a == nil {
-		a = &audience{topic: topic, local: make(map[command.Subscriber]uint64)}
+		a = &audience{topic: topic, local: make(map[command.Subscriber]subscription)}
 		audiences[topic.Name] = a
 		if topic.IsPattern {
 			a.pattern, _ = glob.Compile([]byte(topic.Name)) // PSUBSCRIBE has checked its length
@@ -81,7 +89,7 @@ func (b *Broker) editAudience(topic command.Topic, edit func(*audience)) {
 // Subscribe is part of command.Broker.
 func (b *Broker) Subscribe(subscriber command.Subscriber, topic command.Topic) {
 	b.editAudience(topic, func(a *audience) {
-		a.local[subscriber] = b.sequence.Load()
+		a.local[subscriber] = subscription{b.sequence.Load(), time.Now()}
 		b.relayCount(a.count())
 	})
 }
@@ -123,23 +131,29 @@ func (b *Broker) NewMessage(channel, payload string) (message *command.Message, 
 func (b *Broker) Publish(messages []*command.Message) {
 	b.mutex.RLock()
 	defer b.mutex.RUnlock()
+	now := time.Now()
 	for _, message := range messages {
-		b.deliver(message)
+		b.deliver(message, now)
 	}
 	b.relayMessages(messages)
 }
 
 // PublishHere sends a message at once, and only to the subscribers of this node.
 func (b *Broker) PublishHere(channel, payload string) {
-	b.mutex.RLock()
-	defer b.mutex.RUnlock()
-	b.deliver(&command.Message{Channel: channel, Payload: payload, Sequence: b.sequence.Add(1)})
+	b.publishHereAsOf(channel, payload, time.Now())
 }
 
-func (b *Broker) deliver(message *command.Message) {
+// publishHereAsOf is PublishHere for a message that was published at an earlier time.
+func (b *Broker) publishHereAsOf(channel, payload string, published time.Time) {
+	b.mutex.RLock()
+	defer b.mutex.RUnlock()
+	b.deliver(&command.Message{Channel: channel, Payload: payload, Sequence: b.sequence.Add(1)}, published)
+}
+
+func (b *Broker) deliver(message *command.Message, published time.Time) {
 	b.forEachAudience(message.Channel, func(a *audience) {
-		for subscriber, since := range a.local {
-			if message.Sequence > since {
+		for subscriber, subscribed := range a.local {
+			if message.Sequence > subscribed.lastSequence && !published.Before(subscribed.began) {
 				subscriber.Receive(command.Delivery{Message: message, Topic: a.topic})
 			}
 		}

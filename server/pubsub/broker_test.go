@@ -187,3 +187,24 @@ func TestABrokenLinkNeitherLosesNorRepeatsMessages(t *testing.T) {
 		time.Sleep(time.Second)
 	})
 }
+
+// A client that has moved here from another node may have got the message there.
+func TestADelayedMessageSkipsThoseWhoSubscribedAfterItWasPublished(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link, early, late := &faultyLink{remote: NewBroker(nil)}, make(inbox, 1), make(inbox, 1)
+		b := NewBroker(link)
+		link.cut.Store(true)
+		link.remote.Subscribe(early, news)
+		time.Sleep(time.Second)
+		publish(b, "delayed")
+		time.Sleep(time.Second)
+		link.remote.Subscribe(late, news)
+		link.cut.Store(false)
+		b.Upkeep()
+		time.Sleep(time.Second)
+		assert.Len(t, early, 1)
+		assert.Empty(t, late)
+		link.hangUp()
+		time.Sleep(time.Second)
+	})
+}

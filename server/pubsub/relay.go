@@ -152,11 +152,14 @@ func (b *Broker) receive(next update) (last uint64) {
 	r := &b.relay
 	r.receiving.Lock()
 	defer r.receiving.Unlock()
-	last, uptime := r.received[next.Sender], r.uptime()
+	last = r.received[next.Sender]
+	arrived := time.Now()
 	for _, message := range next.Messages {
-		// A message from before this node started was meant for its last run, which may have delivered it.
-		if message.Number > last && next.Sent-message.Published <= uptime {
-			b.PublishHere(message.Channel, message.Payload)
+		if message.Number > last {
+			// A client that has subscribed since may already have got the message, from another node or
+			// from this one before a restart.
+			age := next.Sent - message.Published
+			b.publishHereAsOf(message.Channel, message.Payload, arrived.Add(-age))
 		}
 		last = max(last, message.Number)
 	}
