@@ -44,8 +44,12 @@ func (j *Journal) Stalled() time.Duration { return max(j.writeWatch.elapsed(), j
 
 // watchForHangs fails the journal while the disk hangs, so that waiting commits get an error and reads go on.
 func (j *Journal) watchForHangs(ctx context.Context) {
+	// A sync also seems to take long if the whole process is paused meanwhile. So only the time in which
+	// this goroutine has kept running counts against the disk.
+	var seenStalled time.Duration
 	every(ctx, hangInterval, func() error {
-		if j.Stalled() > hangTime {
+		seenStalled = min(seenStalled+hangInterval, j.Stalled())
+		if seenStalled > hangTime {
 			j.queue.Fail(j.fail(errHanging))
 		}
 		return nil

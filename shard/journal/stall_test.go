@@ -62,3 +62,25 @@ func TestNoMoreThanASecondOfChangesIsAcknowledgedAheadOfTheDisk(t *testing.T) {
 		require.NoError(t, j.Close())
 	})
 }
+
+func TestAPauseOfTheProcessIsNotTakenForAHangingDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j, _, err := openText(t.TempDir(), nil)
+		require.NoError(t, err)
+		ctx, stop := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		running.Go(func() { j.watchForHangs(ctx) })
+
+		// A process that was stopped in mid-sync wakes to find that the sync began long ago.
+		j.syncWatch.start()
+		j.syncWatch.began.Add(-int64(time.Minute))
+		time.Sleep(hangTime / 2)
+		require.NoError(t, j.Err())
+		time.Sleep(hangTime)
+		require.ErrorIs(t, j.Err(), errHanging, "the sync has now been seen to hang")
+
+		stop()
+		running.Wait()
+		require.NoError(t, j.Close())
+	})
+}
