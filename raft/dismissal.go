@@ -2,6 +2,7 @@ package raft
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -24,14 +25,33 @@ func (g joinService) Dismiss(former FormerCluster, _ *NodeInfo) error {
 	if former.ID != n.identity.get().Cluster {
 		return nil
 	}
+	// A node that is starting has yet to hear from its peers. Start weighs the dismissal once it has, and
+	// before any client is served.
+	n.dismissal.Store(&former)
+	if !n.started.Load() || !n.ready.Load() {
+		return errors.New("the node is starting")
+	}
+	n.weighDismissal()
+	return nil
+}
+
+// weighDismissal ends the node if it has been dismissed, unless its own cluster is evidently still in use.
+func (n *Node) weighDismissal() {
+	former := n.dismissal.Swap(nil)
+	if former == nil {
+		return
+	}
 	// If the survivor is still here, or the cluster has gone on without it, then someone has recovered
 	// a copy of its folder. That must not stop a cluster that is serving.
-	if roster := n.roster.Load(); n.peers.view()[former.Survivor].up || roster != nil && roster.wasRemoved(former.Survivor) {
+	isHere := n.peers.view()[former.Survivor].up
+	if !isHere {
+		isHere, _ = n.peers.answers(n.ended, former.Survivor)
+	}
+	if isHere || n.roster.Load().wasRemoved(former.Survivor) {
 		n.log.Warn("a copy of a member's folder has been recovered as another cluster", "member", former.Survivor)
-		return nil
+		return
 	}
 	n.noteRemoval()
-	return nil
 }
 
 // dismiss calls the address of a former member until some node answers there, or ctx is done.

@@ -84,6 +84,10 @@ type Node struct {
 	// ready is set while the node is a member, and has opened its groups at least once.
 	ready    atomic.Bool
 	stopping atomic.Bool
+	// started is set once Start has given the node time to hear from its peers.
+	started atomic.Bool
+	// dismissal is the call of a recovered cluster that the node has yet to weigh, or nil.
+	dismissal atomic.Pointer[FormerCluster]
 	// host is nil while the disk has failed, and failure then says how.
 	host    atomic.Pointer[host]
 	failure atomic.Pointer[error]
@@ -172,6 +176,8 @@ func Start(ctx context.Context, config Config, serveForwarding func(net.Conn)) (
 		}
 	}
 	n.awaitRoster()
+	n.started.Store(true)
+	n.weighDismissal()
 	if err := context.Cause(n.ended); err != nil {
 		return nil, err
 	}

@@ -138,15 +138,25 @@ func TestARecoveredNodeThatHasMovedStillShutsTheOthersOut(t *testing.T) {
 
 func TestARecoveredCopyDoesNotStopAClusterThatIsWhole(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t)
-	original := c.Nodes[0]
+	c := newCluster(t, faultyDisk)
+	original, running, starting := c.Nodes[0], c.Nodes[1], c.Nodes[2]
 	original.Kill()
 	copied := c.recoverElsewhere(original)
 	original.Start()
 	c.awaitWhole()
+	// This node is called while it opens its log, when it has yet to hear from any member.
+	starting.Kill()
+	writeFaultFile(t, starting, diskFile, syncsHang)
+	starting.Launch()
+	require.NotNil(t, starting.AwaitLog("listening for peers"))
+
+	const warning = "has been recovered as another cluster"
 	copied.Start()
-	for _, n := range c.others(original) {
-		require.NotNil(t, n.AwaitLog("has been recovered as another cluster"))
-		c.expect(n, "SET key value -> +OK")
+	require.NotNil(t, running.AwaitLog(warning))
+	writeFaultFile(t, starting, diskFile, "")
+	require.NotNil(t, starting.AwaitLog(warning))
+	starting.AwaitServing()
+	for _, n := range c.Nodes {
+		assert.Equal(t, "OK", c.insist(n, "SET", "key", "value").Text)
 	}
 }
