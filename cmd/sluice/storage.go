@@ -67,12 +67,12 @@ func (f *storageFlags) open(shards *shard.Group, log *slog.Logger) (*journal.Jou
 	return opened, nil
 }
 
-// lastSynced returns when the node last put a change on disk, or zero if it has no state.
-func (f *storageFlags) lastSynced() time.Time {
+// lastWritten returns when the node last wrote to its state, or zero if it has no state.
+func (f *storageFlags) lastWritten() time.Time {
 	if f.Ephemeral {
 		return time.Time{}
 	}
-	return cmp.Or(store.LastSynced(f.Dir), journal.LastSynced(f.Dir))
+	return cmp.Or(store.LastWritten(f.Dir), journal.LastWritten(f.Dir))
 }
 
 func hasFile(dir, name string) bool {

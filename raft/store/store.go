@@ -162,8 +162,8 @@ func (s *Store) Maintain() {
 	}
 }
 
-// LastSynced is journal.LastSynced for a cluster node's folder.
-func LastSynced(dir string) time.Time { return journal.LastSynced(filepath.Join(dir, logFolder)) }
+// LastWritten is journal.LastWritten for a cluster node's folder.
+func LastWritten(dir string) time.Time { return journal.LastWritten(filepath.Join(dir, logFolder)) }
 
 // Stalled reports whether the disk hangs.
 func (s *Store) Stalled() bool { return s.journal.Stalled() > stalledAfter }

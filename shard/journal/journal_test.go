@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -186,14 +187,21 @@ func TestTheMarkOutlivesOneTornCopy(t *testing.T) {
 	assertRefused(t, folder.write(t), markName, "damaged")
 }
 
-func TestAFolderTellsWhenAChangeWasLastSynced(t *testing.T) {
+func TestAFolderTellsWhenItWasLastWritten(t *testing.T) {
 	dir, longAgo := t.TempDir(), time.Now().Add(-time.Hour).Truncate(time.Second)
-	assert.Zero(t, LastSynced(dir))
+	assert.Zero(t, LastWritten(dir))
 	assertOpens(t, dir, "")
 	require.NoError(t, os.Chtimes(filepath.Join(dir, markName), longAgo, longAgo))
-	assert.Equal(t, longAgo, LastSynced(dir))
+	assert.Equal(t, longAgo, LastWritten(dir))
 	assertOpens(t, dir, "!")
-	assert.True(t, LastSynced(dir).After(longAgo))
+	assert.True(t, LastWritten(dir).After(longAgo))
+
+	// A node notes the clock at its first start after a boot, even if it then changes no key.
+	require.NoError(t, os.Chtimes(filepath.Join(dir, markName), longAgo, longAgo))
+	j, _, err := openText(dir, nil)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(j.SetClockNote(ClockNote{Boot: "this"}), j.Close()))
+	assert.True(t, LastWritten(dir).After(longAgo))
 }
 
 func TestAFirstStartThatWasCutShortIsMadeAgain(t *testing.T) {

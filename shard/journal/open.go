@@ -72,14 +72,15 @@ func Exists(dir string) bool {
 	return err == nil
 }
 
-// LastSynced returns when a folder's journal last put a change on disk, by the wall clock of that time.
-// It returns zero if the folder has no journal.
-func LastSynced(dir string) time.Time {
-	mark, err := os.Stat(filepath.Join(dir, markName))
-	if err != nil {
-		return time.Time{}
+// LastWritten returns when a folder's journal last put a change on disk or got a ClockNote, by the wall
+// clock of that time. It returns zero if the folder has no journal.
+func LastWritten(dir string) (last time.Time) {
+	for _, name := range []string{markName, clockName} {
+		if file, err := os.Stat(filepath.Join(dir, name)); err == nil && file.ModTime().After(last) {
+			last = file.ModTime()
+		}
 	}
-	return mark.ModTime()
+	return last
 }
 
 // Remove deletes the journal's files from a folder that the caller has locked.
