@@ -220,6 +220,7 @@ func TestADeciderCannotResetOrBlockByOtherMeans(t *testing.T) {
 	expect(newSharedNode(t), &access.User{Role: access.Decide}, `
 		RL.ADJUST k 5/d 2 -> [1 5 3
 		RL.ADJUST k 5/d -2 -> -NOPERM
+		CL.THROTTLE k 4 5 86400 -2 -> -NOPERM
 		RL.POLICY ADJUST foreign:1 own -1 -> -NOPERM
 		RL.TAKE policy:own:{victim} 1/d -> -NOPERM
 		RL.PEEK k 5/d -> [1 5 3`)

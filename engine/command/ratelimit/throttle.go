@@ -29,6 +29,9 @@ func throttle(c *Context) error {
 		if claim.cost, err = command.ParseBounded("quantity", c.Args[5], -rule.MaxAmount, rule.MaxAmount); err != nil {
 			return err
 		}
+		if err := command.PermitAdjustment(c.Session.User, claim.cost); err != nil {
+			return err
+		}
 	}
 	var decision limiter.Decision
 	if claim.cost >= 0 {
