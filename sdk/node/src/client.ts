@@ -21,7 +21,7 @@ import {
 } from "./results.js";
 import { Session } from "./session.js";
 import { isLocal } from "./tickets.js";
-import { amount, text, withOptions } from "./words.js";
+import { amount, checkOptions, text, withOptions } from "./words.js";
 
 export interface TakeOptions {
   /** The tokens to take. The default is 1. */
@@ -60,6 +60,13 @@ export interface GrantOptions {
   id?: string | undefined;
   ttlMs?: number | undefined;
 }
+
+const takeOptions = ["cost", "id", "onFailure"];
+const waitOptions = [...takeOptions, "timeoutMs", "signal"];
+const policyOptions = [...takeOptions, "costs"];
+const reserveOptions = ["costs", "id", "onFailure", "ttlMs"];
+const assignOptions = ["plan", "limits", "anchor", "ttlMs"];
+const grantOptions = ["id", "ttlMs"];
 
 /** A call that the server answers with a decision, and that can be decided without it. */
 interface Question {
@@ -103,21 +110,26 @@ export class Sluice {
 
   /** Takes tokens if the rule allows. A denied call spends nothing. */
   take(key: string, rule: string, options: TakeOptions = {}): Promise<Decision> {
-    return this.#decide(() => this.#aboutRule("RL.TAKE", key, rule, options));
+    return this.#decide(() => {
+      checkOptions(options, takeOptions);
+      return this.#aboutRule("RL.TAKE", key, rule, options);
+    });
   }
 
   /** Tells what `take` would decide, and takes nothing. */
-  peek(key: string, rule: string, options: Omit<TakeOptions, "id"> = {}): Promise<Decision> {
-    return this.#decide(() => this.#aboutRule("RL.PEEK", key, rule, { ...options, id: undefined }));
+  async peek(key: string, rule: string, options: Omit<TakeOptions, "id"> = {}): Promise<Decision> {
+    checkOptions(options, takeOptions);
+    return await this.#decide(() => this.#aboutRule("RL.PEEK", key, rule, { ...options, id: undefined }));
   }
 
   /** Takes, and resolves when the caller may act. Throws DeniedError at once if that is never or after the timeout. */
   async wait(key: string, rule: string, options: WaitOptions = {}): Promise<Decision> {
-    const { timeoutMs = Infinity, signal } = options;
+    checkOptions(options, waitOptions);
+    const { timeoutMs = Infinity, signal, ...ofTake } = options;
     const deadline = performance.now() + timeoutMs;
     for (;;) {
       signal?.throwIfAborted();
-      const decision = await this.take(key, rule, options);
+      const decision = await this.take(key, rule, ofTake);
       if (decision.waitMs > 0) {
         if (performance.now() + decision.waitMs >= deadline) throw new DeniedError(decision);
         await sleep(Math.min(decision.waitMs, longestTimerMs), undefined, { signal });
@@ -128,6 +140,7 @@ export class Sluice {
 
   /** Takes from several keys, each under its rule, or from none. The decision's `name` is the key that binds. */
   async takeAll(rules: Record<string, string>, options: TakeOptions = {}): Promise<Decision> {
+    checkOptions(options, takeOptions);
     const cost = amount("cost", options.cost ?? 1);
     const claims = Object.entries(rules).map(([key, rule]) => claimOf(key, text("rule", rule), options.cost));
     if (claims.length === 0) throw new RangeError("takeAll needs at least one key");
@@ -148,12 +161,14 @@ export class Sluice {
 
   /** Takes from all of a policy's limits for a subject, or from none. */
   async check(subject: string, policy: string, options: CheckOptions = {}): Promise<Decision> {
+    checkOptions(options, policyOptions);
     const words: Words = ["RL.CHECK", text("subject", subject), text("policy", policy)];
     return await this.#decide(() => this.#aboutPolicy(words, { key: subject, policy }, options));
   }
 
   /** Tells what `check` would decide, and takes nothing. */
   async peekPolicy(subject: string, policy: string, options: Omit<CheckOptions, "id"> = {}): Promise<Decision> {
+    checkOptions(options, policyOptions);
     const words = aboutSubject("PEEK", subject, policy);
     return await this.#decide(() => this.#aboutPolicy(words, { key: subject, policy }, { ...options, id: undefined }));
   }
@@ -163,6 +178,7 @@ export class Sluice {
     if (!Array.isArray(subjects) || subjects.length === 0) {
       throw new TypeError('subjects must be a list, such as [{ key: "key:1", policy: "llm" }]');
     }
+    checkOptions(options, reserveOptions);
     const { link, fallback, policies, localTickets } = this.#session;
     const { costs, ttlMs, id } = options;
     const mode = this.#mode(options);
@@ -220,6 +236,7 @@ export class Sluice {
 
   /** Replaces a subject's assignment, or removes it if nothing is given. Usage and blocks stay. */
   async assign(subject: string, policy: string, options: AssignOptions = {}): Promise<Usage> {
+    checkOptions(options, assignOptions);
     const { plan, limits = {}, anchor, ttlMs } = options;
     const words = withOptions(aboutSubject("ASSIGN", subject, policy), { ttlMs });
     if (plan) words.push("PLAN", plan);
@@ -243,6 +260,7 @@ export class Sluice {
 
   /** Adds credits to the limit of that name. */
   async grant(subject: string, policy: string, name: string, credits: number, options?: GrantOptions): Promise<Usage> {
+    checkOptions(options ?? {}, grantOptions);
     const words = aboutSubject("GRANT", subject, policy, text("name", name), amount("credits", credits));
     withOptions(words, { ttlMs: options?.ttlMs, id: options?.id || randomUUID() });
     return readUsage(await this.#session.change(words));

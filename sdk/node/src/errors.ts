@@ -27,7 +27,8 @@ export class DeniedError extends SluiceError {
   override name = "DeniedError";
 
   constructor(readonly result: Decision | Reservation) {
-    super(`the rate limit denies this call for ${result.waitMs} ms`);
+    const time = result.waitMs === Infinity ? "however long it waits" : `for ${result.waitMs} ms`;
+    super(`the rate limit denies this call ${time}`);
   }
 }
 

@@ -16,6 +16,14 @@ export function amount(name: string, value: number): string {
   return String(value);
 }
 
+/** Refuses options that a call would ignore. In plain JavaScript, a misplaced cost would otherwise go uncharged. */
+export function checkOptions(options: object, known: readonly string[]): void {
+  if (typeof options !== "object") throw new TypeError(`options must be an object, not ${typeof options}`);
+  for (const name in options) {
+    if (!known.includes(name)) throw new TypeError(`unknown option "${name}"; this call has ${known.join(", ")}`);
+  }
+}
+
 interface Details {
   cost?: number | undefined;
   costs?: Costs | undefined;

@@ -77,6 +77,7 @@ test("take, peek and wait", async (t) => {
   assert.equal((await sluice.take("k", "2/h", { cost: 3 })).waitMs, Infinity);
   await sluice.take("k", "1/h");
   await assert.rejects(sluice.wait("k", "1/h", { timeoutMs: patienceMs }), DeniedError);
+  await assert.rejects(sluice.wait("k", "1/h", { cost: 2 }), /however long it waits/);
   await assert.rejects(sluice.wait("k", "1/h", { signal: AbortSignal.timeout(20) }));
   for (let i = 0; i < 3; i++) assert.ok((await sluice.wait("quick", "1/50ms")).allowed);
 });
@@ -88,6 +89,27 @@ test("mistakes are errors", async (t) => {
   assert.throws(() => new Sluice({ addresses: ["redis://localhost:6379"] }), /HOST:PORT/);
   await sluice.close();
   await assert.rejects(sluice.take("k", "2/h"), /closed/);
+});
+
+test("options that plain JavaScript misplaces are refused, and change nothing", async (t) => {
+  const { sluice } = await start(t);
+  await sluice.assign("key:1", "llm", { plan: "pro" });
+  for (const options of [3, "pro", { tokens: 3 }] as never[]) {
+    const calls = [
+      sluice.take("k", "2/h", options),
+      sluice.peek("k", "2/h", options),
+      sluice.wait("k", "2/h", options),
+      sluice.takeAll({ k: "2/h" }, options),
+      sluice.check("key:1", "llm", options),
+      sluice.peekPolicy("key:1", "llm", options),
+      sluice.reserve(llm, options),
+      sluice.assign("key:1", "llm", options),
+      sluice.grant("key:1", "llm", "tpm", 5, options),
+    ];
+    await Promise.all(calls.map((call) => assert.rejects(call, /options must be an object|unknown option "tokens"/)));
+  }
+  assert.equal((await sluice.peek("k", "2/h")).remaining, 2);
+  assert.equal((await sluice.usage("key:1", "llm")).plan, "pro");
 });
 
 test("plans", async (t) => {

@@ -33,6 +33,8 @@ def test_take_peek_and_wait(client: sluice.Client) -> None:
     assert client.take("k", "1/h") and not client.take("k", "1/h")
     with pytest.raises(sluice.Denied):
         client.wait("k", "1/h", timeout=PATIENCE)
+    with pytest.raises(sluice.Denied, match="however long it waits"):
+        client.wait("k", "1/h", cost=2)
     assert all(client.wait("quick", "1/50ms") for _ in range(3))
 
 

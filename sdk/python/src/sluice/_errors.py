@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import ssl
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,8 @@ class Denied(SluiceError):
         self.result = result
 
     def __str__(self) -> str:
+        if self.result.wait == math.inf:
+            return "the rate limit denies this call however long it waits"
         return f"the rate limit denies this call for {self.result.wait:g} s"
 
 
