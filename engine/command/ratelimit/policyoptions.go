@@ -142,7 +142,7 @@ func unknownUnit(unit []byte) error {
 // parseLabel reads the name of a limit, a unit or a plan, whose letter case does not matter.
 func parseLabel(field string, arg []byte) ([]byte, error) {
 	if len(arg) == 0 || len(arg) > policy.MaxLabelSize {
-		return nil, fmt.Errorf("ERR %s: a name has 1 to %d bytes, and '%s' has not", field, policy.MaxLabelSize, command.Excerpt(arg))
+		return nil, fmt.Errorf("ERR %s: a name must have 1 to %d bytes, unlike '%s'", field, policy.MaxLabelSize, command.Excerpt(arg))
 	}
 	for _, char := range arg {
 		if 'A' <= char && char <= 'Z' {
