@@ -110,6 +110,10 @@ func (n *inProcessNode) close() error {
 // timeRun runs the loops for a time. Meanwhile the journal is synced and snapshots are taken, as in
 // a server.
 func (n *inProcessNode) timeRun(ctx context.Context, c coresCase, duration time.Duration) (speed, error) {
+	// Nothing has synced the journal since this node's last run, so its first commit would wait for that.
+	if err := n.journal.Maintain(); err != nil {
+		return speed{}, err
+	}
 	var upkeep sync.WaitGroup
 	defer upkeep.Wait()
 	ctx, cancel := context.WithTimeout(ctx, duration)
