@@ -34,6 +34,7 @@ const (
 	withMaxWait
 	withForm
 	withTTL
+	withTicketTTL
 	withLimit
 	withUnit
 	withPlan
@@ -63,6 +64,10 @@ var policyOptionTable = [...]struct {
 	}},
 	{withTTL, "ttl", 1, false, func(o *policyOptions, values [][]byte) (err error) {
 		o.ttl, err = command.ParseBounded("ttl_ms", values[0], 1, maxDuration)
+		return err
+	}},
+	{withTicketTTL, "ttl", 1, false, func(o *policyOptions, values [][]byte) (err error) {
+		o.ttl, err = command.ParseBounded("ttl_ms", values[0], 1, maxTicketLifetime)
 		return err
 	}},
 	{withLimit, "limit", 1, false, func(o *policyOptions, values [][]byte) (err error) {

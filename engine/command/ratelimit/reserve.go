@@ -76,14 +76,11 @@ func (c *Context) parseReservation() (*policyOptions, error) {
 	if end > len(c.Args) {
 		return nil, fmt.Errorf("%w: give a subject and a policy for each of the %d subjects", command.ErrSyntax, count)
 	}
-	o, err := c.parsePolicyOptions(c.Args[end:], withCosts|withTTL|withID)
+	o, err := c.parsePolicyOptions(c.Args[end:], withCosts|withTicketTTL|withID)
 	if err != nil {
 		return nil, err
 	}
 	o.ttl = cmp.Or(o.ttl, usualTicketLifetime)
-	if o.ttl > maxTicketLifetime {
-		return nil, fmt.Errorf("ERR ttl_ms of a ticket may be at most %d, which is a week", maxTicketLifetime)
-	}
 	// A retry gets the same ticket, in whatever order it gives its costs.
 	slices.SortFunc(o.Costs, func(a, b subject.Cost) int { return bytes.Compare(a.Unit, b.Unit) })
 	t, policies := &c.policies.ticket, c.ticketPolicies(int(count))
