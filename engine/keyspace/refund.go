@@ -77,6 +77,13 @@ func (k *Key) NoteReset() {
 	}
 }
 
+// NoteRemoval must be called before a command of Redis's deletes or overwrites the key, whatever it holds.
+func (k *Key) NoteRemoval() {
+	if k.Kind().HasReceipts() {
+		k.NoteReset()
+	}
+}
+
 // WasResetSince reports whether NoteReset has been called since a take.
 func (k *Key) WasResetSince(take limiter.Receipt) bool {
 	reset, found := k.KeptReceipt(resetID)

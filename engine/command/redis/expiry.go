@@ -162,8 +162,8 @@ func expire(form timeForm) func(*command.Context) error {
 		}
 		applies := key.Exists() && when.admitsExpiry(key.ExpiresAt(), at)
 		if applies {
-			if key.Kind().HasReceipts() {
-				key.NoteReset() // the time is in the past, so this deletes the limiter
+			if at <= c.Now {
+				key.NoteRemoval()
 			}
 			key.Expire(at)
 		}

@@ -32,9 +32,7 @@ func del(c *command.Context) error {
 			if c.Events != nil {
 				noteDeletion(c, name, key.Kind())
 			}
-			if key.Kind().HasReceipts() {
-				key.NoteReset()
-			}
+			key.NoteRemoval()
 			key.Delete()
 			deleted++
 		}
@@ -95,23 +93,24 @@ func move(c *command.Context, from, to []byte, replace bool) (moved bool, err er
 			return false, err
 		}
 	}
-	var receipts []keyspace.StoredReceipt
-	if kind.HasReceipts() {
-		var examined int
-		receipts, examined = source.Receipts()
-		c.NoteSearch(examined)
-		if len(receipts) > 0 {
-			if err := cmp.Or(checkRepeats(from, len(receipts)), checkRepeats(to, len(receipts))); err != nil {
-				return false, err
-			}
+	receipts, replaced := receiptsOf(c, source), receiptsOf(c, c.Open(to))
+	if count := len(receipts) + len(replaced); count > 0 {
+		if err := cmp.Or(checkRepeats(from, count), checkRepeats(to, count)); err != nil {
+			return false, err
 		}
 	}
+	source = c.Open(from)
 	for _, receipt := range receipts {
 		source.DeleteReceipt(receipt.ID)
 	}
 	source.Delete()
 
 	target := c.Open(to)
+	for _, receipt := range replaced {
+		// The ID stays known, so that a refund under it is not taken for one with an ID of its own.
+		receipt.Returnable = 0
+		target.StoreReceiptUntil(receipt.ID, receipt.Receipt, receipt.KeptUntil)
+	}
 	for _, receipt := range receipts {
 		target.StoreReceiptUntil(receipt.ID, receipt.Receipt, receipt.KeptUntil)
 	}
@@ -124,6 +123,15 @@ func move(c *command.Context, from, to []byte, replace bool) (moved bool, err er
 		target.Put(kind, expiresAt, value)
 	}
 	return true, nil
+}
+
+func receiptsOf(c *command.Context, key *keyspace.Key) []keyspace.StoredReceipt {
+	if !key.Kind().HasReceipts() {
+		return nil
+	}
+	receipts, examined := key.Receipts()
+	c.NoteSearch(examined)
+	return receipts
 }
 
 // noteDeletion logs the deletion of a limiter or a subject as a reset. The decision log leaves out

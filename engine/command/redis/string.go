@@ -265,6 +265,7 @@ func checkRoomForString(c *command.Context, key *keyspace.Key, size int) error {
 }
 
 func storeString(c *command.Context, key *keyspace.Key, value []byte, expiresAt int64) {
+	key.NoteRemoval()
 	if expiresAt > c.Now {
 		key.Put(keyspace.String, expiresAt, value)
 	} else if key.Exists() {
