@@ -81,7 +81,7 @@ func (m *machine) restart(wrongBy time.Duration) {
 func (m *machine) start(wrongBy time.Duration) {
 	m.wrongBy = wrongBy
 	booted, began := &boot{fmt.Sprint("boot ", m.boots), m.uptime, m.isUnsynchronized}, time.Now()
-	booted.awaitWallClock(m.t.Context(), m.wall, m.lastWrite, slog.New(slog.DiscardHandler))
+	booted.awaitWallClock(m.t.Context(), m.wall, m.dir, m.lastWrite, slog.New(slog.DiscardHandler))
 	m.waited = time.Since(began)
 	clock := NewSteadyClock(m.wall)
 	clock.boot = booted
@@ -102,6 +102,13 @@ func (m *machine) rebootAfter(downtime, wrongBy, ntpDelay time.Duration) {
 	m.boots++
 	m.bootedAt, m.ntpDelay = m.age(), ntpDelay
 	m.start(wrongBy)
+}
+
+// startWithNTP starts the node on a machine whose clock is synchronized, and runs it until it has noted that.
+func (m *machine) startWithNTP() {
+	m.ntpDelay = time.Second
+	m.restart(0)
+	m.keeper.clock.boot.noteNTP(m.t.Context(), m.dir)
 }
 
 func (m *machine) stop() {
@@ -189,7 +196,7 @@ func TestAClockThatIsAheadAtBootRefillsNothingBeforeNTPCorrectsIt(t *testing.T) 
 	const ntpDelay = 12 * time.Second
 	for _, wrongBy := range []time.Duration{10 * time.Minute, day, 9 * year} {
 		onMachine(t, wrongBy.String(), func(t *testing.T, m *machine) {
-			m.restart(0)
+			m.startWithNTP()
 			m.run("RL.TAKE hourly 1/h", "RL.TAKE daily fixed:1/day")
 			m.rebootAfter(time.Minute, wrongBy, ntpDelay)
 			m.requireTrueTime()
@@ -203,10 +210,10 @@ func TestANodeWaitsOnlyForALongDowntimeThatNTPMayYetConfirm(t *testing.T) {
 	for name, c := range map[string]struct{ downtime, ntpDelay, wait time.Duration }{
 		"an ordinary reboot":   {trustedDowntime, 0, 0},
 		"NTP confirms a night": {8 * time.Hour, 3 * time.Second, 3 * time.Second},
-		"there is no NTP":      {8 * time.Hour, 0, maxSyncWait},
+		"NTP does not answer":  {8 * time.Hour, 0, maxSyncWait},
 	} {
 		onMachine(t, name, func(t *testing.T, m *machine) {
-			m.restart(0)
+			m.startWithNTP()
 			assert.Zero(t, m.waited, "a node with no state")
 			m.run("RL.TAKE k 1/d")
 			m.rebootAfter(c.downtime, 0, c.ntpDelay)
@@ -218,6 +225,17 @@ func TestANodeWaitsOnlyForALongDowntimeThatNTPMayYetConfirm(t *testing.T) {
 			assert.Zero(t, m.waited, "a machine that booted long ago")
 		})
 	}
+}
+
+func TestAMachineThatNeverHadNTPDoesNotWaitForIt(t *testing.T) {
+	onMachine(t, "a night", func(t *testing.T, m *machine) {
+		m.restart(0)
+		running, stop := context.WithTimeout(t.Context(), time.Hour)
+		defer stop()
+		m.keeper.clock.boot.noteNTP(running, m.dir)
+		m.rebootAfter(8*time.Hour, 0, 0)
+		assert.Zero(t, m.waited)
+	})
 }
 
 func TestAFolderWithNoNoteAndAClockAheadOpensAtTheRightTime(t *testing.T) {

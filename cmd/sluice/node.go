@@ -18,6 +18,7 @@ import (
 	"github.com/sluicedb/sluice/server"
 	"github.com/sluicedb/sluice/server/cluster"
 	"github.com/sluicedb/sluice/server/reload"
+	"github.com/sluicedb/sluice/shard"
 )
 
 const (
@@ -189,6 +190,7 @@ func (c *serveCommand) serveInCluster(ctx context.Context, listener net.Listener
 	// Clients are served until the node has handed over all that it leads.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
+	go shard.NoteNTP(serving, c.Storage.Dir)
 	go func() {
 		defer stop()
 		select {

@@ -74,7 +74,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	// No port is open during this wait, so that clients fail at once.
-	shard.AwaitWallClock(ctx, c.Storage.lastWritten(), log)
+	shard.AwaitWallClock(ctx, c.Storage.Dir, c.Storage.lastWritten(), log)
 	if ctx.Err() != nil {
 		return nil
 	}

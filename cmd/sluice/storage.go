@@ -48,6 +48,7 @@ func (c *serveCommand) serveAlone(ctx context.Context, listener net.Listener, co
 	background.Go(func() { shards.Reclaim(ctx) })
 	if config.Journal != nil {
 		background.Go(func() { config.Journal.Run(ctx, shards.Lone().Scan) })
+		background.Go(func() { shard.NoteNTP(ctx, c.Storage.Dir) })
 	}
 	return serve(ctx, listener, config, slog.Int("shards", shards.Len()))
 }
