@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,10 +35,14 @@ type host struct {
 	// replicas are by the numbers of their groups. There are no more groups than shards.
 	replicas []atomic.Pointer[replica.Replica]
 
-	// changing is held to add or drop a replica.
-	changing sync.Mutex
+	// changing is the lock for adding or dropping a replica. Closing a replica takes time, and a
+	// simulation's clock stands still while anyone waits for a sync.Mutex, so this lock is a channel.
+	changing chan struct{}
 	closed   bool
 }
+
+func (h *host) lock()   { h.changing <- struct{}{} }
+func (h *host) unlock() { <-h.changing }
 
 // openHost opens the roster and the replicas that the node had, or founds them.
 func (n *Node) openHost(end int64) (_ *host, err error) {
@@ -50,7 +53,7 @@ func (n *Node) openHost(end int64) (_ *host, err error) {
 	if self.OldCopy {
 		return nil, n.oldCopyError()
 	}
-	h := &host{node: n, memberID: self.ID, replicas: make([]atomic.Pointer[replica.Replica], self.Shards)}
+	h := &host{node: n, memberID: self.ID, replicas: make([]atomic.Pointer[replica.Replica], self.Shards), changing: make(chan struct{}, 1)}
 	if h.store, err = store.Open(store.Options{Dir: n.config.Dir, End: end, Disk: n.config.Disk}); err != nil {
 		return nil, err
 	}
@@ -235,8 +238,8 @@ func (h *host) member(hello peer.Hello) (*group.Group, error) {
 	if shards := len(h.replicas); hello.Group < 0 || hello.Group >= shards || hello.First < 0 || hello.First >= hello.End || hello.End > shards {
 		return nil, errors.New("no such group")
 	}
-	h.changing.Lock()
-	defer h.changing.Unlock()
+	h.lock()
+	defer h.unlock()
 	if h.closed {
 		return nil, errors.New("the node is stopping")
 	}
@@ -270,8 +273,8 @@ var errStillNeeded = errors.New("a group still relies on the replica")
 
 // drop deletes a replica that its group has left behind.
 func (h *host) drop(hosted *replica.Replica) error {
-	h.changing.Lock()
-	defer h.changing.Unlock()
+	h.lock()
+	defer h.unlock()
 	if h.closed || hosted.Log().Pinned() {
 		return errStillNeeded
 	}
@@ -289,8 +292,8 @@ func (h *host) drop(hosted *replica.Replica) error {
 
 // close closes all replicas and then the store, and returns the position at which to open that again.
 func (h *host) close() (end int64, err error) {
-	h.changing.Lock()
-	defer h.changing.Unlock()
+	h.lock()
+	defer h.unlock()
 	h.closed = true
 	var errs []error
 	// A replica may still split while others are being closed. The new group has a higher number, so
