@@ -138,6 +138,13 @@ func (s *watchedSocket) Read(buffer []byte) (int, error) {
 	return size, err
 }
 
+// Close is how rueidis ends a pipeline. It may do so without a read that fails, as after a reply that
+// it cannot parse. The delay lets a read that does fail name the cause, which may be a farewell.
+func (s *watchedSocket) Close() error {
+	time.AfterFunc(s.owner.options.Timeout, func() { s.owner.fail(net.ErrClosed) })
+	return s.Conn.Close()
+}
+
 func (c *connection) fail(cause error) {
 	c.failOnce.Do(func() {
 		c.failure = cause

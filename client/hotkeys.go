@@ -56,8 +56,12 @@ func (h *hotKeys) find(key, ruleText string, now clockTime) *hotKey {
 func (h *hotKeys) countCall(key string, now clockTime) (isHot bool) {
 	const countBits = 8
 	hash := maphash.String(digestSeed, key)
-	counter := &h.counters[hash%counterCount]
-	tag := (hash/counterCount + uint64(now/hotTick)) << countBits
+	tick := uint64(now / hotTick)
+	// Each key moves through the counters at its own stride. Two busy keys that kept sharing a
+	// counter would keep resetting it, and neither would ever become hot.
+	stride := hash >> 32
+	counter := &h.counters[(hash+tick*stride)%counterCount]
+	tag := (hash/counterCount + tick) << countBits
 	// Under another key's or tick's tag the difference is large, so the count starts again.
 	count := counter.Load() - tag
 	if count >= hotCalls {

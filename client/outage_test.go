@@ -198,6 +198,18 @@ func scripted(t *testing.T, answer func(conn redcon.Conn, call int64)) (address 
 	return listener.Addr().String(), calls
 }
 
+func TestAConnectionIsReplacedAfterAReplyThatCannotBeParsed(t *testing.T) {
+	t.Parallel()
+	address, _ := scripted(t, func(conn redcon.Conn, call int64) {
+		if call == 1 {
+			conn.WriteRaw([]byte("?\r\n"))
+		} else {
+			conn.WriteRaw([]byte(allowingReply))
+		}
+	})
+	awaitServer(t, connect(t, Options{Timeout: defaultTimeout}, address), "k")
+}
+
 func TestOnlySafeCallsAreRetried(t *testing.T) {
 	t.Parallel()
 	const hangUp = ""
