@@ -34,7 +34,7 @@ func (r *router) do(ctx context.Context, c call) (rueidis.RedisMessage, error) {
 		if err == nil {
 			reply, err = conn.send(ctx, c.words...)
 		}
-		if err == nil || !errors.Is(err, ErrUnavailable) {
+		if !errors.Is(err, ErrUnavailable) {
 			return reply, err
 		}
 		// Once an attempt may have run, so may the call, whatever becomes of the later attempts.

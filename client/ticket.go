@@ -33,11 +33,14 @@ func localTicket(request call) string {
 	return localTicketPrefix + strconv.FormatUint(maphash.String(digestSeed, strings.Join(request.words, "\n")), 16)
 }
 
+// digestTicket returns the key under which the fallback remembers a ticket.
+func digestTicket(ticket string) uint64 { return maphash.String(digestSeed, ticket) }
+
 func (f *fallback) rememberTicket(r Reservation, subjects []Subject, opts callOptions) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	now := clock()
-	f.tickets.Add(maphash.String(digestSeed, r.Ticket), issuedTicket{
+	f.tickets.Add(digestTicket(r.Ticket), issuedTicket{
 		Reservation: r, subjects: slices.Clone(subjects), estimate: opts.units,
 		issuedAt: now, expiresAt: timeAfter(now, cmp.Or(opts.ttl, defaultTicketTTL)),
 	})
@@ -48,7 +51,7 @@ func (f *fallback) rememberTicket(r Reservation, subjects []Subject, opts callOp
 func (f *fallback) recallReservation(request call) (Reservation, bool) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	issued, found := f.tickets.Peek(maphash.String(digestSeed, localTicket(request)))
+	issued, found := f.tickets.Peek(digestTicket(localTicket(request)))
 	return issued.Reservation, found && clock() < issued.issuedAt+duration(limiter.ReceiptLifetime)
 }
 
@@ -56,7 +59,7 @@ func (f *fallback) recallReservation(request call) (Reservation, bool) {
 func (f *fallback) closeTicket(ticket string) (issuedTicket, bool) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	key := maphash.String(digestSeed, ticket)
+	key := digestTicket(ticket)
 	issued, found := f.tickets.Peek(key)
 	if !found || issued.settled || issued.expiresAt <= clock() {
 		return issued, false

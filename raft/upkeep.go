@@ -11,11 +11,8 @@ import (
 	"github.com/sluicedb/sluice/raft/replica"
 )
 
-const (
-	maintainInterval = pollInterval
-	// A checkpoint that has failed is put off for this long.
-	checkpointRetry = time.Second
-)
+// A checkpoint that has failed is put off for this long.
+const checkpointRetry = time.Second
 
 // run looks after the store until it fails or ctx is done.
 func (h *host) run(ctx context.Context) {
@@ -37,7 +34,7 @@ func (h *host) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-h.store.Failed():
-		case <-time.After(wakeup.UntilNext(maintainInterval)):
+		case <-time.After(wakeup.UntilNext(pollInterval)):
 			if h.store.Maintain(); h.store.CheckpointDue() || slices.ContainsFunc(h.hosted(), lacksSnapshot) {
 				select {
 				case due <- struct{}{}:

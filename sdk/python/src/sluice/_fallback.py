@@ -83,8 +83,9 @@ class _Debt:
     ends_at: float
     tokens: int = 0
     report: Words | None = None
-    report_until: float = math.inf
     """A report that the server has not confirmed. It has an ID, so any caller may send it again."""
+    report_until: float = math.inf
+    """When the report stops being safe to repeat."""
 
 
 def uncounted(allowed: bool, outage: Unavailable) -> Decision:
